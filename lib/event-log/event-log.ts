@@ -1,0 +1,51 @@
+import type { AppliedFields, KubeObject } from '../kube/types.ts';
+
+export interface ObjectEvent {
+  type: 'put' | 'delete';
+  object: KubeObject;
+  applied?: AppliedFields;
+}
+
+/**
+ * What ingest hands to dispatch. A full sync is a batch with `syncStart`, any number of others, and one with `syncEnd`
+ * (one batch may be all three). A batch with no events is a bookmark or a heartbeat.
+ */
+export interface Batch {
+  term: string;
+  /** From 1 in each term, with no gaps. */
+  sequence: number;
+  /** Takes effect before the events. A second one within a sync starts it over. */
+  syncStart?: true;
+  events: ObjectEvent[];
+  /** Takes effect after the events, and comes with a checkpoint. */
+  syncEnd?: true;
+  /** The resourceVersion to resume from once this batch is applied. Absent within a sync. */
+  checkpoint?: string;
+  /** When ingest received the first of the events, in epoch milliseconds. */
+  receivedAt: number;
+  /** W3C `traceparent` of the ingest span, when it is sampled. */
+  trace?: string;
+}
+
+/**
+ * Carries each source's batches from ingest to dispatch.
+ *
+ * - Batches of one source arrive in the order published, whole, whatever their size. Sources never mix.
+ * - It may lose or repeat batches when a server fails: terms and sequences reveal that. It heals itself afterwards.
+ * - A batch is kept until it is consumed, and no longer. What nobody consumes is bounded: the oldest goes first.
+ */
+export interface EventLog {
+  /** Resolves once the log has the batch. Rejects within seconds if the server is away. */
+  publish(source: string, batch: Batch): Promise<void>;
+  /**
+   * The source's batches from the oldest one kept. Asking for the next batch marks the one before as consumed, so a
+   * later subscriber starts at or before the one that this subscriber was handling. It outlasts outages, and ends when
+   * the signal aborts. Two subscribers may overlap briefly during a handover.
+   */
+  subscribe(source: string, signal: AbortSignal): AsyncIterable<Batch>;
+  /** Frees all that is kept for a source that nobody needs any more. */
+  drop(source: string): Promise<void>;
+  /** Whether the server is reachable now. */
+  healthy(): boolean;
+  close(): Promise<void>;
+}

@@ -1,0 +1,81 @@
+export interface ResourceRef {
+  apiVersion: string;
+  kind: string;
+}
+
+export interface OwnerReference extends ResourceRef {
+  name: string;
+  uid: string;
+  controller?: boolean;
+  blockOwnerDeletion?: boolean;
+}
+
+export interface Metadata {
+  name: string;
+  uid: string;
+  resourceVersion: string;
+  namespace?: string;
+  generation?: number;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+  ownerReferences?: OwnerReference[];
+  [field: string]: unknown;
+}
+
+/** Any stored object, as on the wire. */
+export interface KubeObject extends ResourceRef {
+  metadata: Metadata;
+  [field: string]: unknown;
+}
+
+export interface KubeList {
+  metadata: { resourceVersion: string; continue?: string };
+  items: KubeObject[];
+}
+
+/** What discovery says of a kind. */
+export interface ResourceInfo extends ResourceRef {
+  plural: string;
+  namespaced: boolean;
+  /** Such as `status` and `scale`. */
+  subresources: string[];
+}
+
+/** Per field manager `evenkeel/…`, the `fieldsV1` of its last server-side apply to the object itself. */
+export type AppliedFields = Record<string, Record<string, unknown>>;
+
+export interface ApiRequest {
+  method: string;
+  /** From the server's root, already escaped. It may hold a query. */
+  path: string;
+  query?: Record<string, string | undefined>;
+  /** Lower-case names. `accept` and `content-type` default to JSON. */
+  headers?: Record<string, string>;
+  /** A string is sent as it is, anything else as JSON. */
+  body?: unknown;
+  signal?: AbortSignal;
+  /** The deadline of the whole call, retries included. */
+  timeoutMs?: number;
+  /** How often 429, 503 and 504 are tried again. 0 leaves that to the caller. */
+  retries?: number;
+  /** Called just before each attempt goes out. If it throws, nothing is sent and the call rejects with that error. */
+  beforeSend?: () => void;
+}
+
+/** One pooled set of connections to one API server. Every failure is an `ApiError`, but for an abort's own reason. */
+export interface KubeClient {
+  readonly cluster: { server: string; context?: string; namespace: string };
+  /** The parsed JSON answer, or its text when it is not JSON. */
+  request<T = unknown>(request: ApiRequest): Promise<T>;
+  /** The body of a 2xx answer, read on demand. One attempt, and no deadline but the signal. */
+  stream(request: ApiRequest): Promise<AsyncIterable<Uint8Array>>;
+  /** Cached discovery. A kind that is not served is a 404 `ApiError` with reason `KindNotInstalled`, and is not cached. */
+  resolve(resource: ResourceRef, signal?: AbortSignal): Promise<ResourceInfo>;
+  /** Drops what discovery said of a kind, after a 404 has put it in doubt. */
+  forget(resource: ResourceRef): void;
+  /** The same server with this bearer token as the only identity. `stale` is true after a 401. */
+  withToken(token: (stale: boolean) => Promise<string>): KubeClient;
+  close(): Promise<void>;
+}

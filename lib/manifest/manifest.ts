@@ -1,0 +1,58 @@
+import type { ResourceRef } from '../kube/types.ts';
+
+export interface PolicyRule {
+  verbs: string[];
+  apiGroups?: string[];
+  resources?: string[];
+  resourceNames?: string[];
+  nonResourceURLs?: string[];
+}
+
+/** A function's `for`, or one entry of its `owns` or `reads`. */
+export interface Declaration extends ResourceRef {
+  /** What the definition knows of the kind, for offline RBAC. A running platform asks discovery. */
+  plural?: string;
+  scope?: 'Namespaced' | 'Cluster';
+  namespaces?: string[];
+  labelSelector?: string;
+  fieldSelector?: string;
+  where?: string;
+  changed?: string[];
+  indexes?: Record<string, string[]>;
+  metadataOnly?: boolean;
+}
+
+/** A function's definition as plain JSON, checked and with defaults filled in. It is stored, so it is versioned. */
+export interface Manifest {
+  format: 1;
+  name: string;
+  for: Declaration;
+  owns: Declaration[];
+  reads: Declaration[];
+  /** Present exactly when the function has `finalize`. */
+  finalizer?: string;
+  concurrency: number;
+  timeoutMs: number;
+  resyncMs: number;
+  debounceMs: number;
+  dedupeTtlMs: number;
+  permissions: PolicyRule[];
+}
+
+/** What one watch covers. Functions that need the same source share it. */
+export interface Source extends ResourceRef {
+  /** Derived from the other fields. Only `[a-z0-9-]`, so it is safe in Redis keys and NATS subjects. */
+  id: string;
+  /** Ignored for a cluster-scoped kind. */
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Always true for Secrets. */
+  metadataOnly: boolean;
+}
+
+/** For people: `ConfigMap (v1) in prod, app=web`. */
+export function describeSource(source: Source): string {
+  const place = `${source.kind} (${source.apiVersion})${source.namespace ? ` in ${source.namespace}` : ''}`;
+  return [place, source.labelSelector, source.fieldSelector].filter(Boolean).join(', ');
+}

@@ -1,0 +1,50 @@
+/** `fresh` is for live changes; `backlog` is for syncs, resyncs and new revisions. */
+export type Lane = 'fresh' | 'backlog';
+
+export const LONGEST_DELAY_MS = 180 * 86_400_000;
+
+export interface Job {
+  /** `namespace/name`, or `name` for a cluster-scoped primary. Any text. */
+  key: string;
+  /** When the key was queued, in epoch milliseconds. */
+  queuedAt: number;
+  /** Calls back once if the lock may have been lost. */
+  onLost(callback: () => void): void;
+  /** False once the lock may have been lost. It checks a local deadline, so it is right straight after a freeze. */
+  held(): boolean;
+}
+
+/** Resolves to the key's next timer in milliseconds, or to nothing for none. */
+export type JobHandler = (job: Job) => Promise<number | undefined>;
+
+export interface Worker {
+  /** Takes no more jobs, and resolves when those in hand have ended. */
+  close(): Promise<void>;
+}
+
+export interface QueueDepth {
+  /** Keys that are ready to run, in both lanes. */
+  waiting: number;
+  active: number;
+  /** Keys with a timer. */
+  delayed: number;
+}
+
+/**
+ * A queue of keys per function.
+ *
+ * - A key has one job at a time across all workers.
+ * - Adds coalesce. Any adds during a job give exactly one more job. An add while a timer is set runs now.
+ * - A job's result replaces the key's timer or clears it. Timers are clamped to `LONGEST_DELAY_MS`.
+ * - Fresh keys and due timers go ahead of the backlog, which still drains while they keep coming.
+ * - No key is dropped: if its handler throws, or its worker dies however often, it runs again.
+ */
+export interface WorkQueue {
+  /** Resolves once the queue has the keys. Rejects within seconds if the server is away. */
+  add(functionName: string, keys: string[], lane: Lane): Promise<void>;
+  work(functionName: string, concurrency: number, handler: JobHandler): Worker;
+  depth(functionName: string): Promise<QueueDepth>;
+  /** Frees all that is kept for a function that is gone. */
+  drop(functionName: string): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,36 @@
+export type Role = 'ingest' | 'dispatch' | 'runner' | 'console';
+
+/** A source's health, as its ingest leader sees it. */
+export interface SourceReport {
+  state: 'syncing' | 'live' | 'backing-off' | 'forbidden' | 'kind-missing';
+  /** When it entered that state. Times are epoch milliseconds. */
+  since: number;
+  lastContact?: number;
+  lastError?: { at: number; class: string; phase: string; message: string };
+  retryAt?: number;
+}
+
+/** A function on one runner. Counters run from the runner's start. */
+export interface FunctionReport {
+  revision: string;
+  /** False while another revision of the function is the current one. */
+  serving: boolean;
+  /** Live function processes: 0 when it has scaled to zero. */
+  processes: number;
+  /** When each run in hand began. */
+  activeSince: number[];
+  runs: number;
+  errors: number;
+  runMs: number;
+}
+
+/** What a replica says of itself with each heartbeat. */
+export interface ReplicaReport {
+  host: string;
+  pid: number;
+  startedAt: number;
+  /** By source id, for the sources whose ingest it leads. */
+  sources: Record<string, SourceReport>;
+  /** By function name. */
+  functions: Record<string, FunctionReport>;
+}

@@ -1,0 +1,57 @@
+import type { Source } from '../manifest/manifest.ts';
+
+export type Attributes = Record<string, string | number | boolean | undefined>;
+
+export interface Span {
+  /** W3C `traceparent`, to pass on to the next stage. Absent when tracing is off. */
+  readonly traceparent?: string;
+  readonly traceId?: string;
+  /** False when the span will not be exported. */
+  readonly sampled: boolean;
+  end(result?: { error?: string; attributes?: Attributes }): void;
+}
+
+export interface SpanOptions {
+  /** A `traceparent`. Without one the span starts a trace, and the sampler decides. */
+  parent?: string;
+  /** False to join the parent's fate strictly: with no parent, the span is not sampled. */
+  root?: boolean;
+  links?: string[];
+  /** In epoch milliseconds. */
+  startedAt?: number;
+  attributes?: Attributes;
+}
+
+export type RunResult = 'success' | 'error' | 'requeue' | 'requeue_after';
+
+/** What the stages report. Every method is cheap, and none throws. */
+export interface Telemetry {
+  span(name: string, options?: SpanOptions): Span;
+  /** `code` is the HTTP status, or `<error>` when no answer came. */
+  apiRequest(method: string, host: string, code: string): void;
+  /** `errorClass` is the classifier's name for the failure. */
+  watchFailed(source: Source, errorClass: string): void;
+  relisted(source: Source): void;
+  /** `dropped` counts the events that predicates kept from waking anything. */
+  batchApplied(source: Source, batch: { events: number; dropped: number; lagMs: number }): void;
+  keysQueued(functionName: string, count: number): void;
+  runStarted(functionName: string, waited: { inQueueMs: number; sinceEventMs?: number }): void;
+  runEnded(functionName: string, result: RunResult, durationMs: number): void;
+  coldStart(functionName: string, durationMs: number): void;
+  hotLoop(functionName: string): void;
+}
+
+const noSpan: Span = { sampled: false, end() {} };
+
+export const noTelemetry: Telemetry = {
+  span: () => noSpan,
+  apiRequest() {},
+  watchFailed() {},
+  relisted() {},
+  batchApplied() {},
+  keysQueued() {},
+  runStarted() {},
+  runEnded() {},
+  coldStart() {},
+  hotLoop() {},
+};
