@@ -1,0 +1,65 @@
+import { isRecord } from '../base/json.ts';
+import { isSecret } from './paths.ts';
+import type { AppliedFields, KubeObject, Metadata, ResourceRef } from './types.ts';
+
+type Shape = ResourceRef & { metadataOnly: boolean };
+
+/** kubectl's, kapp's, Rancher's and Banzai's among others. The last two are compressed, so only the name tells. */
+const COPY_BY_NAME =
+  /last-?applied(?![-_.]?(?:hash|time|at$|by$|revision|version))|^kapp\.k14s\.io\/original(?:-diff)?$|^objectset\.rio\.cattle\.io\/applied$/i;
+/** A `data` or `stringData` key in JSON (perhaps quoted within JSON), or in YAML. */
+const COPY_BY_CONTENT = /"(?:data|stringData)\\*"\s*:|(?:^|[\n{,])[ \t]*'?(?:data|stringData)'?:\s/;
+/** Base64 of gzip or zip. It is not unpacked to look: what cannot be checked cheaply is left out. */
+const COMPRESSED = /^(?:H4sI|UEsDB)/;
+const BASE64 = /^[A-Za-z0-9+/_=\s-]{16,}$/;
+
+/**
+ * The one form in which objects are cached and passed on, however they were read. May change `raw`.
+ * Of a Secret it is metadata only, so nothing downstream can leak its data.
+ */
+export function normalize(raw: KubeObject, as: Shape): KubeObject {
+  return shape(raw, as, as.metadataOnly || isSecret(as));
+}
+
+/** As `normalize`, but a Secret keeps its data unless `metadataOnly`. Only for handing a live read to a function. */
+export function forFunction(raw: KubeObject, as: Shape): KubeObject {
+  return shape(raw, as, as.metadataOnly);
+}
+
+/** What Evenkeel's field managers last applied. Call it before `normalize`, which drops `managedFields`. */
+export function appliedFields(raw: KubeObject): AppliedFields | undefined {
+  const entries = raw.metadata.managedFields;
+  if (!Array.isArray(entries)) return undefined;
+  let applied: AppliedFields | undefined;
+  for (const entry of entries as unknown[]) {
+    if (!isRecord(entry) || entry.operation !== 'Apply' || entry.subresource) continue;
+    const { manager, fieldsV1 } = entry;
+    if (typeof manager === 'string' && manager.startsWith('evenkeel/') && isRecord(fieldsV1)) {
+      (applied ??= {})[manager] = fieldsV1;
+    }
+  }
+  return applied;
+}
+
+function shape(raw: KubeObject, as: ResourceRef, metadataOnly: boolean): KubeObject {
+  const { metadata } = raw;
+  delete metadata.managedFields;
+  if (isSecret(as)) dropCopies(metadata);
+  if (metadataOnly) return { apiVersion: as.apiVersion, kind: as.kind, metadata };
+  raw.apiVersion = as.apiVersion;
+  raw.kind = as.kind;
+  return raw;
+}
+
+// Decided by the annotation alone, never by the Secret's data, so that full and metadata-only reads agree.
+function dropCopies(metadata: Metadata): void {
+  if (!metadata.annotations) return;
+  const kept = Object.entries(metadata.annotations).filter(([key, value]) => !isCopy(key, value));
+  if (kept.length > 0) metadata.annotations = Object.fromEntries(kept);
+  else delete metadata.annotations;
+}
+
+function isCopy(key: string, value: string): boolean {
+  if (COPY_BY_NAME.test(key) || COMPRESSED.test(value) || COPY_BY_CONTENT.test(value)) return true;
+  return BASE64.test(value) && COPY_BY_CONTENT.test(Buffer.from(value, 'base64').toString('latin1'));
+}
