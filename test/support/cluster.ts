@@ -1,0 +1,92 @@
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Agent, request } from 'undici';
+import { startControlPlane, type ControlPlane, type ControlPlaneOptions } from '../../lib/testing/control-plane.ts';
+import { writeKubeconfig } from '../../lib/testing/kubeconfig.ts';
+import { ensurePrograms } from '../../lib/testing/programs.ts';
+
+/** A control plane with an administrator's client that shares no code with the platform's own. */
+export interface Cluster extends ControlPlane {
+  /** The parsed answer. A refusal throws with the HTTP status as `code`. PATCH is a merge patch by default. */
+  api(method: string, path: string, body?: unknown, contentType?: string): Promise<any>;
+  /** The object, or undefined on 404. */
+  get(path: string): Promise<any>;
+  /** Runs kubectl against this cluster and gives its stdout. */
+  kubectl(args: string[], stdin?: string): Promise<string>;
+  /** Creates a fresh namespace and gives its name. */
+  namespace(): Promise<string>;
+  /** Writes a kubeconfig for another address or user and gives its path. */
+  kubeconfigFor(access: { server?: string; token?: string }): Promise<string>;
+}
+
+const suffix = (): string => randomBytes(4).toString('hex');
+
+export async function startCluster(options: ControlPlaneOptions = {}): Promise<Cluster> {
+  const plane = await startControlPlane(options);
+  const ca = await readFile(plane.caFile);
+  const connect = (): Agent => new Agent({ connect: { ca, timeout: 60_000 }, connections: 32, allowH2: false });
+  let dispatcher = connect();
+
+  const api: Cluster['api'] = async (method, path, body, contentType) => {
+    const response = await request(plane.url + path, {
+      dispatcher,
+      method,
+      headers: {
+        authorization: `Bearer ${plane.token}`,
+        'user-agent': 'test-admin',
+        'content-type': contentType ?? (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json'),
+      },
+      body: body === undefined || typeof body === 'string' ? body : JSON.stringify(body),
+    });
+    const text = await response.body.text();
+    const answer = text && String(response.headers['content-type']).includes('json') ? JSON.parse(text) : text;
+    if (response.statusCode < 400) return answer;
+    const message = `${method} ${path}: ${response.statusCode} ${answer.message ?? text}`;
+    throw Object.assign(new Error(message), { code: response.statusCode, status: answer });
+  };
+
+  return {
+    ...plane,
+    api,
+    get: (path) => api('GET', path).catch((error) => (error.code === 404 ? undefined : Promise.reject(error))),
+
+    async kubectl(args, stdin) {
+      const { kubectl } = await ensurePrograms(['kubectl']);
+      // HOME and KUBECONFIG are ours, so the user's own cluster, cache and preferences are out of reach.
+      const env = { PATH: process.env.PATH, HOME: plane.dir, KUBECONFIG: plane.kubeconfig };
+      return new Promise((resolve, reject) => {
+        const child = execFile(kubectl, args, { env, maxBuffer: 256 * 2 ** 20 }, (error, stdout) =>
+          error ? reject(error) : resolve(stdout),
+        );
+        // A kubectl that exits without reading its input says why through its exit code.
+        child.stdin!.on('error', () => {}).end(stdin);
+      });
+    },
+
+    async namespace() {
+      const name = `test-${suffix()}`;
+      await api('POST', '/api/v1/namespaces', { metadata: { name } });
+      return name;
+    },
+
+    async kubeconfigFor({ server = plane.url, token = plane.token } = {}) {
+      const path = join(plane.dir, `kubeconfig-${suffix()}`);
+      await writeKubeconfig(path, { server, token, ca });
+      return path;
+    },
+
+    async killApiServer() {
+      await plane.killApiServer();
+      const stale = dispatcher;
+      dispatcher = connect();
+      await stale.destroy();
+    },
+
+    async stop() {
+      await dispatcher.destroy();
+      await plane.stop();
+    },
+  };
+}

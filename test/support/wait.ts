@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
+
+type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
+
+/** Polls until `check` gives a truthy value without throwing, and returns that value. */
+export async function waitFor<T>(
+  check: () => T | Promise<T>,
+  { timeout = 60_000, what = String(check) }: { timeout?: number; what?: string } = {},
+): Promise<Truthy<T>> {
+  const deadline = performance.now() + timeout;
+  for (let interval = 5; ; interval = Math.min(interval * 1.5, 100)) {
+    let last: unknown;
+    try {
+      last = await check();
+      if (last) return last as Truthy<T>;
+    } catch (error) {
+      last = error;
+    }
+    if (performance.now() > deadline) {
+      const seen = last instanceof Error ? last.message : inspect(last);
+      throw new Error(`Waited ${timeout} ms for ${what}. Last result: ${seen}`, { cause: last });
+    }
+    await sleep(interval);
+  }
+}

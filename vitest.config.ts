@@ -1,0 +1,26 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+import manifest from './package.json' with { type: 'json' };
+
+const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    // Functions import the package by name; under test that means its source, not a stale build.
+    alias: Object.entries(manifest.exports).map(([subpath, targets]) => ({
+      find: new RegExp(`^evenkeel${subpath.slice(1)}$`),
+      replacement: here(targets['evenkeel-source']),
+    })),
+  },
+  test: {
+    include: ['{lib,services,functions,test}/**/*.test.ts'],
+    // A scaffold's tests belong to the project that it becomes.
+    exclude: ['**/node_modules/**', '**/{template,templates}/**'],
+    maxWorkers: 2,
+    // Tests wait for conditions, so these limits only end a hang.
+    testTimeout: 120_000,
+    hookTimeout: 180_000,
+    retry: 0,
+    env: { NODE_COMPILE_CACHE: here('.cache/compile') },
+  },
+});
