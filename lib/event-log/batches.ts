@@ -1,0 +1,25 @@
+import { isRecord } from '../base/json.ts';
+import type { Batch } from './event-log.ts';
+
+/** The most unconsumed batches kept per source. Ingest stays far below it unless heartbeats pile up unread. */
+export const KEPT_BATCHES = 256;
+
+/** A server forgets a source this long after its last batch, in case nobody lived to drop it. */
+export const ABANDONED_MS = 3_600_000;
+
+/** Nothing if the text is not a batch. */
+export function decodeBatch(text: string): Batch | undefined {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  const sound =
+    isRecord(value) &&
+    typeof value.term === 'string' &&
+    typeof value.sequence === 'number' &&
+    Array.isArray(value.events) &&
+    value.events.every((event) => isRecord(event) && isRecord(event.object));
+  return sound ? (value as Batch) : undefined;
+}

@@ -1,0 +1,170 @@
+import { systemClock, type Clock } from '../base/clock.ts';
+import { BACKLOG_TURN, clampDelay, RETRY_THROWN_MS } from './policy.ts';
+import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
+
+interface Slots {
+  concurrency: number;
+  handler: JobHandler;
+  jobs: Set<Promise<void>>;
+}
+
+/** Keys in order of arrival, each with the time that it was queued. */
+class Line {
+  readonly keys = new Map<string, number>();
+  /** Kept between calls: a new iterator would step over every deleted entry again. */
+  #cursor: Iterator<[string, number], undefined> | undefined;
+
+  take(): [string, number] | undefined {
+    if (this.keys.size === 0) return undefined;
+    const entry = (this.#cursor ??= this.keys.entries()).next().value!;
+    this.keys.delete(entry[0]);
+    if (this.keys.size === 0) this.#cursor = undefined;
+    return entry;
+  }
+}
+
+/** One function's keys. A key is in at most one of `#fresh`, `#backlog`, `#active` and `#timers`. */
+class FunctionQueue {
+  readonly workers = new Set<Slots>();
+  readonly #clock: Clock;
+  readonly #fresh = new Line();
+  readonly #backlog = new Line();
+  /** `again` records the adds during the job, and `dropped` that its result no longer counts. */
+  readonly #active = new Map<string, { again?: { lane: Lane; at: number }; dropped?: true }>();
+  readonly #timers = new Map<string, () => void>();
+  #turn = 0;
+  #scheduled = false;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  add(key: string, lane: Lane, at: number): void {
+    const running = this.#active.get(key);
+    if (running) {
+      if (running.again?.lane !== 'fresh') running.again = { lane, at };
+      return;
+    }
+    if (this.#fresh.keys.has(key)) return;
+    this.#timers.get(key)?.();
+    this.#timers.delete(key);
+    if (lane === 'fresh') {
+      this.#backlog.keys.delete(key);
+      this.#fresh.keys.set(key, at);
+    } else if (!this.#backlog.keys.has(key)) {
+      this.#backlog.keys.set(key, at);
+    }
+    this.schedule();
+  }
+
+  depth(): QueueDepth {
+    const waiting = this.#fresh.keys.size + this.#backlog.keys.size;
+    return { waiting, active: this.#active.size, delayed: this.#timers.size };
+  }
+
+  clear(): void {
+    for (const cancel of this.#timers.values()) cancel();
+    for (const keys of [this.#timers, this.#fresh.keys, this.#backlog.keys]) keys.clear();
+    for (const running of this.#active.values()) Object.assign(running, { again: undefined, dropped: true });
+  }
+
+  /** Jobs start in a later turn of the event loop, so that handlers which never wait cannot starve I/O. */
+  schedule(): void {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      for (const worker of this.workers) this.#fill(worker);
+    });
+  }
+
+  #fill(worker: Slots): void {
+    while (worker.jobs.size < worker.concurrency && this.workers.has(worker)) {
+      const backlogFirst = this.#turn === BACKLOG_TURN - 1;
+      const next = (backlogFirst ? this.#backlog.take() : undefined) ?? this.#fresh.take() ?? this.#backlog.take();
+      if (!next) return;
+      this.#turn = (this.#turn + 1) % BACKLOG_TURN;
+      const job: Promise<void> = this.#run(worker.handler, ...next).then(() => {
+        worker.jobs.delete(job);
+        this.schedule();
+      });
+      worker.jobs.add(job);
+    }
+  }
+
+  async #run(handler: JobHandler, key: string, queuedAt: number): Promise<void> {
+    this.#active.set(key, {});
+    let delay: number | undefined;
+    try {
+      // Within one process a lock cannot be lost.
+      delay = await handler({ key, queuedAt, held: () => true, onLost: () => {} });
+    } catch {
+      delay = RETRY_THROWN_MS;
+    }
+    const { again, dropped } = this.#active.get(key)!;
+    this.#active.delete(key);
+    if (again) return this.add(key, again.lane, again.at);
+    if (delay === undefined || dropped) return;
+    const due = (): void => this.add(key, 'fresh', this.#clock.now());
+    if (clampDelay(delay) === 0) due();
+    else this.#timers.set(key, this.#clock.after(clampDelay(delay), due));
+  }
+}
+
+/** The embedded queue. */
+export class MemoryQueue implements WorkQueue {
+  readonly #clock: Clock;
+  readonly #queues = new Map<string, FunctionQueue>();
+  readonly #workers = new Set<Worker>();
+  #closed = false;
+
+  constructor({ clock = systemClock }: { clock?: Clock } = {}) {
+    this.#clock = clock;
+  }
+
+  async add(functionName: string, keys: string[], lane: Lane): Promise<void> {
+    const queue = this.#queue(functionName);
+    const now = this.#clock.now();
+    for (const key of keys) queue.add(key, lane, now);
+  }
+
+  work(functionName: string, concurrency: number, handler: JobHandler): Worker {
+    const queue = this.#queue(functionName);
+    const slots: Slots = { concurrency, handler, jobs: new Set() };
+    const worker: Worker = {
+      close: async () => {
+        queue.workers.delete(slots);
+        await Promise.all(slots.jobs);
+        this.#workers.delete(worker);
+      },
+    };
+    this.#workers.add(worker);
+    queue.workers.add(slots);
+    queue.schedule();
+    return worker;
+  }
+
+  async depth(functionName: string): Promise<QueueDepth> {
+    return this.#queues.get(functionName)?.depth() ?? { waiting: 0, active: 0, delayed: 0 };
+  }
+
+  async drop(functionName: string): Promise<void> {
+    const queue = this.#queues.get(functionName);
+    queue?.clear();
+    if (queue?.workers.size === 0 && queue.depth().active === 0) this.#queues.delete(functionName);
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all([...this.#workers].map((worker) => worker.close()));
+    for (const queue of this.#queues.values()) queue.clear();
+    this.#queues.clear();
+  }
+
+  #queue(functionName: string): FunctionQueue {
+    if (this.#closed) throw new Error('The queue is closed');
+    let queue = this.#queues.get(functionName);
+    if (!queue) this.#queues.set(functionName, (queue = new FunctionQueue(this.#clock)));
+    return queue;
+  }
+}

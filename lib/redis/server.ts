@@ -1,0 +1,154 @@
+import { Redis, type Command, type RedisOptions } from 'ioredis';
+import { messageOf } from '../base/errors.ts';
+import type { Logger } from '../telemetry/log.ts';
+import { explainFailure, FULL_ADVICE, inspectServer } from './diagnose.ts';
+import { readCaFile } from './server-url.ts';
+import { parseRedisUrl } from './url.ts';
+
+/**
+ * All connections reconnect for ever, and none repeats a command whose answer was lost.
+ *
+ * - `commands` fails at once while Redis is away, and within seconds when it goes silent.
+ * - `blocking` also fails at once, and lets the server stay silent for up to `LONGEST_BLOCK_MS`.
+ * - `bullmq` holds commands until Redis is back, as BullMQ's own loops expect.
+ */
+export type Purpose = 'commands' | 'blocking' | 'bullmq';
+
+export interface RedisServer {
+  /** Starts the hash tag of every key, so that installations can share a server. */
+  prefix: string;
+  /** The URL without its credentials. */
+  address: string;
+  /** Shared, and ready when `openRedis` resolves. */
+  commands: Redis;
+  /** A new connection, which is not ready yet. */
+  connect(purpose: Purpose): Redis;
+  /** Ends every connection, whether or not Redis is there. */
+  close(): Promise<void>;
+}
+
+export interface RedisSettings {
+  url: string;
+  prefix: string;
+  caFile?: string;
+  log: Logger;
+}
+
+export const LONGEST_BLOCK_MS = 5_000;
+const SILENCE_MS = 4_000;
+const START_MS = 15_000;
+const FULL_WARNING_EVERY_MS = 60_000;
+
+const retryDelay = (attempt: number): number => Math.min(attempt * 50, 400) + Math.floor(Math.random() * 50);
+
+const COMMON: RedisOptions = {
+  retryStrategy: retryDelay,
+  sentinelRetryStrategy: retryDelay,
+  sentinelReconnectStrategy: () => 1_000,
+  sentinelCommandTimeout: 2_000,
+  failoverDetector: true,
+  connectTimeout: SILENCE_MS,
+  disconnectTimeout: 200,
+  maxLoadingRetryTime: 400,
+  autoResendUnfulfilledCommands: false,
+  disableClientInfo: true,
+  maintNotifications: 'disabled',
+};
+
+const FAIL_FAST: RedisOptions = { enableOfflineQueue: false, maxRetriesPerRequest: 0 };
+const BY_PURPOSE: Record<Purpose, RedisOptions> = {
+  commands: { ...FAIL_FAST, socketTimeout: SILENCE_MS, commandTimeout: SILENCE_MS + 1_000 },
+  blocking: { ...FAIL_FAST, socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
+  bullmq: { maxRetriesPerRequest: null, socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
+};
+
+class Connection extends Redis {
+  /** One tick's commands share a write. Unlike ioredis's auto-pipelining, none waits for an earlier answer. */
+  override sendCommand(command: Command, pipeline?: Parameters<Redis['sendCommand']>[1]): unknown {
+    if (this.status === 'ready') {
+      const socket = this.stream;
+      if (socket.writableCorked === 0) {
+        socket.cork();
+        process.nextTick(() => socket.uncork());
+      }
+    } else if (this.status !== 'connect' && this.status !== 'end' && !this.options.enableOfflineQueue) {
+      command.reject(new Error('Redis is not reachable'));
+      return command.promise;
+    }
+    return super.sendCommand(command, pipeline);
+  }
+}
+
+/** Connects, and checks that the server is fit for the job. Any failure is a `UserError` that holds no credentials. */
+export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Promise<RedisServer> {
+  const { address, options } = parseRedisUrl(url, caFile === undefined ? undefined : await readCaFile(caFile, 'Redis'));
+  const connections = new Set<Redis>();
+  let closed = false;
+  let warnedAt = -Infinity;
+
+  const reconnectOnError = ({ message }: Error): boolean => {
+    if (message.includes('OOM command') && performance.now() - warnedAt > FULL_WARNING_EVERY_MS) {
+      warnedAt = performance.now();
+      log.warn({ redis: address }, `Redis is full. ${FULL_ADVICE}`);
+    }
+    // A master that has become a replica: its name, or Sentinel, now leads elsewhere.
+    return /\b(READONLY|UNBLOCKED)\b/.test(message);
+  };
+  const connect = (purpose: Purpose): Redis => {
+    const redis = new Connection({
+      ...COMMON,
+      ...BY_PURPOSE[purpose],
+      ...options,
+      // ioredis adds the sentinels that it discovers to this list.
+      sentinels: options.sentinels?.slice(),
+      reconnectOnError,
+      lazyConnect: closed,
+    });
+    // The shared connection speaks for all of them.
+    redis.on('error', () => {});
+    redis.on('end', () => connections.delete(redis));
+    connections.add(redis);
+    if (closed) redis.disconnect();
+    return redis;
+  };
+  const close = async (): Promise<void> => {
+    closed = true;
+    for (const redis of connections) redis.disconnect();
+  };
+
+  const commands = connect('commands');
+  try {
+    await firstReady(commands).catch((error: unknown) => {
+      throw explainFailure(address, messageOf(error));
+    });
+    // An ACL may forbid INFO, which only advises.
+    const warning = inspectServer(address, await commands.info().catch(() => ''));
+    if (warning) log.warn({ redis: address }, warning);
+    if (warning?.includes(FULL_ADVICE)) warnedAt = performance.now();
+  } catch (error) {
+    await close();
+    throw error;
+  }
+
+  let away = false;
+  commands.on('close', () => {
+    if (!away && !closed) log.warn({ redis: address }, 'Lost the connection to Redis; work waits until it is back');
+    away = true;
+  });
+  commands.on('ready', () => {
+    if (away) log.info({ redis: address }, 'Redis is back');
+    away = false;
+  });
+  return { prefix, address, commands, connect, close };
+}
+
+function firstReady(redis: Redis): Promise<void> {
+  let timer: NodeJS.Timeout;
+  return new Promise<void>((resolve, reject) => {
+    timer = setTimeout(() => reject(new Error('it was not ready in time')), START_MS);
+    redis.once('ready', resolve);
+    // A name with several addresses fails with an AggregateError, which has a code and no message.
+    redis.once('error', (error: NodeJS.ErrnoException) => reject(new Error(error.message || error.code)));
+    redis.once('close', () => reject(new Error('it closed the connection')));
+  }).finally(() => clearTimeout(timer));
+}
