@@ -1,0 +1,101 @@
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isBuiltin } from 'node:module';
+import { dirname, join, relative, sep } from 'node:path';
+import type { OnResolveResult, Plugin } from 'esbuild';
+
+/** The function process supplies these. */
+const PROVIDED = new Set(['evenkeel', 'evenkeel/kinds', '@opentelemetry/api']);
+/** Packages whose only work is to find a native addon at run time. */
+const ADDON_LOADER = /^(bindings|node-gyp-build(-optional-packages)?|(@mapbox\/)?node-pre-gyp)$/;
+const PACKAGE_FOLDER = /^.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/;
+const OWN_LOOKUP = Symbol('own lookup');
+
+/** Decides what stays an import. Each package that does is added to `versions`. */
+export function importsPlugin(entry: string, selfContained: boolean, versions: Set<string>): Plugin {
+  return {
+    name: 'imports',
+    setup(build) {
+      build.onResolve({ filter: /^[^./]|\.node$/ }, async ({ path, kind, importer, resolveDir, pluginData }) => {
+        if (pluginData === OWN_LOOKUP || kind === 'entry-point' || isBuiltin(path)) return undefined;
+        if (PROVIDED.has(path)) return { external: true };
+        const found = await build.resolve(path, { kind, importer, resolveDir, pluginData: OWN_LOOKUP });
+        // esbuild reports it, unless it is an optional import inside a `try`.
+        if (found.errors.length > 0) return undefined;
+
+        const [folder, name] = PACKAGE_FOLDER.exec(found.path) ?? [];
+        if (selfContained) {
+          if (ADDON_LOADER.test(path)) return refuseAddon(PACKAGE_FOLDER.exec(importer)?.[1] ?? path);
+          const native = found.path.endsWith('.node') || (folder && existsSync(join(folder, 'binding.gyp')));
+          return native ? refuseAddon(name ?? path) : undefined;
+        }
+        // A linked workspace or a tsconfig alias is the user's own code. A package that only a far-off file can see
+        // is bundled too, because the bundle's imports resolve from the entry.
+        if (folder && findPackage(path, dirname(entry)) === folder) {
+          versions.add(`${name}@${versionOf(folder)}`);
+          return { external: true };
+        }
+        return found.path.endsWith('.node') ? { external: true, path: `./${pathFrom(entry, found.path)}` } : undefined;
+      });
+    },
+  };
+}
+
+/** Gives each of the user's files its own `import.meta`, which would otherwise be the entry's. */
+export function ownLocationPlugin(entry: string): Plugin {
+  return {
+    name: 'own-location',
+    setup(build) {
+      build.onLoad({ filter: /\.m?[jt]s$/ }, async ({ path }) => {
+        if (path === entry) return undefined;
+        const source = await readFile(path, 'utf8');
+        if (!/import\.meta\.(url|dirname|filename)/.test(source)) return undefined;
+        const banner = [
+          "import * as __path from 'node:path'; import * as __url from 'node:url';",
+          `const __ownFile = __path.join(import.meta.dirname, ${JSON.stringify(pathFrom(entry, path))});`,
+          'const __ownFolder = __path.dirname(__ownFile), __ownUrl = __url.pathToFileURL(__ownFile).href;',
+        ].join(' ');
+        try {
+          const { code } = await build.esbuild.transform(source, {
+            loader: path.endsWith('ts') ? 'ts' : 'js',
+            sourcefile: path,
+            sourcemap: 'inline',
+            banner,
+            define: {
+              'import.meta.url': '__ownUrl',
+              'import.meta.dirname': '__ownFolder',
+              'import.meta.filename': '__ownFile',
+            },
+          });
+          return { contents: code, loader: 'js' };
+        } catch {
+          // The build itself reports the syntax error, with its place.
+          return undefined;
+        }
+      });
+    },
+  };
+}
+
+function refuseAddon(name: string): OnResolveResult {
+  const text = `${name} is a native addon, which is built for one machine and cannot go into a bundle. Use a JavaScript or WebAssembly package instead, or run this function with \`evenkeel run\` from an image of your own`;
+  return { errors: [{ text }] };
+}
+
+function pathFrom(entry: string, path: string): string {
+  return relative(dirname(entry), path).replaceAll(sep, '/');
+}
+
+function findPackage(specifier: string, from: string): string | undefined {
+  const candidate = join(from, 'node_modules', /^(@[^/]+\/)?[^/]*/.exec(specifier)![0]);
+  if (existsSync(candidate)) return realpathSync(candidate);
+  return dirname(from) === from ? undefined : findPackage(specifier, dirname(from));
+}
+
+function versionOf(folder: string): string {
+  try {
+    return String((JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as { version?: string }).version);
+  } catch {
+    return 'unknown';
+  }
+}

@@ -1,0 +1,64 @@
+import type { Level } from '../protocol.ts';
+import { MAX_BACKLOG, type Link } from './link.ts';
+import { cut, describeThrown } from './stacks.ts';
+
+const MAX_TEXT_CHARS = 8192;
+const MAX_LINE_CHARS = 65_536;
+const MAX_DEPTH = 8;
+
+let dropped = 0;
+
+/** Takes `(message, fields?)` or `(fields, message)`, and never throws. */
+export function sendLog(link: Link, run: number | undefined, level: Level, first: unknown, second?: unknown): void {
+  if (link.backlog > MAX_BACKLOG) return void dropped++;
+  if (dropped > 0) link.send({ type: 'log', level: 'warn', message: `${dropped} log lines came too fast to keep` });
+  dropped = 0;
+  link.send({ type: 'log', run, level, ...toLine(first, second) });
+  // At once: the line before an endless loop is the one that its author needs.
+  link.flush();
+}
+
+export function toLine(first: unknown, second?: unknown): { message: string; fields?: Record<string, unknown> } {
+  const [text, given] = typeof first === 'object' && first !== null ? [second, first] : [first, second];
+  let message = '';
+  try {
+    message = cut(String(text ?? (given instanceof Error ? given.message : '')), MAX_TEXT_CHARS);
+    if (given === undefined) return { message };
+    const value = toJson(given, [], { left: MAX_LINE_CHARS });
+    if (given instanceof Error) return { message, fields: { error: value } };
+    const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);
+    return { message, fields: isRecord ? (value as Record<string, unknown>) : { value } };
+  } catch (error) {
+    return { message, fields: { unprintable: describeThrown(error).message } };
+  }
+}
+
+function toJson(value: unknown, parents: object[], budget: { left: number }): unknown {
+  budget.left -= 8;
+  if (value === null || value === undefined || typeof value === 'boolean' || Number.isFinite(value)) return value;
+  if (typeof value === 'function') return '[function]';
+  if (typeof value !== 'object') {
+    const text = cut(String(value), MAX_TEXT_CHARS);
+    budget.left -= text.length;
+    return text;
+  }
+  if (parents.includes(value)) return '[circular]';
+  if (parents.length >= MAX_DEPTH) return '[too deep]';
+  if (ArrayBuffer.isView(value)) return `[${value.byteLength} bytes]`;
+
+  const path = [...parents, value];
+  let shown: object = value;
+  if (value instanceof Error) shown = { ...value, name: value.name, ...describeThrown(value), cause: value.cause };
+  else if ('toJSON' in value && typeof value.toJSON === 'function') return toJson(value.toJSON(), path, budget);
+
+  const isList = Array.isArray(shown) || shown instanceof Set || shown instanceof Map;
+  const entries: [string, unknown][] = [];
+  for (const [key, item] of Object.entries(isList ? [...(shown as Iterable<unknown>)] : shown)) {
+    if ((budget.left -= key.length) <= 0) {
+      entries.push(['…', '(cut)']);
+      break;
+    }
+    entries.push([key, toJson(item, path, budget)]);
+  }
+  return isList ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+}

@@ -1,0 +1,158 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { extname } from 'node:path';
+import type { Duplex } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { messageOf } from '../../../lib/base/errors.ts';
+import { Channel } from './channel.ts';
+import { readLines } from './output.ts';
+import type { FromChild, ToChild } from './protocol.ts';
+
+const MAIN = fileURLToPath(new URL(`./child/main${extname(import.meta.url)}`, import.meta.url));
+/** What Node itself and its young generation take, on top of the function's cap. */
+const RUNTIME_MB = 64;
+const DRAIN_MS = 1000;
+
+export interface SubprocessOptions {
+  env: Record<string, string | undefined>;
+  memoryMb?: number;
+  onMessage(message: FromChild): void;
+  onOutput(stream: 'stdout' | 'stderr', line: string): void;
+  /** Called once, after its last message. `cause` completes the sentence "The process …". */
+  onGone(cause: string): void;
+}
+
+/** One operating-system process for user code: its start, its pipes, its memory cap and why it ended. */
+export class Subprocess {
+  readonly gone: Promise<void>;
+  readonly #memoryMb: number | undefined;
+  #child: ChildProcess | undefined;
+  #channel: Channel<FromChild, ToChild> | undefined;
+  #cause: string | undefined;
+  #exited = false;
+
+  constructor(options: SubprocessOptions) {
+    this.#memoryMb = options.memoryMb;
+    this.gone = this.#live(options)
+      .catch((error: unknown) => `could not be started: ${messageOf(error)}`)
+      .then((cause) => {
+        this.#exited = true;
+        options.onGone(cause);
+      });
+  }
+
+  /** False as soon as its end is certain, which is before `onGone`. */
+  get alive(): boolean {
+    return !this.#exited && this.#cause === undefined;
+  }
+
+  send(message: ToChild): void {
+    this.#channel?.send(message);
+  }
+
+  kill(cause: string): void {
+    this.#cause ??= cause;
+    if (!this.#exited) this.#child?.kill('SIGKILL');
+  }
+
+  /** SIGTERM now, and SIGKILL if that is not enough. */
+  stop(graceMs: number): void {
+    if (!this.alive) return;
+    this.#cause = 'was stopped';
+    this.#channel?.flush();
+    this.#child?.kill('SIGTERM');
+    const timer = setTimeout(() => this.kill('was stopped'), graceMs);
+    void this.gone.then(() => clearTimeout(timer));
+  }
+
+  /** V8 caps only the heap. This covers Buffers and native memory as well, where there is a /proc. */
+  enforceMemoryCap(): void {
+    if (this.#memoryMb === undefined || !this.alive) return;
+    if (residentMb(this.#child?.pid) > this.#memoryMb + RUNTIME_MB) this.kill(this.#outOfMemory());
+  }
+
+  #outOfMemory(): string {
+    return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
+  }
+
+  async #live({ env, memoryMb, onMessage, onOutput }: SubprocessOptions): Promise<string> {
+    const flags = memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`, '--max-semi-space-size=8'];
+    // Detached, it is out of reach of a terminal's Ctrl-C, and leads a group that holds whatever it starts.
+    const child = spawn(process.execPath, [...flags, MAIN], {
+      env,
+      detached: true,
+      windowsHide: true,
+      stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
+    });
+    const { pid } = child;
+    if (pid === undefined) return new Promise((_, reject) => child.on('error', reject));
+    child.on('error', () => {});
+    this.#child = child;
+    const guard = startGuard(pid);
+
+    let heapFull = false;
+    readLines(child.stdout!, (line) => onOutput('stdout', line));
+    readLines(child.stderr!, (line) => {
+      heapFull ||= /^(FATAL ERROR:|# Fatal) .*(out of memory|OOM|invalid (size|array length))/i.test(line);
+      onOutput('stderr', line);
+    });
+    this.#channel = new Channel<FromChild, ToChild>(
+      child.stdio[3] as Duplex,
+      (message) => {
+        if (message.type === 'dying') this.#cause ??= `died of an uncaught exception: ${message.message}`;
+        onMessage(message);
+      },
+      () => this.kill('wrote to file descriptor 3, which belongs to the platform'),
+    );
+
+    let drain: NodeJS.Timeout | undefined;
+    child.on('exit', () => {
+      this.#exited = true;
+      guard?.kill('SIGKILL');
+      killGroup(pid);
+      // Something that left the group may still hold the pipes open.
+      drain = setTimeout(() => child.stdio.forEach((stream) => stream?.destroy()), DRAIN_MS);
+    });
+    await new Promise((resolve) => child.on('close', resolve));
+    clearTimeout(drain);
+
+    if (this.#cause) return this.#cause;
+    if (heapFull) return this.#outOfMemory();
+    if (child.signalCode === 'SIGKILL') return 'was killed by SIGKILL, perhaps because the machine ran out of memory';
+    return child.signalCode ? `was killed by ${child.signalCode}` : `exited with code ${child.exitCode}`;
+  }
+}
+
+/**
+ * A process that spins never sees its socket close. This shell does see its own input close, however we die, and then
+ * kills the group. It costs a tenth of a watchdog thread. Without a shell, only a spinning process can outlive us.
+ */
+function startGuard(pid: number): ChildProcess | undefined {
+  try {
+    return spawn('/bin/sh', ['-c', 'read -r _; kill -s KILL -- "-$1"', 'evenkeel-guard', String(pid)], {
+      env: {},
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    }).on('error', () => {});
+  } catch {
+    return undefined;
+  }
+}
+
+function killGroup(pid: number): void {
+  try {
+    process.kill(-pid, 'SIGKILL');
+  } catch {
+    // It left nothing behind.
+  }
+}
+
+/** Without mapped files, such as Node's own program, which processes share. */
+function residentMb(pid: number | undefined): number {
+  try {
+    const status = readFileSync(`/proc/${pid}/status`, 'latin1');
+    return Number((/^RssAnon:\s*(\d+)/m.exec(status) ?? /^VmRSS:\s*(\d+)/m.exec(status))?.[1] ?? 0) / 1024;
+  } catch {
+    return 0;
+  }
+}
