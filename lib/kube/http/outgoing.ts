@@ -1,0 +1,64 @@
+import { ApiError } from '../api-error.ts';
+import type { ApiRequest } from '../types.ts';
+import type { Outgoing } from './exchange.ts';
+import { madeUpStatus } from './failures.ts';
+
+/** These say where a request goes and where it ends, which is not the caller's to say. */
+const RESERVED = new Set([
+  'host',
+  'connection',
+  'content-length',
+  'transfer-encoding',
+  'upgrade',
+  'keep-alive',
+  'expect',
+]);
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
+const ROOTED = /^\/(?![/\\])[\x21-\x7e]*$/;
+/** A gateway that serves several clusters under path prefixes would resolve `..` into another cluster. */
+const CLIMBS = /^[^?]*(?:[/\\]|%2f|%5c)(?:\.|%2e){2}(?:[/\\?;]|%2f|%5c|$)/i;
+
+/** What goes on the wire, less credentials. The path is only ever appended to `prefix`, never resolved as a URL. */
+export function toOutgoing(request: ApiRequest, prefix: string, streaming: boolean): Outgoing {
+  if (!ROOTED.test(request.path) || CLIMBS.test(request.path)) {
+    throw invalid(
+      `${JSON.stringify(request.path)} is not a path on the API server. Start it with one "/", escape spaces and non-ASCII text, and leave out "..".`,
+    );
+  }
+  const method = request.method.toUpperCase();
+  if (!TOKEN.test(method) || method === 'CONNECT') {
+    throw invalid(`${JSON.stringify(request.method)} is not a method of the API. Use GET, POST, PUT, PATCH or DELETE.`);
+  }
+  let path = prefix + request.path;
+  for (const name in request.query) {
+    const value = request.query[name];
+    if (value === undefined) continue;
+    path += `${path.includes('?') ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(value.toWellFormed())}`;
+  }
+  const body = request.body === undefined || typeof request.body === 'string' ? request.body : toJson(request.body);
+  // The server names a write's field manager after the user agent, unless the request names one.
+  const headers: Outgoing['headers'] = { accept: 'application/json', 'user-agent': 'evenkeel' };
+  if (body !== undefined) headers['content-type'] = 'application/json';
+  for (const given in request.headers) {
+    const [name, value] = [given.toLowerCase(), request.headers[given]];
+    if (value === undefined || RESERVED.has(name)) continue;
+    if (!TOKEN.test(name) || !HEADER_VALUE.test(value)) {
+      throw invalid(`The header ${JSON.stringify(given)} has a character that HTTP does not allow. Remove it.`);
+    }
+    headers[name] = value;
+  }
+  return { method, path, headers, body, beforeSend: request.beforeSend, streaming };
+}
+
+function toJson(body: unknown): string {
+  try {
+    return JSON.stringify(body);
+  } catch (error) {
+    throw invalid('The request body cannot be written as JSON. Remove any cycle or BigInt from it.', error);
+  }
+}
+
+function invalid(message: string, cause?: unknown): ApiError {
+  return new ApiError(madeUpStatus(400, 'BadRequest', message), { cause });
+}
