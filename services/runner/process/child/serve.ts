@@ -1,5 +1,11 @@
 import { inspect } from 'node:util';
-import { checkObject, handlersOf, isFunctionDefinition } from '../../../../lib/sdk/describe.ts';
+import {
+  checkObject,
+  declaredResources,
+  describeFunction,
+  handlersOf,
+  isFunctionDefinition,
+} from '../../../../lib/sdk/describe.ts';
 import { TerminalError } from '../../../../lib/sdk/index.ts';
 import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
 import { Run, settleCall } from './context.ts';
@@ -57,12 +63,13 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
       return link.send(await describeExports(request));
     }
     const definitions = [await importBundle(request)].flat().filter(isFunctionDefinition);
-    const definition = definitions.find(({ name }) => name === request.name);
+    const definition = definitions.find((each) => describeFunction(each).manifest.name === request.name);
     if (!definition) throw new Error(`its file exports no function named "${request.name}"`);
-    const primary = 'resource' in definition.for ? definition.for : { resource: definition.for, metadataOnly: false };
+    const { metadataOnly } = describeFunction(definition).manifest.for;
+    const primary = declaredResources(definition)[0]!;
     served = {
       handlers: handlersOf(definition) as Served['handlers'],
-      check: (object) => (primary.metadataOnly ? undefined : checkObject(primary.resource, object)),
+      check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
     };
     link.send({ type: 'ready' });
   } catch (error) {
