@@ -1,0 +1,156 @@
+import { UserError } from '../base/errors.ts';
+import { canonical } from '../base/json.ts';
+import * as builtInKinds from '../sdk/kinds/index.ts';
+import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
+import { groupOf } from './names.ts';
+
+export interface Rules {
+  cluster: PolicyRule[];
+  namespaced: Record<string, PolicyRule[]>;
+}
+
+export interface RbacObject {
+  apiVersion: string;
+  kind: 'ClusterRole' | 'ClusterRoleBinding' | 'Role' | 'RoleBinding';
+  metadata: { name: string; namespace?: string; labels?: Record<string, string> };
+  rules?: PolicyRule[];
+  roleRef?: { apiGroup: string; kind: string; name: string };
+  subjects?: { kind: string; name: string; namespace: string }[];
+}
+
+interface Target {
+  group: string;
+  plural: string;
+  clusterScoped: boolean;
+  /** Absent for everywhere. */
+  namespaces?: string[];
+}
+
+const RBAC_GROUP = 'rbac.authorization.k8s.io';
+
+function targetOf(declaration: Declaration, { name }: Manifest): Target {
+  const { apiVersion, kind } = declaration;
+  const group = groupOf(apiVersion);
+  const builtIn = Object.values(builtInKinds).find(
+    (known) => known.kind === kind && groupOf(known.apiVersion) === group,
+  );
+  const plural = declaration.plural ?? builtIn?.plural;
+  if (!plural) {
+    throw new UserError(
+      `Function "${name}": RBAC needs the plural of ${kind} (${apiVersion}). Add \`plural\` to the resource: { apiVersion: '${apiVersion}', kind: '${kind}', plural: '…' }. \`kubectl api-resources\` shows it as NAME.`,
+    );
+  }
+  const clusterScoped = (declaration.scope ?? builtIn?.scope) === 'Cluster';
+  return { group, plural, clusterScoped, namespaces: clusterScoped ? undefined : declaration.namespaces };
+}
+
+function grant({ group, plural, namespaces }: Target, verbs: string[], subresource?: string): Rules {
+  const rule = { apiGroups: [group], resources: [subresource ? `${plural}/${subresource}` : plural], verbs };
+  if (!namespaces) return { cluster: [rule], namespaced: {} };
+  return { cluster: [], namespaced: Object.fromEntries(namespaces.map((namespace) => [namespace, [rule]])) };
+}
+
+/** What the platform needs to watch a function's kinds. */
+export function watchRules(manifest: Manifest): Rules {
+  const declarations = [manifest.for, ...manifest.owns, ...manifest.reads];
+  return mergeRules(...declarations.map((declaration) => grant(targetOf(declaration, manifest), ['list', 'watch'])));
+}
+
+/** What a function's own identity needs for its `ctx` calls. */
+export function functionRules(manifest: Manifest): Rules {
+  const primary = targetOf(manifest.for, manifest);
+  const owned = manifest.owns.map((declaration) => targetOf(declaration, manifest));
+  const read = manifest.reads.map((declaration) => targetOf(declaration, manifest));
+  const events: Target = {
+    group: 'events.k8s.io',
+    plural: 'events',
+    clusterScoped: false,
+    namespaces: primary.clusterScoped ? ['default'] : primary.namespaces,
+  };
+  return mergeRules(
+    ...[primary, ...owned, ...read].map((target) => grant(target, ['get', 'list'])),
+    grant(primary, ['patch'], 'status'),
+    ...(manifest.finalizer ? [grant(primary, ['patch'])] : []),
+    // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
+    ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
+    ...owned.map((target) => grant(target, ['create', 'patch', 'delete'])),
+    grant(events, ['get', 'create', 'patch']),
+    { cluster: manifest.permissions, namespaced: {} },
+  );
+}
+
+/** The verbs on each single resource or URL, keyed by the rest of its rule as JSON. */
+function verbsByTarget(rules: PolicyRule[]): Map<string, Set<string>> {
+  const granted = new Map<string, Set<string>>();
+  for (const { apiGroups = [], resources = [], resourceNames, nonResourceURLs = [], verbs } of rules) {
+    const names = resourceNames?.length ? [...new Set(resourceNames)].sort() : undefined;
+    const targets = [
+      ...apiGroups.flatMap((group) =>
+        resources.map((one) => ({ apiGroups: [group], resources: [one], resourceNames: names })),
+      ),
+      ...nonResourceURLs.map((url) => ({ nonResourceURLs: [url] })),
+    ];
+    for (const key of targets.map(canonical)) granted.set(key, new Set([...(granted.get(key) ?? []), ...verbs]));
+  }
+  return granted;
+}
+
+function compact(rules: PolicyRule[], alreadyGranted: PolicyRule[] = []): PolicyRule[] {
+  const covered = verbsByTarget(alreadyGranted);
+  return [...verbsByTarget(rules)]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([key, verbs]) => ({
+      ...(JSON.parse(key) as Omit<PolicyRule, 'verbs'>),
+      verbs: [...verbs].filter((verb) => !covered.get(key)?.has(verb)).sort(),
+    }))
+    .filter(({ verbs }) => verbs.length > 0);
+}
+
+/** The union: one rule per resource, in an order that does not depend on the input's. No Role repeats the cluster's. */
+export function mergeRules(...all: Rules[]): Rules {
+  const cluster = compact(all.flatMap((rules) => rules.cluster));
+  const entries = all.flatMap((rules) => Object.entries(rules.namespaced));
+  const namespaced = [...Map.groupBy(entries, ([namespace]) => namespace)]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(
+      ([namespace, group]) =>
+        [
+          namespace,
+          compact(
+            group.flatMap(([, rules]) => rules),
+            cluster,
+          ),
+        ] as const,
+    )
+    .filter(([, rules]) => rules.length > 0);
+  return { cluster, namespaced: Object.fromEntries(namespaced) };
+}
+
+/** Roles and bindings, all called `name`, that give the rules to one ServiceAccount. An empty role is left out. */
+export function rbacObjects(options: {
+  name: string;
+  rules: Rules;
+  subject: { name: string; namespace: string };
+  labels?: Record<string, string>;
+}): RbacObject[] {
+  const { name, subject, labels } = options;
+  function pair(rules: PolicyRule[], namespace?: string): RbacObject[] {
+    if (rules.length === 0) return [];
+    const kind = namespace ? 'Role' : 'ClusterRole';
+    const apiVersion = `${RBAC_GROUP}/v1`;
+    // A copy each, or YAML output would show anchors and aliases.
+    const metadata = () => ({ name, ...(namespace && { namespace }), ...(labels && { labels: { ...labels } }) });
+    return [
+      { apiVersion, kind, metadata: metadata(), rules },
+      {
+        apiVersion,
+        kind: `${kind}Binding`,
+        metadata: metadata(),
+        roleRef: { apiGroup: RBAC_GROUP, kind, name },
+        subjects: [{ kind: 'ServiceAccount', name: subject.name, namespace: subject.namespace }],
+      },
+    ];
+  }
+  const { cluster, namespaced } = options.rules;
+  return [...pair(cluster), ...Object.entries(namespaced).flatMap(([namespace, rules]) => pair(rules, namespace))];
+}

@@ -1,0 +1,123 @@
+import { UserError } from '../base/errors.ts';
+import { canonical, isRecord } from '../base/json.ts';
+import { expectInteger, expectList, expectOneOf, expectOptions, expectText, placed, within, wrong } from './expect.ts';
+import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
+import { isDnsLabel, isQualifiedName } from './names.ts';
+import { parseFieldSelector } from './selector.ts';
+import { checkDeclaration, expectCached } from './validate-declaration.ts';
+import { whereFields } from './where.ts';
+
+const FORMAT = 1;
+const FIELDS = [
+  ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
+  ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],
+];
+const RULE_FIELDS = ['apiGroups', 'resources', 'resourceNames', 'nonResourceURLs', 'verbs'] as const;
+const KUBERNETES_FINALIZERS = ['kubernetes', 'orphan', 'foregroundDeletion'];
+
+export function checkName(name: unknown): string {
+  const wanted = "up to 63 lower-case letters, digits and inner hyphens, such as 'my-operator'";
+  return expectText(name, "A function's name", wanted, isDnsLabel);
+}
+
+function checkRule(value: unknown, what: string): PolicyRule {
+  const given = expectOptions(value, what, RULE_FIELDS);
+  const rule: Partial<PolicyRule> = {};
+  for (const field of RULE_FIELDS) {
+    const list = expectList(given[field] ?? [], `${what}.${field}`, expectText);
+    if (list.length > 0) rule[field] = list;
+  }
+  if (!rule.verbs) throw wrong(`${what}.verbs`, given.verbs, "a list such as ['get', 'patch']");
+  if (
+    rule.nonResourceURLs ? rule.apiGroups || rule.resources || rule.resourceNames : !rule.apiGroups || !rule.resources
+  ) {
+    throw new UserError(`${what} needs either apiGroups ([''] for the core group) and resources, or nonResourceURLs.`);
+  }
+  return rule as PolicyRule;
+}
+
+function declarationsOf(manifest: Manifest): [what: string, declaration: Declaration][] {
+  const named = (role: 'owns' | 'reads') =>
+    manifest[role].map((declaration, index): [string, Declaration] => [`${role}[${index}]`, declaration]);
+  return [['for', manifest.for], ...named('owns'), ...named('reads')];
+}
+
+function checkCoherence(manifest: Manifest): void {
+  const primary = manifest.for;
+  if (manifest.finalizer) {
+    for (const { field } of parseFieldSelector(primary.fieldSelector ?? '')) {
+      const what = 'With finalize, for.fieldSelector is applied to cached objects. This one';
+      expectCached(primary, field.split('.')[0], what, 'Select by label');
+    }
+  }
+  const unownable = primary.scope === 'Namespaced' && manifest.owns.find(({ scope }) => scope === 'Cluster');
+  if (unownable) {
+    throw new UserError(
+      `owns has ${unownable.kind}, but Kubernetes lets no namespaced ${primary.kind} own a cluster-scoped object. Move it to reads, add permissions to write it, and delete it in finalize.`,
+    );
+  }
+  const indexes = new Map<string, string>();
+  for (const [what, { apiVersion, kind, indexes: declared = {} }] of declarationsOf(manifest)) {
+    for (const [name, paths] of Object.entries(declared)) {
+      const key = `${apiVersion} ${kind} ${name}`;
+      if ((indexes.get(key) ?? canonical(paths)) !== canonical(paths)) {
+        throw new UserError(`${what}.indexes.${name} differs from another index of that name on ${kind}. Rename one.`);
+      }
+      indexes.set(key, canonical(paths));
+    }
+  }
+}
+
+/** All of `parseManifest` but CEL, which is too heavy for a function process to load. */
+export function checkManifest(json: unknown): Manifest {
+  if (!isRecord(json)) throw wrong('The manifest', json, 'an object');
+  if (typeof json.format === 'number' && json.format > FORMAT) {
+    throw new UserError(
+      `The manifest has format ${json.format}, and this Evenkeel reads format ${FORMAT}. Upgrade the platform, or deploy the function with the platform's version.`,
+    );
+  }
+  const format = expectOneOf(json.format, "The manifest's format", [FORMAT]);
+  const name = checkName(json.name);
+  return within(`Function "${name}"`, () => {
+    expectOptions(json, 'the manifest', FIELDS);
+    const manifest: Manifest = {
+      format,
+      name,
+      for: checkDeclaration(json.for, 'for'),
+      owns: expectList(json.owns, 'owns', checkDeclaration),
+      reads: expectList(json.reads, 'reads', checkDeclaration),
+      concurrency: expectInteger(json.concurrency, 'concurrency', 1),
+      timeoutMs: expectInteger(json.timeoutMs, 'timeoutMs', 1),
+      resyncMs: expectInteger(json.resyncMs, 'resyncMs', 1),
+      debounceMs: expectInteger(json.debounceMs, 'debounceMs', 0),
+      dedupeTtlMs: expectInteger(json.dedupeTtlMs, 'dedupeTtlMs', 1),
+      permissions: expectList(json.permissions, 'permissions', checkRule),
+    };
+    if (json.finalizer !== undefined) {
+      manifest.finalizer = expectText(
+        json.finalizer,
+        'finalizer',
+        "a name of your own, such as 'example.com/cleanup'",
+        (text) => isQualifiedName(text) && !KUBERNETES_FINALIZERS.includes(text),
+      );
+    }
+    checkCoherence(manifest);
+    return manifest;
+  });
+}
+
+/** Checks a manifest that came from a function process or from the cluster. Every fault is a UserError. */
+export async function parseManifest(json: unknown): Promise<Manifest> {
+  const manifest = checkManifest(json);
+  for (const [what, declaration] of declarationsOf(manifest)) {
+    if (declaration.where === undefined) continue;
+    try {
+      for (const field of await whereFields(declaration.where)) {
+        expectCached(declaration, field, 'it', 'Test object.metadata alone');
+      }
+    } catch (error) {
+      throw placed(`Function "${manifest.name}": ${what}.where`, error);
+    }
+  }
+  return manifest;
+}

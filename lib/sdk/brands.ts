@@ -1,0 +1,25 @@
+import type { KubeObject } from '../kube/types.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+import type { ResourceName } from './objects.ts';
+
+// Registered symbols, because the package's entry point and the function process are separate bundles.
+export const FUNCTION: unique symbol = Symbol.for('evenkeel.function');
+export const RESOURCE: unique symbol = Symbol.for('evenkeel.resource');
+
+export type Handler = (object: KubeObject, ctx: unknown) => unknown;
+
+export interface FunctionInternals {
+  manifest: Manifest;
+  handlers: { reconcile: Handler; finalize?: Handler };
+  /** In the order `for`, `owns`, `reads`. */
+  resources: ResourceName[];
+}
+
+export interface ResourceInternals {
+  crd(): { metadata: { name: string } };
+  check(object: object): string | undefined;
+}
+
+export function resourceInternals(resource: object): ResourceInternals | undefined {
+  return (resource as { [RESOURCE]?: ResourceInternals })[RESOURCE];
+}

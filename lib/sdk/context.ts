@@ -1,0 +1,132 @@
+import type { Scale } from './kinds/autoscaling-v1.ts';
+import type { Condition, Desired, MetadataOnly, ObjectOf, Patch, ResourceName } from './objects.ts';
+
+export interface DeclarationOptions {
+  /** Default: all. */
+  namespaces?: readonly string[];
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** A CEL condition over `object`. */
+  where?: string;
+  /** Wake only when one of these, or a path such as `status.phase`, has changed. Default: any change. */
+  changed?: readonly ('generation' | 'labels' | 'annotations' | 'finalizers' | 'resourceVersion' | (string & {}))[];
+  /** For `ctx.list`'s `index`: a name, and the path or paths of its values. */
+  indexes?: Readonly<Record<string, string | readonly string[]>>;
+  metadataOnly?: boolean;
+}
+
+/** A function's `for`, or an entry of its `owns` or `reads`. */
+export type Declaration = ResourceName | ({ resource: ResourceName } & DeclarationOptions);
+
+type ResourceOf<D> = D extends { resource: infer R extends ResourceName } ? R : Extract<D, ResourceName>;
+type NameOf<R> = R extends ResourceName ? { readonly apiVersion: R['apiVersion']; readonly kind: R['kind'] } : never;
+type Declared<D> = NameOf<ResourceOf<D>>;
+
+/** The object as a declaration hands it over. */
+export type Handed<D> = D extends { metadataOnly: true } ? MetadataOnly<ResourceOf<D>> : ObjectOf<ResourceOf<D>>;
+
+/** A read gives the whole object unless every declaration of the kind is `metadataOnly`. */
+type Read<R extends ResourceName, D> =
+  R extends Declared<Exclude<D, { metadataOnly: true }>> ? ObjectOf<R> : MetadataOnly<R>;
+
+type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
+
+/** Names an object. With a `uid`, the write fails if the name has since gone to another object. */
+interface Target {
+  metadata: { name: string; namespace?: string; uid?: string };
+}
+
+type JsonPatch = readonly (
+  | { op: 'add' | 'replace' | 'test'; path: string; value: unknown }
+  | { op: 'remove'; path: string }
+  | { op: 'move' | 'copy'; path: string; from: string }
+)[];
+
+/** Like a merge patch, but lists merge too, and `$patch` and its kin steer that. */
+type StrategicPatch<T> = unknown extends T
+  ? T
+  : T extends readonly (infer Item)[]
+    ? readonly StrategicPatch<Item>[]
+    : T extends object
+      ? string extends keyof T
+        ? Patch<T>
+        : { [K in keyof T]?: StrategicPatch<T[K]> | null } & { [directive: `$${string}`]: unknown }
+      : T;
+
+type PatchType = 'merge' | 'json' | 'strategic';
+type Patched<R, Subresource> = Subresource extends 'scale' ? Scale : ObjectOf<R>;
+type PatchBody<T, Type> = Type extends 'json' ? JsonPatch : Type extends 'strategic' ? StrategicPatch<T> : Patch<T>;
+
+interface LogMethod {
+  (message: string, fields?: object): void;
+  (fields: object, message?: string): void;
+}
+
+/** What a run can do. `For` is the function's `for`; `Others` is the union of its `owns` and `reads`. */
+export interface Context<For extends Declaration = ResourceName, Others extends Declaration = never> {
+  /** The object, or undefined. The key runs again when it changes, appears or goes. */
+  get<const R extends Declared<For | Others>>(
+    resource: R,
+    name: string,
+    options?: { namespace?: string; live?: boolean },
+  ): Promise<Read<R, For | Others> | undefined>;
+
+  /** From every namespace in scope, unless one is given. The key runs again when the answer changes. */
+  list<const R extends Declared<For | Others>>(
+    resource: R,
+    options?: {
+      namespace?: string;
+      labelSelector?: string;
+      index?: readonly [name: string, value: string];
+      owned?: boolean;
+    },
+  ): Promise<Read<R, For | Others>[]>;
+
+  /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
+  apply<const R extends Declared<For | Others>>(
+    resource: R,
+    object: NoInfer<Desired<ObjectOf<R>>>,
+  ): Promise<ObjectOf<R>>;
+
+  create<const R extends Declared<For | Others>>(
+    resource: R,
+    object: NoInfer<Desired<ObjectOf<R>>>,
+  ): Promise<ObjectOf<R>>;
+
+  patch<const R extends Declared<For | Others>, Type extends PatchType = 'merge', Subresource extends string = ''>(
+    resource: R,
+    object: Target,
+    patch: NoInfer<PatchBody<Patched<R, Subresource>, Type>>,
+    options?: { type?: Type; subresource?: Subresource },
+  ): Promise<Patched<R, Subresource>>;
+
+  /** An object that is already gone is a success. */
+  delete(resource: Declared<For | Others>, object: Target): Promise<void>;
+
+  /** Merges into the primary's status, at once. `null` clears a field. */
+  patchStatus(status: NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>): Promise<Handed<For>>;
+
+  /** Sets one of the primary's conditions and keeps the others. */
+  setCondition(condition: {
+    type: string;
+    status: Condition['status'] | boolean;
+    reason: string;
+    message?: string;
+  }): Promise<Handed<For>>;
+
+  /** A Kubernetes Event about the primary. Repeats fold into a series. */
+  recordEvent(event: { type: 'Normal' | 'Warning'; reason: string; message: string }): Promise<void>;
+
+  /** Any other API call; gives the parsed body. What it reads is not watched. */
+  request<T = unknown>(
+    method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE',
+    path: string,
+    options?: { body?: unknown; headers?: Record<string, string> },
+  ): Promise<T>;
+
+  readonly log: Readonly<Record<'debug' | 'info' | 'warn' | 'error', LogMethod>>;
+  /** Aborted when the run times out or may have lost its lock. */
+  readonly signal: AbortSignal;
+  /** This key's failures in a row, plus one. */
+  readonly attempt: number;
+}

@@ -1,0 +1,147 @@
+import { parseDuration } from '../base/duration.ts';
+import { UserError } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
+import { expectList, expectOptions, within, wrong } from '../manifest/expect.ts';
+import type { PolicyRule } from '../manifest/manifest.ts';
+import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
+import { checkManifest, checkName } from '../manifest/validate.ts';
+import { FUNCTION, type FunctionInternals, type Handler } from './brands.ts';
+import type { Context, Declaration, DeclarationOptions, Handed } from './context.ts';
+import type { ResourceName } from './objects.ts';
+
+/** What `reconcile` and `finalize` return: nothing, or when to run again, such as `'5m'`. */
+export type Result = void | undefined | { requeueAfter?: string };
+
+/** Inference switches off the compiler's own check for unknown options. */
+type Exact<D> = D extends { resource: unknown }
+  ? { [K in keyof D]: K extends 'resource' | keyof DeclarationOptions ? D[K] : never }
+  : D;
+
+interface FunctionOptions<
+  For extends Declaration,
+  Owns extends readonly Declaration[],
+  Reads extends readonly Declaration[],
+> {
+  /** Its lasting identity: the field manager and the finalizer are named after it. */
+  name: string;
+  /** The primary kind. Each of its objects is reconciled. */
+  for: For & NoInfer<Exact<For>>;
+  /** The kinds of its children. A change to a child wakes its owner. */
+  owns?: Owns & NoInfer<{ [I in keyof Owns]: Exact<Owns[I]> }>;
+  /** The other kinds that it uses. */
+  reads?: Reads & NoInfer<{ [I in keyof Reads]: Exact<Reads[I]> }>;
+  reconcile: NoInfer<
+    (object: Handed<For>, ctx: Context<For, Owns[number] | Reads[number]>) => Result | Promise<Result>
+  >;
+  /** Runs in place of `reconcile` on deletion. The object stays until this has succeeded. */
+  finalize?: NoInfer<
+    (object: Handed<For>, ctx: Context<For, Owns[number] | Reads[number]>) => Result | Promise<Result>
+  >;
+  /** Default: `evenkeel.dev/<name>`. */
+  finalizer?: string;
+  /** Runs at once, per replica. Default: 16. */
+  concurrency?: number;
+  /** Default: `'1m'`. */
+  timeout?: string;
+  /** How often every object is run regardless. Default: `'10h'`. */
+  resync?: string;
+  /** How long a change waits for more. Default: not at all. */
+  debounce?: string;
+  /** How long `changed` remembers an object that it has not seen. Default: `'1h'`. */
+  dedupeTtl?: string;
+  /** RBAC rules beyond what `for`, `owns` and `reads` imply. */
+  permissions?: readonly { readonly [K in keyof PolicyRule]: readonly string[] }[];
+}
+
+/** What `defineFunction` gives, for a file's default export. */
+export interface FunctionDefinition {
+  readonly name: string;
+  /** Tells it from other objects with a name. It is never set. */
+  readonly '~function': true;
+}
+
+const OPTIONS = [
+  ...['name', 'for', 'owns', 'reads', 'reconcile', 'finalize', 'finalizer'],
+  ...['concurrency', 'timeout', 'resync', 'debounce', 'dedupeTtl', 'permissions'],
+];
+
+/** Splits a declaration into its resource and its form in the manifest, which is checked later. */
+function readDeclaration(value: unknown, what: string): { resource: ResourceName; json: object } {
+  const wanted = "a defineResource result, an export of 'evenkeel/kinds' or { apiVersion, kind }";
+  if (!isRecord(value)) throw wrong(what, value, wanted);
+  const bare = !('resource' in value) && ('kind' in value || 'apiVersion' in value);
+  const misplaced = bare && DECLARATION_OPTIONS.find((option) => option in value);
+  if (misplaced) {
+    throw new UserError(
+      `${what} mixes a resource with options. Write { resource: { apiVersion, kind }, ${misplaced} }.`,
+    );
+  }
+  const { resource, ...options } = bare
+    ? { resource: value }
+    : expectOptions(value, what, ['resource', ...DECLARATION_OPTIONS]);
+  if (!isRecord(resource)) throw wrong(`${what}.resource`, resource, wanted);
+  expectOptions(resource, bare ? what : `${what}.resource`, RESOURCE_FIELDS);
+
+  const { apiVersion, kind, plural, scope } = resource;
+  const json: Record<string, unknown> = { apiVersion, kind, plural, scope, ...options };
+  if (isRecord(json.indexes)) {
+    const entries = Object.entries(json.indexes);
+    json.indexes = Object.fromEntries(
+      entries.map(([name, paths]) => [name, typeof paths === 'string' ? [paths] : paths]),
+    );
+  }
+  return { resource: resource as unknown as ResourceName, json };
+}
+
+function readHandler(options: Record<string, unknown>, what: string): Handler {
+  const handler = options[what];
+  if (typeof handler !== 'function') throw wrong(what, handler, 'a function of (object, ctx)');
+  return handler.bind(options) as Handler;
+}
+
+function positiveDuration(value: unknown, what: string): number {
+  const ms = parseDuration(value, what);
+  if (ms === 0) throw wrong(what, value, 'at least 1ms');
+  return ms;
+}
+
+function readOptions(options: Record<string, unknown>, name: string) {
+  expectOptions(options, 'the definition', OPTIONS);
+  const primary = readDeclaration(options.for, 'for');
+  const owns = expectList(options.owns ?? [], 'owns', readDeclaration);
+  const reads = expectList(options.reads ?? [], 'reads', readDeclaration);
+  const handlers: FunctionInternals['handlers'] = { reconcile: readHandler(options, 'reconcile') };
+  if (options.finalize !== undefined) handlers.finalize = readHandler(options, 'finalize');
+  else if (options.finalizer !== undefined) {
+    throw new UserError('finalizer is set, but nothing would take it off again. Add finalize, or remove finalizer.');
+  }
+  const json = {
+    format: 1,
+    name,
+    for: primary.json,
+    owns: owns.map((entry) => entry.json),
+    reads: reads.map((entry) => entry.json),
+    finalizer: handlers.finalize && (options.finalizer ?? `evenkeel.dev/${name}`),
+    concurrency: options.concurrency ?? 16,
+    timeoutMs: positiveDuration(options.timeout ?? '1m', 'timeout'),
+    resyncMs: positiveDuration(options.resync ?? '10h', 'resync'),
+    debounceMs: parseDuration(options.debounce ?? '0s', 'debounce'),
+    dedupeTtlMs: positiveDuration(options.dedupeTtl ?? '1h', 'dedupeTtl'),
+    permissions: options.permissions ?? [],
+  };
+  return { json, handlers, resources: [primary, ...owns, ...reads].map((entry) => entry.resource) };
+}
+
+/** Defines a controller. Export the result, or an array of them, as a file's default. */
+export function defineFunction<
+  const For extends Declaration,
+  const Owns extends readonly Declaration[] = [],
+  const Reads extends readonly Declaration[] = [],
+>(definition: FunctionOptions<For, Owns, Reads>): FunctionDefinition {
+  const options: unknown = definition;
+  if (!isRecord(options)) throw wrong("defineFunction's argument", options, 'an object: { name, for, reconcile }');
+  const name = checkName(options.name);
+  const { json, handlers, resources } = within(`Function "${name}"`, () => readOptions(options, name));
+  const internals: FunctionInternals = { manifest: checkManifest(json), handlers, resources };
+  return Object.freeze({ name, [FUNCTION]: internals }) as unknown as FunctionDefinition;
+}

@@ -1,0 +1,61 @@
+// How the function process looks inside definitions. It loads nothing heavy: zod stays behind the brands.
+import { UserError } from '../base/errors.ts';
+import { canonical, isRecord } from '../base/json.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+import { FUNCTION, type FunctionInternals, resourceInternals } from './brands.ts';
+import type { FunctionDefinition } from './define-function.ts';
+import type { ResourceName } from './objects.ts';
+
+export type { FunctionDefinition };
+
+export function isFunctionDefinition(value: unknown): value is FunctionDefinition {
+  return isRecord(value) && FUNCTION in value;
+}
+
+function internalsOf(definition: FunctionDefinition): FunctionInternals {
+  return (definition as unknown as { [FUNCTION]: FunctionInternals })[FUNCTION];
+}
+
+function crdsOf({ manifest, resources }: FunctionInternals): object[] {
+  const crds = new Map<string, object>();
+  for (const resource of resources) {
+    const crd = resourceInternals(resource)?.crd();
+    if (!crd) continue;
+    const earlier = crds.get(crd.metadata.name);
+    if (earlier && canonical(earlier) !== canonical(crd)) {
+      throw new UserError(
+        `Function "${manifest.name}" declares two different definitions of ${crd.metadata.name}. Call defineResource once for it, and share the result.`,
+      );
+    }
+    crds.set(crd.metadata.name, crd);
+  }
+  return [...crds.values()];
+}
+
+/** `crds` is worked out when it is read, and throws a UserError then for a schema that a CRD cannot say. */
+export function describeFunction(definition: FunctionDefinition): { manifest: Manifest; readonly crds: object[] } {
+  const internals = internalsOf(definition);
+  return {
+    manifest: internals.manifest,
+    get crds() {
+      return crdsOf(internals);
+    },
+  };
+}
+
+export function handlersOf(definition: FunctionDefinition): FunctionInternals['handlers'] {
+  return internalsOf(definition).handlers;
+}
+
+/** The resource of each declaration, in the order `for`, `owns`, `reads`. So the first is the primary's. */
+export function declaredResources(definition: FunctionDefinition): ResourceName[] {
+  return internalsOf(definition).resources;
+}
+
+/**
+ * Names the fields of `spec` that are off schema, never their values. Status is not judged, so that a function can
+ * repair it. Do not pass an object that was handed over as metadata only.
+ */
+export function checkObject(resource: ResourceName, object: object): string | undefined {
+  return resourceInternals(resource)?.check(object);
+}
