@@ -1,0 +1,67 @@
+import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
+import type { Update } from './steps.ts';
+
+export const BATCH_EVENTS = 250;
+export const BATCH_BYTES = 512 * 1024;
+
+/** A batch that has no place in a term yet. */
+export type Draft = Omit<Batch, 'term' | 'sequence' | 'trace'>;
+
+/**
+ * Gathers updates into batches. A sync's start opens a batch and its end closes one, so no batch mixes a sync with
+ * what came before or after. A batch is full at `BATCH_EVENTS`, or with the event that takes it to `BATCH_BYTES`.
+ */
+export class Batcher {
+  readonly #drafts: Draft[] = [];
+  /** The last draft, while it takes more events. */
+  #open: Draft | undefined;
+  #openBytes = 0;
+
+  get empty(): boolean {
+    return this.#drafts.length === 0;
+  }
+
+  /** A finished batch is waiting, so there is no use in reading on. */
+  get full(): boolean {
+    return this.#drafts.length > (this.#open ? 1 : 0);
+  }
+
+  add({ syncStart, events, syncEnd, checkpoint, bytes }: Update, now: number): void {
+    const live = checkpoint !== undefined && !syncEnd;
+    const eventBytes = Math.max(1, bytes / Math.max(1, events.length));
+    if (syncStart) this.#begin(now).syncStart = true;
+    let taken = 0;
+    do {
+      const draft = this.#open ?? this.#begin(now);
+      if (draft.events.length === 0) draft.receivedAt = now;
+      const room = Math.min(
+        BATCH_EVENTS - draft.events.length,
+        Math.ceil((BATCH_BYTES - this.#openBytes) / eventBytes),
+      );
+      const end = Math.min(events.length, taken + room);
+      this.#openBytes += (end - taken) * eventBytes;
+      while (taken < end) draft.events.push(events[taken++] as ObjectEvent);
+
+      const last = taken === events.length;
+      // A live event's version is a checkpoint. A listed one's is not.
+      if (last && checkpoint !== undefined) draft.checkpoint = checkpoint;
+      else if (live) draft.checkpoint = events[taken - 1]?.object.metadata.resourceVersion;
+      if (last && syncEnd) draft.syncEnd = true;
+      if (draft.syncEnd || draft.events.length >= BATCH_EVENTS || this.#openBytes >= BATCH_BYTES)
+        this.#open = undefined;
+    } while (taken < events.length);
+  }
+
+  take(): Draft | undefined {
+    const draft = this.#drafts.shift();
+    if (draft === this.#open) this.#open = undefined;
+    return draft;
+  }
+
+  #begin(now: number): Draft {
+    this.#open = { events: [], receivedAt: now };
+    this.#openBytes = 0;
+    this.#drafts.push(this.#open);
+    return this.#open;
+  }
+}

@@ -1,0 +1,135 @@
+import type { Clock } from '../../lib/base/clock.ts';
+import { formatDuration } from '../../lib/base/duration.ts';
+import { groupOf } from '../../lib/kube/paths.ts';
+import type { ResourceInfo } from '../../lib/kube/types.ts';
+import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
+import type { SourceReport } from '../../lib/store/report.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import type { Failure, FailureClass, Phase, Verdict } from './classify.ts';
+
+const CONTACT_REPORT_MS = 1000;
+
+interface HealthOptions {
+  source: Source;
+  report: (report: SourceReport) => void;
+  log: Logger;
+  telemetry: Telemetry;
+  clock: Clock;
+  warnAfterMs: number;
+}
+
+export interface Incident {
+  phase: Phase;
+  failure: Failure;
+  verdict: Verdict;
+  waitMs: number;
+  info?: ResourceInfo;
+}
+
+/** Says how a source is doing, and why. Between two healthy watches, each class of failure is warned of once. */
+export class Health {
+  readonly #options: HealthOptions;
+  readonly #name: string;
+  readonly #warned = new Set<FailureClass>();
+  #current: SourceReport;
+  #failingSince: number | undefined;
+
+  constructor(options: HealthOptions) {
+    this.#options = options;
+    this.#name = describeSource(options.source);
+    this.#current = { state: 'syncing', since: options.clock.now() };
+    options.report(this.#current);
+  }
+
+  enter(state: SourceReport['state'], details?: Pick<SourceReport, 'lastError' | 'retryAt'>): void {
+    if (state === this.#current.state && !details) return;
+    const { retryAt, since, ...rest } = this.#current;
+    this.#report({ ...rest, state, since: state === rest.state ? since : this.#options.clock.now(), ...details });
+  }
+
+  contact(): void {
+    const now = this.#options.clock.now();
+    if (Math.abs(now - (this.#current.lastContact ?? -Infinity)) < CONTACT_REPORT_MS) return;
+    this.#report({ ...this.#current, lastContact: now });
+  }
+
+  healthy(): void {
+    if (this.#warned.size > 0) this.note('info', 'watching again');
+    this.#warned.clear();
+    this.#failingSince = undefined;
+  }
+
+  note(level: Verdict['level'], message: string, fields?: object): void {
+    this.#options.log[level]({ source: this.#options.source.id, ...fields }, `${this.#name}: ${message}`);
+  }
+
+  failed(incident: Incident): void {
+    const { phase, failure, verdict, waitMs } = incident;
+    const { clock, source, telemetry, warnAfterMs } = this.#options;
+    const now = clock.now();
+    const code = failure.kind === 'status' && failure.code > 0 ? failure.code : undefined;
+    const message = explain(incident, source);
+    telemetry.watchFailed(source, verdict.class);
+
+    const lastError = { at: now, class: verdict.class, phase, message };
+    if (code) this.contact();
+    if (verdict.action === 'use-paged-list' || (verdict.action === 'use-plain-json' && waitMs === 0)) {
+      // Finding out what the server offers is no trouble for the status page.
+      return this.note(verdict.level, message, { class: verdict.class, phase, code });
+    }
+    if (verdict.class === 'forbidden' || verdict.class === 'kind-missing') {
+      this.enter(verdict.class, { lastError, retryAt: now + waitMs });
+    } else if (verdict.action === 'relist' && waitMs === 0) {
+      this.enter('syncing', { lastError });
+    } else {
+      this.enter('backing-off', { lastError, retryAt: now + waitMs });
+    }
+
+    const lastedMs = now - (this.#failingSince ??= now);
+    const lasting = lastedMs >= warnAfterMs && (waitMs > 0 || verdict.action === 'resume');
+    let level: Verdict['level'] = verdict.level === 'warn' ? 'debug' : verdict.level;
+    if ((verdict.level === 'warn' || lasting) && !this.#warned.has(verdict.class)) {
+      this.#warned.add(verdict.class);
+      level = 'warn';
+    }
+    const text = lasting ? `${message} (failing for ${formatDuration(lastedMs)})` : message;
+    this.note(level, text, { class: verdict.class, phase, code, retryInMs: waitMs });
+  }
+
+  #report(report: SourceReport): void {
+    this.#current = report;
+    this.#options.report(report);
+  }
+}
+
+/** The server's own words, with what they mean and what to do. */
+function explain({ phase, failure: { message }, verdict, info }: Incident, source: Source): string {
+  switch (verdict.class) {
+    case 'forbidden':
+      return `forbidden in phase ${phase}: ${missingRule(phase, source, info)}. The server said: ${message}`;
+    case 'unauthorized':
+      return `the credentials were refused in phase ${phase}, and are read again for each retry. Renew them if this goes on. The server said: ${message}`;
+    case 'kind-missing':
+      return `kind not installed. Install its CRD, or check apiVersion and kind; it is picked up when it arrives (${message})`;
+    case 'not-acceptable':
+      return `the server cannot encode the kind as asked, so asking for plain JSON: ${message}`;
+    case 'no-streaming-list':
+      return `no streaming list on this server, so using paged lists: ${message}`;
+    case 'expired':
+    case 'rewound':
+      return `listing again: ${message}`;
+    default:
+      return `${phase} failed: ${message}`;
+  }
+}
+
+function missingRule(phase: Phase, source: Source, info: ResourceInfo | undefined): string {
+  if (phase === 'discovery' || !info) {
+    return 'may not get the discovery documents. Add this rule to a ClusterRole bound to this identity: {"nonResourceURLs":["/api","/api/*","/apis","/apis/*"],"verbs":["get"]}';
+  }
+  const verb = phase === 'list' || phase === 'next-page' || phase === 'validate' ? 'list' : 'watch';
+  const role = info.namespaced && source.namespace ? `a Role in namespace ${source.namespace}` : 'a ClusterRole';
+  const rule = { apiGroups: [groupOf(info.apiVersion)], resources: [info.plural], verbs: ['get', 'list', 'watch'] };
+  return `may not ${verb} ${info.plural}. Add this rule to ${role} bound to this identity: ${JSON.stringify(rule)}`;
+}

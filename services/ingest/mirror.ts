@@ -1,0 +1,32 @@
+import type { KubeObject } from '../../lib/kube/types.ts';
+import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+import { watchSource, type WatchOptions } from './watcher.ts';
+
+export interface MirrorOptions extends Omit<WatchOptions, 'checkpoint' | 'sink' | 'report' | 'telemetry'> {
+  /** By `namespace/name`, or by name alone for a cluster-scoped kind. The map changes later: copy what you keep. */
+  onChange: (objects: ReadonlyMap<string, KubeObject>) => void;
+  report?: WatchOptions['report'];
+}
+
+/**
+ * Follows a small source into a Map until the signal aborts. `onChange` sees complete states only: its first call comes
+ * at the end of the first sync, and a later sync replaces the map as a whole.
+ */
+export function mirror({ onChange, report = () => {}, ...options }: MirrorOptions): Promise<void> {
+  let objects = new Map<string, KubeObject>();
+  return watchSource({
+    ...options,
+    report,
+    telemetry: noTelemetry,
+    sink({ syncStart, events, syncEnd, checkpoint }) {
+      if (syncStart) objects = new Map();
+      for (const { type, object } of events) {
+        const { namespace, name } = object.metadata;
+        const key = namespace ? `${namespace}/${name}` : name;
+        if (type === 'put') objects.set(key, object);
+        else objects.delete(key);
+      }
+      if (syncEnd || (checkpoint !== undefined && events.length > 0)) onChange(objects);
+    },
+  });
+}

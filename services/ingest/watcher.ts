@@ -1,0 +1,235 @@
+import { backoff } from '../../lib/base/backoff.ts';
+import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
+import type { KubeClient, ResourceInfo } from '../../lib/kube/types.ts';
+import type { Source } from '../../lib/manifest/manifest.ts';
+import type { SourceReport } from '../../lib/store/report.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { classify, type Failure, type Phase, type Verdict } from './classify.ts';
+import { Exchange } from './exchange.ts';
+import { failureOf } from './failure.ts';
+import { Health } from './health.ts';
+import { createIngestMemory, type IngestMemory, type KindMemory } from './memory.ts';
+import { advance, type State, type Update } from './steps.ts';
+import { DEFAULT_TIMINGS, type Timings } from './timings.ts';
+import { unlessAborted } from './unless-aborted.ts';
+
+export type { Update };
+
+export interface WatchOptions extends Partial<Timings> {
+  client: KubeClient;
+  source: Source;
+  /** Where to resume. Without one, the watcher begins with a full sync. */
+  checkpoint?: string;
+  /** Gets the changes in order. While a promise that it returned is pending, the socket is not read. */
+  sink: (update: Update) => Promise<void> | void;
+  report: (report: SourceReport) => void;
+  log: Logger;
+  telemetry: Telemetry;
+  signal: AbortSignal;
+  memory?: IngestMemory;
+  clock?: Clock;
+  random?: () => number;
+}
+
+/** The checkpoint of a kind that is gone. There is nothing to resume from. */
+export const KIND_GONE = '0';
+
+const STRIKES = 3;
+/** Discovery may leave a kind out for a moment while a server starts, and that must delete nothing. */
+const MISSES_BEFORE_SWEEP = 3;
+const LONGEST_RETRY_AFTER_MS = 300_000;
+
+/**
+ * Follows a source until the signal aborts, with at most one request open at a time. No answer from the server ends it:
+ * it rejects only with an error of the sink.
+ *
+ *     streaming-list ──────────┐
+ *     list ─▶ next-page… ──────┴─▶ watch ◀─▶ validate ◀─ checkpoint
+ */
+export function watchSource(options: WatchOptions): Promise<void> {
+  return new Watcher(options).run();
+}
+
+class Watcher {
+  readonly #options: WatchOptions;
+  readonly #timings: Timings;
+  readonly #clock: Clock;
+  readonly #random: () => number;
+  readonly #health: Health;
+  readonly #known: KindMemory;
+  #state: State;
+  #info: ResourceInfo | undefined;
+  #pageSize: number;
+  #sinkFailure: { error: unknown } | undefined;
+  /** Whether objects that the kind's removal must delete may be held downstream. */
+  #handedOn: boolean;
+  /** Both since the last healthy watch. */
+  #failures = 0;
+  #relists = 0;
+  #strikes = { position: '', count: 0 };
+  /** How often in a row discovery has lacked the kind. */
+  #misses = 0;
+
+  constructor(options: WatchOptions) {
+    const { source, checkpoint, memory = createIngestMemory(), clock = systemClock, random = Math.random } = options;
+    this.#options = options;
+    this.#timings = { ...DEFAULT_TIMINGS, ...options };
+    this.#clock = clock;
+    this.#random = random;
+    this.#health = new Health({ ...options, clock, warnAfterMs: this.#timings.warnAfterMs });
+    this.#known = memory.of(source);
+    this.#pageSize = this.#timings.pageSize;
+    this.#handedOn = checkpoint ? checkpoint !== KIND_GONE : this.#known.listed === true;
+    this.#state =
+      checkpoint && checkpoint !== KIND_GONE ? { name: 'validate', resourceVersion: checkpoint } : this.#sync();
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#options;
+    while (!signal.aborted) {
+      const failure = await this.#attempt();
+      if (this.#sinkFailure) throw this.#sinkFailure.error;
+      if (failure && !signal.aborted) await this.#recover(failure);
+    }
+  }
+
+  async #attempt(): Promise<Failure | undefined> {
+    const { client, source, signal } = this.#options;
+    const exchange = new Exchange(client, this.#clock, signal);
+    try {
+      this.#info ??= await client.resolve(source, signal);
+      this.#misses = 0;
+      // A probe that passes says nothing of the watch after it.
+      const probing = this.#state.name === 'validate';
+      this.#state = await advance(this.#state, {
+        target: { source, info: this.#info, plainJson: this.#known.plainJson === true },
+        exchange,
+        health: this.#health,
+        timings: this.#timings,
+        clock: this.#clock,
+        random: this.#random,
+        pageSize: this.#pageSize,
+        emit: (update) => this.#emit(update),
+        onHealthy: () => {
+          this.#failures = this.#relists = 0;
+          this.#health.healthy();
+        },
+      });
+      if (!probing) this.#strikes.count = 0;
+      return undefined;
+    } catch (error) {
+      return failureOf(exchange.cause(error));
+    } finally {
+      exchange.close();
+    }
+  }
+
+  #emit(update: Update): Promise<void> | undefined {
+    const { sink, signal } = this.#options;
+    if (signal.aborted) return undefined;
+    if (update.syncStart) this.#handedOn = this.#known.listed = true;
+    const fail = (error: unknown): never => {
+      this.#sinkFailure = { error };
+      throw error;
+    };
+    try {
+      const full = sink(update);
+      return full ? unlessAborted(full, signal).catch(fail) : undefined;
+    } catch (error) {
+      return fail(error);
+    }
+  }
+
+  async #recover(failure: Failure): Promise<void> {
+    const phase = this.#phase();
+    const info = this.#info;
+    const verdict = classify(phase, failure);
+    if (phase !== 'discovery' || verdict.action !== 'await-kind') this.#misses = 0;
+    else this.#misses++;
+    if (verdict.class === 'oversized' && (phase === 'list' || phase === 'next-page')) {
+      this.#pageSize = Math.ceil(this.#pageSize / 4);
+    }
+
+    const struckOut = verdict.strike === true && phase !== 'discovery' && this.#strike();
+    const retryAfterMs = Math.min((failure.kind === 'status' && failure.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS);
+    const ownWaitMs = this.#act(verdict);
+    const waitMs = ownWaitMs === 0 ? 0 : Math.max(ownWaitMs, retryAfterMs);
+    this.#health.failed({ phase, failure, verdict, waitMs, info });
+
+    if (struckOut && phase !== 'list') {
+      this.#health.note('info', `listing again: ${phase} failed ${STRIKES} times in a row at the same point`);
+      this.#relist(phase === 'streaming-list' ? { name: 'list' } : this.#sync());
+    } else if (this.#state.name === 'watch') {
+      // Any gap in contact could hide a restore of etcd.
+      this.#state = { name: 'validate', resourceVersion: this.#state.resourceVersion };
+    }
+    if (this.#misses >= MISSES_BEFORE_SWEEP && this.#handedOn) await this.#sweep();
+    if (waitMs > 0) await pause(waitMs, this.#options.signal, this.#clock);
+  }
+
+  /** Carries out the verdict, and returns how long to wait. */
+  #act({ action }: Verdict): number {
+    switch (action) {
+      case 'resume':
+        return 0;
+      case 'back-off':
+        return this.#backOff();
+      case 'relist':
+        this.#relist(this.#state.name === 'list' || this.#state.name === 'next-page' ? { name: 'list' } : this.#sync());
+        return this.#relists++ === 0 ? 0 : this.#backOff();
+      case 'await-kind':
+        this.#options.client.forget(this.#options.source);
+        this.#info = undefined;
+        return Math.ceil(this.#timings.kindPollMs * (0.75 + this.#random() / 2));
+      case 'use-plain-json':
+        // Another source of the kind may have set the mark meanwhile; that costs one backoff.
+        if (this.#known.plainJson || !this.#options.source.metadataOnly) return this.#backOff();
+        this.#known.plainJson = true;
+        return 0;
+      case 'use-paged-list':
+        this.#known.noStreamingList = true;
+        this.#state = { name: 'list' };
+        return 0;
+    }
+  }
+
+  #backOff(): number {
+    return backoff(++this.#failures, this.#timings.backoff, this.#random);
+  }
+
+  /** Counts a strike at the current position, and says whether it was the last. */
+  #strike(): boolean {
+    const position = positionOf(this.#state);
+    const count = position === this.#strikes.position ? this.#strikes.count + 1 : 1;
+    this.#strikes = { position, count: count % STRIKES };
+    return count === STRIKES;
+  }
+
+  #relist(state: State): void {
+    this.#options.telemetry.relisted(this.#options.source);
+    this.#state = state;
+  }
+
+  /** The kind went while we were not watching, and its objects with it. An empty sync says so. */
+  async #sweep(): Promise<void> {
+    await this.#emit({ syncStart: true, events: [], syncEnd: true, checkpoint: KIND_GONE, bytes: 0 });
+    this.#handedOn = false;
+    this.#state = this.#sync();
+  }
+
+  #sync(): State {
+    return { name: this.#known.noStreamingList ? 'list' : 'streaming-list' };
+  }
+
+  #phase(): Phase {
+    if (!this.#info) return 'discovery';
+    if (this.#state.name !== 'watch') return this.#state.name;
+    return this.#state.accepted ? 'stream' : 'watch-start';
+  }
+}
+
+function positionOf(state: State): string {
+  if (state.name === 'next-page') return state.token;
+  return 'resourceVersion' in state ? state.resourceVersion : state.name;
+}
