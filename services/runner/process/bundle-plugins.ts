@@ -26,13 +26,13 @@ export function importsPlugin(entry: string, selfContained: boolean, versions: S
         const [folder, name] = PACKAGE_FOLDER.exec(found.path) ?? [];
         if (selfContained) {
           if (ADDON_LOADER.test(path)) return refuseAddon(PACKAGE_FOLDER.exec(importer)?.[1] ?? path);
-          const native = found.path.endsWith('.node') || (folder && existsSync(join(folder, 'binding.gyp')));
+          const native = found.path.endsWith('.node') || (folder && isAddon(folder));
           return native ? refuseAddon(name ?? path) : undefined;
         }
         // A linked workspace or a tsconfig alias is the user's own code. A package that only a far-off file can see
         // is bundled too, because the bundle's imports resolve from the entry.
         if (folder && findPackage(path, dirname(entry)) === folder) {
-          versions.add(`${name}@${versionOf(folder)}`);
+          versions.add(`${name}@${readPackage(folder).version}`);
           return { external: true };
         }
         return found.path.endsWith('.node') ? { external: true, path: `./${pathFrom(entry, found.path)}` } : undefined;
@@ -92,10 +92,19 @@ function findPackage(specifier: string, from: string): string | undefined {
   return dirname(from) === from ? undefined : findPackage(specifier, dirname(from));
 }
 
-function versionOf(folder: string): string {
+/** It is compiled at install, or depends on a ready-made binary for this platform. */
+function isAddon(folder: string): boolean {
+  if (existsSync(join(folder, 'binding.gyp'))) return true;
+  return Object.keys(readPackage(folder).optionalDependencies ?? {}).some((name) => {
+    const installed = name.includes(`${process.platform}-`) ? findPackage(name, folder) : undefined;
+    return installed !== undefined && readPackage(installed).main?.endsWith('.node');
+  });
+}
+
+function readPackage(folder: string): { version?: string; main?: string; optionalDependencies?: object } {
   try {
-    return String((JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as { version?: string }).version);
+    return JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as object;
   } catch {
-    return 'unknown';
+    return {};
   }
 }

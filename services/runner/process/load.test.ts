@@ -27,7 +27,7 @@ const load = (path: string, options: Partial<LoadOptions> = {}) => loadFunctions
 const usesPackage = (version: string) => ({
   'f.ts': `${IMPORTS}import pkg from 'pkg'; export default ${define('pkg.name')};`,
   'node_modules/pkg/package.json': JSON.stringify({ name: 'pkg', version }),
-  'node_modules/pkg/index.js': "exports.name = require('path').basename(__dirname);",
+  'node_modules/pkg/index.js': "require('evenkeel').z.string(); exports.name = require('path').basename(__dirname);",
 });
 
 test('a folder gives each of its functions once, with nothing installed, and runs no other file', async () => {
@@ -120,6 +120,16 @@ describe('a mistake gets one error that names its place, cause and fix', () => {
       'a native addon in a self-contained bundle',
       { ...usesPackage('1.0.0'), 'node_modules/pkg/index.js': "require('./a.node')", 'node_modules/pkg/a.node': '' },
       /pkg is a native addon.*WebAssembly/,
+      { selfContained: true },
+    ],
+    [
+      'a package with a ready-made binary in a self-contained bundle',
+      {
+        ...usesPackage('1.0.0'),
+        'node_modules/pkg/package.json': `{ "optionalDependencies": { "pkg-${process.platform}-x": "1" } }`,
+        [`node_modules/pkg-${process.platform}-x/package.json`]: '{ "main": "a.node" }',
+      },
+      /f\.ts:2:17: pkg is a native addon/,
       { selfContained: true },
     ],
   ];

@@ -7,6 +7,8 @@ import { describeThrown } from './stacks.ts';
 
 const RESOURCE_METHODS: CtxMethod[] = ['get', 'list', 'apply', 'create', 'patch', 'delete'];
 const OTHER_METHODS: CtxMethod[] = ['patchStatus', 'setCondition', 'recordEvent', 'request'];
+/** Every call pays for these. The default of ten would be half of its cost. */
+const CALL_SITE_FRAMES = 3;
 
 interface PendingCall {
   run: Run;
@@ -84,7 +86,10 @@ export class Run {
   #proxy(method: CtxMethod, takesResource: boolean): (...args: unknown[]) => Promise<unknown> {
     const proxy = (...args: unknown[]): Promise<unknown> => {
       const site = {};
+      const { stackTraceLimit } = Error;
+      Error.stackTraceLimit = CALL_SITE_FRAMES;
       Error.captureStackTrace(site, proxy);
+      Error.stackTraceLimit = stackTraceLimit;
       if (takesResource) args[0] = toReference(args[0]);
       return this.#call(method, args, site);
     };

@@ -1,23 +1,14 @@
+import { extname } from 'node:path';
 import { describeFunction, isFunctionDefinition } from '../../../../lib/sdk/describe.ts';
 import type { Description, FromChild } from '../protocol.ts';
-import { importBundle, SDK_URL } from './modules.ts';
+import { importBundle } from './modules.ts';
+import { callSites } from './noting-sdk.ts';
 import { describeThrown, userFrames } from './stacks.ts';
 
-/** The SDK, with a `defineFunction` that notes where it was called: errors need that place, and so do re-exports. */
-const NOTING_SDK = `data:text/javascript,${encodeURIComponent(`
-  import * as sdk from ${JSON.stringify(SDK_URL)};
-  export * from ${JSON.stringify(SDK_URL)};
-  export const callSites = new WeakMap();
-  export function defineFunction(...args) {
-    const definition = sdk.defineFunction(...args);
-    callSites.set(definition, new Error());
-    return definition;
-  }
-`)}`;
+const NOTING_SDK = new URL(`./noting-sdk${extname(import.meta.url)}`, import.meta.url).href;
 
 /** Loads a bundle and says what functions it holds, or why it cannot load. */
 export async function describeExports(bundle: { code: string; entry?: string }): Promise<FromChild> {
-  const { callSites } = (await import(NOTING_SDK)) as { callSites: WeakMap<object, Error> };
   let exported: unknown;
   try {
     exported = await importBundle(bundle, NOTING_SDK);

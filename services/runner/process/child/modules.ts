@@ -6,7 +6,6 @@ import { mapStacks } from './stacks.ts';
 const sdkFile = (path: string): string =>
   new URL(`../../../../lib/sdk/${path}${extname(import.meta.url)}`, import.meta.url).href;
 
-export const SDK_URL = sdkFile('index');
 const OPENTELEMETRY = '@opentelemetry/api';
 
 let usesOpenTelemetry = false;
@@ -21,7 +20,7 @@ export function importsOpenTelemetry(): boolean {
  */
 export async function importBundle(
   { code, entry, name }: { code: string; entry?: string; name?: string },
-  sdkUrl = SDK_URL,
+  sdkUrl = sdkFile('index'),
 ): Promise<unknown> {
   const url = `${pathToFileURL(entry ?? `/evenkeel/${name ?? 'function'}.mjs`).href}?bundle`;
   const known = new Map([
