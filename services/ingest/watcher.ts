@@ -38,6 +38,7 @@ export const KIND_GONE = '0';
 const STRIKES = 3;
 /** Discovery may leave a kind out for a moment while a server starts, and that must delete nothing. */
 const MISSES_BEFORE_SWEEP = 3;
+const ALWAYS_SERVED = { apiVersion: 'v1', kind: 'Namespace' };
 const LONGEST_RETRY_AFTER_MS = 300_000;
 
 /**
@@ -145,8 +146,6 @@ class Watcher {
     const phase = this.#phase();
     const info = this.#info;
     const verdict = classify(phase, failure);
-    if (phase !== 'discovery' || verdict.action !== 'await-kind') this.#misses = 0;
-    else this.#misses++;
     if (verdict.class === 'oversized' && (phase === 'list' || phase === 'next-page')) {
       this.#pageSize = Math.ceil(this.#pageSize / 4);
     }
@@ -164,7 +163,9 @@ class Watcher {
       // Any gap in contact could hide a restore of etcd.
       this.#state = { name: 'validate', resourceVersion: this.#state.resourceVersion };
     }
-    if (this.#misses >= MISSES_BEFORE_SWEEP && this.#handedOn) await this.#sweep();
+    const missed = phase === 'discovery' && verdict.action === 'await-kind' && this.#handedOn;
+    this.#misses = missed && (await this.#discoveryWorks()) ? this.#misses + 1 : 0;
+    if (this.#misses === MISSES_BEFORE_SWEEP) await this.#sweep();
     if (waitMs > 0) await pause(waitMs, this.#options.signal, this.#clock);
   }
 
@@ -209,6 +210,13 @@ class Watcher {
   #relist(state: State): void {
     this.#options.telemetry.relisted(this.#options.source);
     this.#state = state;
+  }
+
+  /** A load balancer with no backend answers 404 to everything, which says nothing of any kind. */
+  #discoveryWorks(): Promise<boolean> {
+    const { client, signal } = this.#options;
+    client.forget(ALWAYS_SERVED);
+    return client.resolve(ALWAYS_SERVED, signal).then(Boolean, () => false);
   }
 
   /** The kind went while we were not watching, and its objects with it. An empty sync says so. */
