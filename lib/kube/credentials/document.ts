@@ -1,3 +1,5 @@
+import type { ScalarTag } from 'yaml';
+
 /** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte order mark, and any line ending. */
 export function decodeText(bytes: Uint8Array): string {
   const little = (bytes[0] === 0xff && bytes[1] === 0xfe) || (bytes[0] !== 0 && bytes[1] === 0);
@@ -16,12 +18,20 @@ export function parseJson(text: string): unknown {
 /** Scalars stay text, so that a token or a name that looks like a number or a date survives. */
 export const YAML_OPTIONS = { schema: 'failsafe', merge: true, uniqueKeys: false, prettyErrors: false } as const;
 
+/** Only these lose nothing when turned back into text. A plugin's configuration needs them typed. */
+const EXACT_SCALARS: ScalarTag = {
+  tag: '!exact',
+  default: true,
+  test: /^(?:true|false|0|-?[1-9]\d{0,14})$/,
+  resolve: parseJson,
+};
+
 /** The first document of JSON or YAML. The error gives a place and never quotes the text, which holds credentials. */
 export async function parseDocument(text: string): Promise<unknown> {
   const json = parseJson(text);
   if (json !== undefined) return json;
   const { parseAllDocuments } = await import('yaml');
-  const [document] = parseAllDocuments(text, { ...YAML_OPTIONS, customTags: ['null'] });
+  const [document] = parseAllDocuments(text, { ...YAML_OPTIONS, customTags: ['null', EXACT_SCALARS] });
   const problem = document?.errors[0];
   if (problem) {
     const line = text.slice(0, problem.pos[0]).split('\n').length;
@@ -36,7 +46,7 @@ export async function parseDocument(text: string): Promise<unknown> {
 
 /** A scalar as text. Empty counts as unset, as in kubectl. */
 export function textOf(value: unknown): string | undefined {
-  return (typeof value === 'string' && value !== '') || typeof value === 'number' ? String(value) : undefined;
+  return value !== '' && ['string', 'number', 'boolean'].includes(typeof value) ? String(value) : undefined;
 }
 
 export function textsOf(value: unknown): string[] {

@@ -137,9 +137,8 @@ export class Transport {
       if (limit.stopped && error instanceof ApiError && error.reason === 'Timeout') {
         throw unanswered('Timeout', `Credentials for ${this.#peer} did not arrive in time. Is a login waiting?`);
       }
-      throw limit.stopped || error instanceof ApiError
-        ? error
-        : unanswered('CredentialsUnavailable', messageOf(error), error);
+      // Even an ApiError is wrapped: a 404 for a token's service account must not read as "this object is absent".
+      throw limit.stopped ? error : unanswered('CredentialsUnavailable', messageOf(error), error);
     });
   }
 
