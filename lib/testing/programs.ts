@@ -1,17 +1,19 @@
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { UserError } from '../base/errors.ts';
+import { ensureProgram, MissingProgramError } from './install/install.js';
+import type { InstallOptions, ProgramName } from './install/types.d.ts';
 
-/** The path of each named program. */
-export async function ensurePrograms<Name extends string>(
+export type { InstallOptions, ProgramName };
+
+/** The path of each named program. Those that are missing or too old are installed into the cache folder first. */
+export async function ensurePrograms<Name extends ProgramName>(
   names: readonly Name[],
-  _options: { progress?: (message: string) => void } = {},
+  options: InstallOptions = {},
 ): Promise<Record<Name, string>> {
-  const folders = (process.env.PATH ?? '').split(delimiter);
-  const entries = names.map((name) => {
-    const path = folders.map((folder) => join(folder, name)).find(existsSync);
-    if (!path) throw new UserError(`${name} is not on PATH. Install it and try again.`);
-    return [name, path];
-  });
-  return Object.fromEntries(entries) as Record<Name, string>;
+  const paths: Partial<Record<Name, string>> = {};
+  try {
+    for (const name of names) paths[name] = await ensureProgram(name, options);
+  } catch (error) {
+    throw error instanceof MissingProgramError ? new UserError(error.message) : error;
+  }
+  return paths as Record<Name, string>;
 }

@@ -36,7 +36,7 @@ class PortTakenError extends Error {}
  * Runs a shell script if this process ends, even by SIGKILL, before the returned function is called.
  * The shell waits on a pipe that the kernel closes when we die.
  */
-function ifOrphaned(script: string, argument: string): () => void {
+export function ifOrphaned(script: string, argument: string): () => void {
   const shell = spawn('/bin/sh', ['-c', `read -r _ || { ${script}; }`, 'evenkeel-cleanup', argument], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],

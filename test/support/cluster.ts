@@ -28,6 +28,7 @@ export async function startCluster(options: ControlPlaneOptions = {}): Promise<C
   const ca = await readFile(plane.caFile);
   const connect = (): Agent => new Agent({ connect: { ca, timeout: 60_000 }, connections: 32, allowH2: false });
   let dispatcher = connect();
+  let programs: Promise<{ kubectl: string }> | undefined;
 
   const api: Cluster['api'] = async (method, path, body, contentType) => {
     const response = await request(plane.url + path, {
@@ -53,7 +54,7 @@ export async function startCluster(options: ControlPlaneOptions = {}): Promise<C
     get: (path) => api('GET', path).catch((error) => (error.code === 404 ? undefined : Promise.reject(error))),
 
     async kubectl(args, stdin) {
-      const { kubectl } = await ensurePrograms(['kubectl']);
+      const { kubectl } = await (programs ??= ensurePrograms(['kubectl']));
       // HOME and KUBECONFIG are ours, so the user's own cluster, cache and preferences are out of reach.
       const env = { PATH: process.env.PATH, HOME: plane.dir, KUBECONFIG: plane.kubeconfig };
       return new Promise((resolve, reject) => {

@@ -1,0 +1,134 @@
+// What `npm start`, `npm test`, `npm run chaos` and `npm run bench` run. It starts on Node 20 with no node_modules,
+// installs what is lacking, and does the work in child processes under the right Node.
+/** @import { ProgramName } from '../../lib/testing/install/types.d.ts' */
+import { spawn } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { constants } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { link } from '../../lib/testing/install/cache.js';
+import { ensureProgram, MissingProgramError } from '../../lib/testing/install/install.js';
+import { packagesAreCurrent } from './packages.js';
+
+const root = fileURLToPath(new URL('../..', import.meta.url));
+/** Links to exactly the chosen programs. It leads PATH, so a copy that was passed over cannot shadow them. */
+const bin = join(root, '.cache', 'bin');
+const env = { ...process.env, PATH: [bin, process.env.PATH].join(delimiter) };
+
+/** @type {ProgramName[]} */
+const CONTROL_PLANE = ['node', 'etcd', 'kube-apiserver', 'kube-controller-manager', 'kubectl'];
+/** @type {ProgramName[]} */
+const SERVERS = [...CONTROL_PLANE, 'redis-server', 'nats-server'];
+/** @type {ProgramName[]} */
+const FOR_A_FEW_TESTS = ['helm', 'docker-compose', 'prometheus', 'promtool', 'chromium'];
+
+const VITEST = ['node_modules/vitest/vitest.mjs', 'run'];
+const TSC = 'node_modules/typescript/bin/tsc';
+const CHECKS = {
+  lint: ['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'],
+  formatting: ['node_modules/prettier/bin/prettier.cjs', '--check', '.'],
+  types: [TSC],
+  'toolchain types': [TSC, '--project', 'infra/toolchain'],
+  tests: VITEST,
+};
+
+/** @type {Record<string, { needs: ProgramName[], run(args: string[]): Promise<number> }>} */
+const tasks = {
+  start: { needs: CONTROL_PLANE, run: (args) => node(['infra/toolchain/demo.ts', ...args]) },
+  test: { needs: SERVERS, run: test },
+  chaos: { needs: SERVERS, run: (args) => node(['test/chaos/main.ts', ...args]) },
+  bench: {
+    needs: SERVERS,
+    run: async (args) => (await node(['infra/build.js'])) || node(['test/bench/main.ts', ...args]),
+  },
+};
+
+/** @param {string[]} args */
+async function test(args) {
+  // Lacking one of these fails the run, but is no reason to withhold the results of all other tests.
+  const missing = [];
+  for (const name of FOR_A_FEW_TESTS) {
+    try {
+      await provide(name);
+    } catch (error) {
+      if (!(error instanceof MissingProgramError)) throw error;
+      console.error(error.message);
+      missing.push(`${name} is missing (see the top of this output)`);
+    }
+  }
+  if (args.length > 0) return node([...VITEST, ...args]);
+
+  const failed = [];
+  for (const [name, command] of Object.entries(CHECKS)) {
+    console.log(`Checking ${name}`);
+    if ((await node(command)) !== 0) failed.push(name);
+  }
+  failed.push(...missing);
+  console.log(failed.length > 0 ? `Failed: ${failed.join(', ')}` : 'All checks passed');
+  return failed.length > 0 ? 1 : 0;
+}
+
+/** @param {ProgramName} name */
+async function provide(name) {
+  const path = await ensureProgram(name);
+  // Under another of these commands, the link is what was found.
+  if (path !== join(bin, name)) await link(path, join(bin, name));
+}
+
+/** @param {string[]} args */
+function node(args) {
+  return execute(join(bin, 'node'), args);
+}
+
+/**
+ * Runs a command in the checkout and gives its exit code. After a signal, it waits for the command and then exits too.
+ * @param {string} command
+ * @param {string[]} args
+ * @returns {Promise<number>}
+ */
+function execute(command, args) {
+  const child = spawn(command, args, { cwd: root, env, stdio: 'inherit' });
+  const signals = /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP']);
+  let interrupted = false;
+  const forward = (/** @type {NodeJS.Signals} */ signal) => {
+    interrupted = true;
+    // A terminal has already sent its Ctrl-C to the child, which may take a second one as "quit at once".
+    if (signal !== 'SIGINT' || !process.stdin.isTTY) child.kill(signal);
+  };
+  for (const signal of signals) process.on(signal, forward);
+  return new Promise((resolve, reject) => {
+    child.once('error', reject).once('exit', (code, killedBy) => {
+      const status = killedBy ? 128 + constants.signals[killedBy] : (code ?? 1);
+      if (interrupted) process.exit(status);
+      for (const signal of signals) process.off(signal, forward);
+      resolve(status);
+    });
+  });
+}
+
+/** @param {string[]} argv */
+async function main([name = '', ...args]) {
+  const task = Object.hasOwn(tasks, name) && tasks[name];
+  if (!task) {
+    console.error(`Usage: node infra/toolchain/run.js ${Object.keys(tasks).join('|')} [ARGUMENTS]`);
+    return 2;
+  }
+  mkdirSync(bin, { recursive: true });
+  for (const program of task.needs) await provide(program);
+  if (!packagesAreCurrent(root)) {
+    console.error('Installing npm packages');
+    // No dependency needs its install script, and the project's own is a build that nothing here runs from.
+    const status = await execute('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
+    if (status !== 0) return status;
+  }
+  return task.run(args);
+}
+
+main(process.argv.slice(2)).then(
+  (status) => void (process.exitCode = status),
+  (error) => {
+    if (!(error instanceof MissingProgramError)) throw error;
+    console.error(error.message);
+    process.exitCode = 2;
+  },
+);
