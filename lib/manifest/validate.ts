@@ -7,7 +7,7 @@ import { parseFieldSelector } from './selector.ts';
 import { checkDeclaration, expectCached } from './validate-declaration.ts';
 import { whereFields } from './where.ts';
 
-const FORMAT = 1;
+const FORMAT: Manifest['format'] = 1;
 const FIELDS = [
   ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
   ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],

@@ -19,15 +19,19 @@ export interface DeclarationOptions {
 export type Declaration = ResourceName | ({ resource: ResourceName } & DeclarationOptions);
 
 type ResourceOf<D> = D extends { resource: infer R extends ResourceName } ? R : Extract<D, ResourceName>;
-type NameOf<R> = R extends ResourceName ? { readonly apiVersion: R['apiVersion']; readonly kind: R['kind'] } : never;
+/** A plain resource whose kind was widened to `string` stands for every plain resource, but for no typed one. */
+type NameOf<R> = R extends ResourceName
+  ? string extends R['kind']
+    ? ResourceName & { readonly '~object'?: undefined }
+    : { readonly apiVersion: R['apiVersion']; readonly kind: R['kind'] }
+  : never;
 type Declared<D> = NameOf<ResourceOf<D>>;
 
 /** The object as a declaration hands it over. */
 export type Handed<D> = D extends { metadataOnly: true } ? MetadataOnly<ResourceOf<D>> : ObjectOf<ResourceOf<D>>;
 
 /** A read gives the whole object unless every declaration of the kind is `metadataOnly`. */
-type Read<R extends ResourceName, D> =
-  R extends Declared<Exclude<D, { metadataOnly: true }>> ? ObjectOf<R> : MetadataOnly<R>;
+type Read<R extends ResourceName, WholeKinds> = R extends WholeKinds ? ObjectOf<R> : MetadataOnly<R>;
 
 type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
@@ -63,16 +67,27 @@ interface LogMethod {
 }
 
 /** What a run can do. `For` is the function's `for`; `Others` is the union of its `owns` and `reads`. */
-export interface Context<For extends Declaration = ResourceName, Others extends Declaration = never> {
+export type Context<For extends Declaration, Others extends Declaration = never> = [For] extends [unknown]
+  ? RunContext<
+      Handed<For>,
+      NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>,
+      Declared<For | Others>,
+      Declared<Exclude<For | Others, { metadataOnly: true }>>
+    >
+  : never;
+
+// Contexts are compared by these parameters, so one with more kinds serves a helper that names fewer. The condition
+// above is always true: it keeps the compiler from comparing the declarations themselves.
+interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds> {
   /** The object, or undefined. The key runs again when it changes, appears or goes. */
-  get<const R extends Declared<For | Others>>(
+  get<const R extends Kinds>(
     resource: R,
     name: string,
     options?: { namespace?: string; live?: boolean },
-  ): Promise<Read<R, For | Others> | undefined>;
+  ): Promise<Read<R, WholeKinds> | undefined>;
 
   /** From every namespace in scope, unless one is given. The key runs again when the answer changes. */
-  list<const R extends Declared<For | Others>>(
+  list<const R extends Kinds>(
     resource: R,
     options?: {
       namespace?: string;
@@ -80,20 +95,14 @@ export interface Context<For extends Declaration = ResourceName, Others extends 
       index?: readonly [name: string, value: string];
       owned?: boolean;
     },
-  ): Promise<Read<R, For | Others>[]>;
+  ): Promise<Read<R, WholeKinds>[]>;
 
   /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
-  apply<const R extends Declared<For | Others>>(
-    resource: R,
-    object: NoInfer<Desired<ObjectOf<R>>>,
-  ): Promise<ObjectOf<R>>;
+  apply<const R extends Kinds>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
 
-  create<const R extends Declared<For | Others>>(
-    resource: R,
-    object: NoInfer<Desired<ObjectOf<R>>>,
-  ): Promise<ObjectOf<R>>;
+  create<const R extends Kinds>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
 
-  patch<const R extends Declared<For | Others>, Type extends PatchType = 'merge', Subresource extends string = ''>(
+  patch<const R extends Kinds, Type extends PatchType = 'merge', Subresource extends string = ''>(
     resource: R,
     object: Target,
     patch: NoInfer<PatchBody<Patched<R, Subresource>, Type>>,
@@ -101,10 +110,10 @@ export interface Context<For extends Declaration = ResourceName, Others extends 
   ): Promise<Patched<R, Subresource>>;
 
   /** An object that is already gone is a success. */
-  delete(resource: Declared<For | Others>, object: Target): Promise<void>;
+  delete: (resource: Kinds, object: Target) => Promise<void>;
 
   /** Merges into the primary's status, at once. `null` clears a field. */
-  patchStatus(status: NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>): Promise<Handed<For>>;
+  patchStatus(status: Status): Promise<Primary>;
 
   /** Sets one of the primary's conditions and keeps the others. */
   setCondition(condition: {
@@ -112,7 +121,7 @@ export interface Context<For extends Declaration = ResourceName, Others extends 
     status: Condition['status'] | boolean;
     reason: string;
     message?: string;
-  }): Promise<Handed<For>>;
+  }): Promise<Primary>;
 
   /** A Kubernetes Event about the primary. Repeats fold into a series. */
   recordEvent(event: { type: 'Normal' | 'Warning'; reason: string; message: string }): Promise<void>;

@@ -76,7 +76,7 @@ export function defineResource<
         throw wrong(part, schema, "a schema such as z.object({ … }), with z from 'evenkeel'");
       }
     }
-    return { apiVersion: apiVersion as ApiVersion, kind: kind as Kind, plural, scope };
+    return { apiVersion, kind, plural, scope };
   });
 
   const { spec } = definition;
@@ -85,5 +85,6 @@ export function defineResource<
     crd: () => (crd ??= within(place, () => buildCrd({ ...definition, ...names }))),
     check: (object) => spec && checkSpec(names.kind, spec, (object as { spec?: unknown }).spec),
   };
-  return Object.freeze({ ...names, [RESOURCE]: internals });
+  // The object type exists for the compiler alone, which cannot work it out while the schemas are generic.
+  return Object.freeze({ ...names, [RESOURCE]: internals }) as never;
 }

@@ -1,0 +1,89 @@
+import { expect, test } from 'vitest';
+import type { Manifest, PolicyRule } from './manifest.ts';
+import { functionRules, mergeRules, rbacObjects, watchRules } from './rbac.ts';
+
+const widget = { apiVersion: 'example.com/v1', kind: 'Widget', plural: 'widgets' };
+const manifest = (fields: Partial<Manifest>): Manifest =>
+  ({ name: 'demo', for: widget, owns: [], reads: [], permissions: [], ...fields }) as Manifest;
+const lines = (rules: PolicyRule[] = []): string[] =>
+  rules.map((rule) => `${rule.apiGroups}:${rule.resources} ${rule.verbs}`);
+
+test('a function that only looks may write nothing but its status and Events', () => {
+  expect(lines(functionRules(manifest({ reads: [{ apiVersion: 'v1', kind: 'Endpoints' }] })).cluster)).toEqual([
+    ':endpoints get,list',
+    'events.k8s.io:events create,get,patch',
+    'example.com:widgets get,list',
+    'example.com:widgets/status patch',
+  ]);
+});
+
+test('a finalizer and children each add just what they need', () => {
+  const owns = [{ apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' }];
+  expect(lines(functionRules(manifest({ finalizer: 'a.example/b', owns })).cluster)).toEqual([
+    'events.k8s.io:events create,get,patch',
+    'example.com:widgets get,list,patch',
+    'example.com:widgets/finalizers update',
+    'example.com:widgets/status patch',
+    'networking.k8s.io:ingresses create,delete,get,list,patch',
+  ]);
+});
+
+test('namespaces give Roles, except for a cluster-scoped kind', () => {
+  const scoped = manifest({
+    for: { ...widget, namespaces: ['a', 'constructor'] },
+    reads: [{ apiVersion: 'v1', kind: 'Node', namespaces: ['a'] }],
+  });
+  const rules = watchRules(scoped);
+  expect(lines(rules.cluster)).toEqual([':nodes list,watch']);
+  expect(Object.entries(rules.namespaced).map(([name, list]) => [name, lines(list)])).toEqual([
+    ['a', ['example.com:widgets list,watch']],
+    ['constructor', ['example.com:widgets list,watch']],
+  ]);
+  expect(lines(functionRules(scoped).cluster)).toEqual([':nodes get,list']);
+});
+
+test("a cluster-scoped primary's Events go to the default namespace only", () => {
+  const rules = functionRules(manifest({ for: { apiVersion: 'v1', kind: 'Namespace' } }));
+  expect(lines(rules.cluster)).toEqual([':namespaces get,list', ':namespaces/status patch']);
+  expect(lines(rules.namespaced.default)).toEqual(['events.k8s.io:events create,get,patch']);
+});
+
+test('a plural is never guessed', () => {
+  expect(() => watchRules(manifest({ for: { apiVersion: 'example.com/v1', kind: 'Pod' } }))).toThrow(/Add `plural`/);
+});
+
+test('merging widens nothing, repeats nothing and ignores order', () => {
+  const secrets = { apiGroups: [''], resources: ['secrets'] };
+  const a = {
+    cluster: [
+      { ...secrets, verbs: ['get'] },
+      { nonResourceURLs: ['/version'], verbs: ['get'] },
+    ],
+    namespaced: {},
+  };
+  const b = {
+    cluster: [{ ...secrets, resourceNames: ['one'], verbs: ['delete'] }],
+    namespaced: { x: [{ ...secrets, verbs: ['get', 'list'] }], y: [{ ...secrets, verbs: ['get'] }] },
+  };
+  expect(mergeRules(a, b)).toEqual({
+    cluster: [...b.cluster, ...a.cluster],
+    namespaced: { x: [{ ...secrets, verbs: ['list'] }] },
+  });
+  expect(JSON.stringify(mergeRules(b, a, b))).toBe(JSON.stringify(mergeRules(a, b)));
+});
+
+test('each role comes with a binding to the subject, and an empty one is left out', () => {
+  const rules = watchRules(manifest({ for: { ...widget, namespaces: ['a'] } }));
+  const metadata = { name: 'demo', namespace: 'a', labels: { k: 'v' } };
+  expect(
+    rbacObjects({ name: 'demo', rules, subject: { name: 'sa', namespace: 'home' }, labels: { k: 'v' } }),
+  ).toMatchObject([
+    { kind: 'Role', metadata, rules: rules.namespaced.a },
+    {
+      kind: 'RoleBinding',
+      metadata,
+      roleRef: { kind: 'Role', name: 'demo' },
+      subjects: [{ name: 'sa', namespace: 'home' }],
+    },
+  ]);
+});
