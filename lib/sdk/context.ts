@@ -30,9 +30,6 @@ type Declared<D> = NameOf<ResourceOf<D>>;
 /** The object as a declaration hands it over. */
 export type Handed<D> = D extends { metadataOnly: true } ? MetadataOnly<ResourceOf<D>> : ObjectOf<ResourceOf<D>>;
 
-/** A read gives the whole object unless every declaration of the kind is `metadataOnly`. */
-type Read<R extends ResourceName, WholeKinds> = R extends WholeKinds ? ObjectOf<R> : MetadataOnly<R>;
-
 type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
 /** Names an object. With a `uid`, the write fails if the name has since gone to another object. */
@@ -61,6 +58,21 @@ type PatchType = 'merge' | 'json' | 'strategic';
 type Patched<R, Subresource> = Subresource extends 'scale' ? Scale : ObjectOf<R>;
 type PatchBody<T, Type> = Type extends 'json' ? JsonPatch : Type extends 'strategic' ? StrategicPatch<T> : Patch<T>;
 
+interface GetOptions {
+  /** Default: the primary's. */
+  namespace?: string;
+  /** Ask the API server, not the cache. */
+  live?: boolean;
+}
+
+interface ListOptions {
+  namespace?: string;
+  labelSelector?: string;
+  index?: readonly [name: string, value: string];
+  /** Only this primary's children. */
+  owned?: boolean;
+}
+
 interface LogMethod {
   (message: string, fields?: object): void;
   (fields: object, message?: string): void;
@@ -80,22 +92,14 @@ export type Context<For extends Declaration, Others extends Declaration = never>
 // above is always true: it keeps the compiler from comparing the declarations themselves.
 interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds> {
   /** The object, or undefined. The key runs again when it changes, appears or goes. */
-  get<const R extends Kinds>(
-    resource: R,
-    name: string,
-    options?: { namespace?: string; live?: boolean },
-  ): Promise<Read<R, WholeKinds> | undefined>;
+  get<const R extends WholeKinds>(resource: R, name: string, options?: GetOptions): Promise<ObjectOf<R> | undefined>;
+  /** Metadata alone, where every declaration of the kind is `metadataOnly`. */
+  get<const R extends Kinds>(resource: R, name: string, options?: GetOptions): Promise<MetadataOnly<R> | undefined>;
 
   /** From every namespace in scope, unless one is given. The key runs again when the answer changes. */
-  list<const R extends Kinds>(
-    resource: R,
-    options?: {
-      namespace?: string;
-      labelSelector?: string;
-      index?: readonly [name: string, value: string];
-      owned?: boolean;
-    },
-  ): Promise<Read<R, WholeKinds>[]>;
+  list<const R extends WholeKinds>(resource: R, options?: ListOptions): Promise<ObjectOf<R>[]>;
+  /** Metadata alone, where every declaration of the kind is `metadataOnly`. */
+  list<const R extends Kinds>(resource: R, options?: ListOptions): Promise<MetadataOnly<R>[]>;
 
   /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
   apply<const R extends Kinds>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
