@@ -1,0 +1,63 @@
+import { digest } from '../base/json.ts';
+import { groupOf, isSecret } from '../kube/paths.ts';
+import type { ResourceRef } from '../kube/types.ts';
+import type { Declaration, Manifest, Source } from './manifest.ts';
+
+/** How dispatch judges a source's objects for a declaration. Declarations that judge alike share one view. */
+export interface ViewSpec {
+  id: string;
+  metadataOnly: boolean;
+  /** Only those that the source does not send to the server. */
+  labelSelector?: string;
+  fieldSelector?: string;
+  where?: string;
+  changed?: string[];
+  indexes?: Record<string, string[]>;
+  dedupeTtlMs?: number;
+}
+
+/** A declaration, with the watches and the view that serve it. */
+export interface Binding {
+  role: 'for' | 'owns' | 'reads';
+  declaration: Declaration;
+  /** One per declared namespace, or one for all. */
+  sources: Source[];
+  view: ViewSpec;
+}
+
+/** A kind whatever its version, as in `Deployment.apps`. */
+export function kindOf({ apiVersion, kind }: ResourceRef): string {
+  const group = groupOf(apiVersion);
+  return group ? `${kind}.${group}` : kind;
+}
+
+/** The primary's binding comes first. */
+export function bindingsOf(manifest: Manifest): [Binding, ...Binding[]] {
+  return [
+    bind(manifest, 'for', manifest.for),
+    ...manifest.owns.map((declaration) => bind(manifest, 'owns', declaration)),
+    ...manifest.reads.map((declaration) => bind(manifest, 'reads', declaration)),
+  ];
+}
+
+/** The binding's source that holds this namespace's objects. With no namespace, the kind is cluster-scoped. */
+export function sourceFor({ sources }: Binding, namespace: string | undefined): Source | undefined {
+  return sources.find((source) => !namespace || !source.namespace || source.namespace === namespace);
+}
+
+function bind(manifest: Manifest, role: Binding['role'], declaration: Declaration): Binding {
+  const { apiVersion, kind, labelSelector, fieldSelector, where, changed, indexes } = declaration;
+  const metadataOnly = declaration.metadataOnly === true || isSecret(declaration);
+  const selectors = { labelSelector: labelSelector || undefined, fieldSelector: fieldSelector || undefined };
+  // An object that holds the finalizer must still be seen after a label edit has taken it out of scope.
+  const selectLocally = role === 'for' && manifest.finalizer !== undefined;
+
+  const namespaces = declaration.scope === 'Cluster' ? undefined : declaration.namespaces;
+  const sources = (namespaces ? [...new Set(namespaces)] : [undefined]).map((namespace) => {
+    const source = { apiVersion, kind, namespace, metadataOnly, ...(selectLocally ? {} : selectors) };
+    return { id: `${kind.toLowerCase().replace(/[^a-z0-9]/g, '')}-${digest(source, 12)}`, ...source };
+  });
+  const dedupeTtlMs = changed && manifest.dedupeTtlMs;
+  const view = { metadataOnly, where, changed, indexes, dedupeTtlMs, ...(selectLocally ? selectors : {}) };
+  return { role, declaration, sources, view: { id: digest(view, 10), ...view } };
+}

@@ -1,0 +1,65 @@
+import { digest } from '../base/json.ts';
+import type { KubeObject } from '../kube/types.ts';
+import { compilePath } from './path.ts';
+import type { ViewSpec } from './plan.ts';
+import { compileFieldSelector, matchesLabels, parseLabelSelector } from './selector.ts';
+import { indexTag } from './tags.ts';
+import { compileWhere } from './where.ts';
+
+export interface View {
+  spec: ViewSpec;
+  /** Whether the selectors that the server does not apply let the object in. */
+  selects(object: KubeObject): boolean;
+  /** Whether `where` does. It throws when the expression cannot be evaluated. */
+  admits(object: KubeObject): boolean;
+  /** Equal for two states of an object exactly when nothing in `changed` differs. */
+  fingerprint(object: KubeObject): string;
+  indexTags(object: KubeObject): string[];
+}
+
+type Projection = (object: KubeObject) => unknown;
+
+const anyChange = (object: KubeObject): string => object.metadata.resourceVersion;
+
+const NAMED: Record<string, Projection> = {
+  generation: ({ metadata }) => metadata.generation ?? `@${metadata.resourceVersion}`,
+  labels: ({ metadata }) => metadata.labels ?? {},
+  annotations: ({ metadata }) => metadata.annotations ?? {},
+  finalizers: ({ metadata }) => metadata.finalizers ?? [],
+  resourceVersion: anyChange,
+};
+
+function projection(part: string, metadataOnly: boolean): Projection {
+  if (Object.hasOwn(NAMED, part)) return NAMED[part]!;
+  // What lies outside a metadata-only object's metadata is never seen, so any change may be a change to it.
+  return metadataOnly && !/^\.?(metadata\b|\[["']metadata["']\])/.test(part) ? anyChange : compilePath(part);
+}
+
+function fingerprinter({ changed, metadataOnly }: ViewSpec): View['fingerprint'] {
+  if (!changed) return anyChange;
+  const parts = changed.map((part) => projection(part, metadataOnly));
+  if (changed.length === 1 && changed[0] === 'generation') return (object) => String(parts[0]!(object));
+  return (object) => digest(parts.map((part) => part(object)));
+}
+
+export async function compileView(spec: ViewSpec): Promise<View> {
+  const labels = spec.labelSelector ? parseLabelSelector(spec.labelSelector) : undefined;
+  const fields = spec.fieldSelector ? compileFieldSelector(spec.fieldSelector) : undefined;
+  const indexes = Object.entries(spec.indexes ?? {}).flatMap(([name, paths]) => {
+    return paths.map((path) => ({ name, find: compilePath(path) }));
+  });
+  return {
+    spec,
+    selects: (object) => (!labels || matchesLabels(labels, object.metadata.labels)) && (!fields || fields(object)),
+    admits: spec.where ? await compileWhere(spec.where) : () => true,
+    fingerprint: fingerprinter(spec),
+    indexTags(object) {
+      if (indexes.length === 0) return [];
+      const tags = indexes.flatMap(({ name, find }) => {
+        const values = find(object).flat();
+        return values.filter((value) => typeof value !== 'object').map((value) => indexTag(spec.id, name, value));
+      });
+      return [...new Set(tags)];
+    },
+  };
+}

@@ -1,0 +1,40 @@
+-- Follows the prelude in the scripts that act for one key.
+
+local function holds(name, key, token) return call('HGET', of_function(name, 'locks'), key) == token end
+
+local function mark_write(name, key, kind)
+  local known = call('HGET', of_function(name, 'unsure'), key) or '\n'
+  if not known:find('\n' .. kind .. '\n', 1, true) then
+    call('HSET', of_function(name, 'unsure'), key, known .. kind .. '\n')
+  end
+end
+
+local function depend(name, key, source, topic)
+  call('ZADD', of_function(name, 'reads'), 0, key .. '\0' .. source .. '\0' .. topic)
+  if topic ~= '' then call('ZADD', of_source(source, 'dependents'), 0, topic .. '\0' .. name .. '\0' .. key) end
+end
+
+local function undepend(name, read)
+  local key, source, topic = read:match('^(%Z*)%z(%Z*)%z(.*)$')
+  call('ZREM', of_function(name, 'reads'), read)
+  if topic == '' then
+    call('ZREM', of_source(source, 'ahead'), name .. '\0' .. key)
+  else
+    call('ZREM', of_source(source, 'dependents'), topic .. '\0' .. name .. '\0' .. key)
+  end
+end
+
+-- Returns { checkpoint, stamp, digests, objects }, the first two as JSON. No checkpoint: the view cannot be read.
+local function answer(source, view, names)
+  local state = call('HMGET', of_source(source, 'state'), 'checkpoint', 'stamp', 'views')
+  if not state[1] or state[1] == '""' or not (state[3] or ''):find('"' .. view .. '"', 1, true) then
+    return { false, state[2], {}, {} }
+  end
+  local found = names()
+  return {
+    state[1],
+    state[2],
+    call_many('HMGET', of_source(source, 'digests'), found),
+    call_many('HMGET', of_source(source, 'objects'), found),
+  }
+end

@@ -1,0 +1,15 @@
+-- ARGV: function, key, token, the kind about to be written or '', source ('' to read nothing), view, 'name' or 'tag',
+-- the name or the tag, a prefix of the names wanted, then topics.
+-- Invariant: no event falls between the read and the registration of its dependencies.
+local name, key, token, writing, source, view, by, wanted, prefix = unpack(ARGV, 1, 9)
+if not holds(name, key, token) then return superseded() end
+if writing ~= '' then mark_write(name, key, writing) end
+if source == '' then return false end
+
+return answer(source, view, function()
+  for i = 10, #ARGV do depend(name, key, source, ARGV[i]) end
+  if by == 'name' then return { wanted } end
+  local names = with_prefix(of_source(source, 'tags'), wanted .. '\0' .. prefix)
+  for i = 1, #names do names[i] = names[i]:sub(#wanted + 2) end
+  return names
+end)

@@ -1,0 +1,74 @@
+import {
+  EMPTY_SOURCE,
+  reached,
+  type Ahead,
+  type Answer,
+  type Change,
+  type Entry,
+  type Query,
+  type SourceState,
+  type Wake,
+} from '../store.ts';
+
+export function addTo<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
+  const set = sets.get(key);
+  if (set) set.add(value);
+  else sets.set(key, new Set<V>().add(value));
+}
+
+export function removeFrom<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
+  const set = sets.get(key);
+  if (set?.delete(value) && set.size === 0) sets.delete(key);
+}
+
+/** One source's cache, and who waits on it. A member is a function's name and a key, joined by NUL. */
+export class MemorySource {
+  state: SourceState = { ...EMPTY_SOURCE };
+  readonly leases = new Map<string, { replica: string; token: string }>();
+  readonly entries = new Map<string, Entry>();
+  readonly dependents = new Map<string, Set<string>>();
+  readonly woken = new Map<string, Wake>();
+  /** Members that read ahead of the cache to a known version, and to an unknown one. */
+  readonly ahead = new Map<string, string>();
+  readonly adrift = new Set<string>();
+  readonly #tagged = new Map<string, Set<string>>();
+
+  change({ name, digest, stored, tag, untag }: Change): void {
+    for (const each of untag) removeFrom(this.#tagged, each, name);
+    for (const each of tag) addTo(this.#tagged, each, name);
+    const kept = stored ?? this.entries.get(name);
+    if (digest && kept) this.entries.set(name, { object: kept.object, applied: kept.applied, digest });
+    else this.entries.delete(name);
+  }
+
+  answer(view: string, find: Query['find']): Answer {
+    const { checkpoint, stamp, views } = this.state;
+    if (checkpoint === '' || !views.includes(view)) return { checkpoint: '', stamp, entries: [] };
+    const entries: Entry[] = [];
+    const prefix = 'tag' in find && find.namespace ? `${find.namespace}/` : '';
+    for (const name of 'name' in find ? [find.name] : (this.#tagged.get(find.tag) ?? [])) {
+      const entry = name.startsWith(prefix) && this.entries.get(name);
+      if (entry) entries.push(entry);
+    }
+    return { checkpoint, stamp, entries };
+  }
+
+  noteAhead(member: string, { resourceVersion }: Ahead): void {
+    if (resourceVersion === undefined) this.adrift.add(member);
+    else if (!reached(this.state.checkpoint, resourceVersion)) this.ahead.set(member, resourceVersion);
+  }
+
+  forgetReached(): void {
+    for (const [member, version] of this.ahead) if (reached(this.state.checkpoint, version)) this.ahead.delete(member);
+  }
+
+  /** Takes out the members that read ahead, and adds those that depend on these views. */
+  settle(views: string[]): string[] {
+    const members = [...this.ahead.keys(), ...this.adrift];
+    this.ahead.clear();
+    this.adrift.clear();
+    if (views.length === 0) return members;
+    const waiting = [...this.dependents].filter(([topic]) => views.some((view) => topic.startsWith(`${view}|`)));
+    return members.concat(waiting.flatMap(([, dependents]) => [...dependents]));
+  }
+}

@@ -1,0 +1,268 @@
+import { randomUUID } from 'node:crypto';
+import { systemClock, type Clock } from '../../base/clock.ts';
+import type { Lane } from '../../queue/queue.ts';
+import type { Cause, KeyState, WriteMarks } from '../key-state.ts';
+import type { ReplicaReport } from '../report.ts';
+import * as store from '../store.ts';
+import { addTo, MemorySource, removeFrom } from './source.ts';
+
+class MemoryFunction {
+  readonly states = new Map<string, KeyState>();
+  readonly locks = new Map<string, { token: string; unsure: Set<string> }>();
+  readonly causes = new Map<string, Cause[]>();
+  readonly dependencies = new Map<string, store.Dependency[]>();
+  readonly failing = new Map<string, store.Failure>();
+  readonly floor: WriteMarks = {};
+}
+
+const memberOf = ({ functionName, key }: { functionName: string; key: string }): string => `${functionName}\0${key}`;
+const same = (a: store.Dependency, b: store.Dependency): boolean => a.topic === b.topic && a.source === b.source;
+
+/** The embedded store. Objects are shared by reference, so callers never change what they put or get. */
+export class MemoryStore implements store.StateStore {
+  readonly #clock: Clock;
+  readonly #epoch = randomUUID();
+  #version = '';
+  readonly #replicas = new Map<string, { replica: store.Replica; report: ReplicaReport; expiresAt: number }>();
+  readonly #registry = new Map<string, store.ActiveFunction>();
+  readonly #sources = new Map<string, MemorySource>();
+  readonly #functions = new Map<string, MemoryFunction>();
+
+  constructor(clock: Clock = systemClock) {
+    this.#clock = clock;
+  }
+
+  async heartbeat(replica: store.Replica, report: ReplicaReport, ttlMs: number): Promise<store.Roster> {
+    const now = this.#clock.now();
+    this.#replicas.set(replica.id, { replica, report, expiresAt: now + ttlMs });
+    for (const [id, { expiresAt }] of this.#replicas) if (expiresAt <= now) this.#replicas.delete(id);
+    const replicas = [...this.#replicas.values()].map((each) => each.replica);
+    return { epoch: this.#epoch, version: this.#version, replicas };
+  }
+
+  async leave(replica: string): Promise<void> {
+    this.#replicas.delete(replica);
+  }
+
+  async reports(): Promise<(store.Replica & { report: ReplicaReport })[]> {
+    return [...this.#replicas.values()].map(({ replica, report }) => ({ ...replica, report }));
+  }
+
+  async registry(): Promise<{ version: string; functions: store.ActiveFunction[] }> {
+    return { version: this.#version, functions: [...this.#registry.values()] };
+  }
+
+  async register(version: string, name: string, active: store.ActiveFunction | undefined): Promise<boolean> {
+    if (version !== this.#version) return false;
+    this.#version = randomUUID();
+    this.#function(name);
+    if (active) this.#registry.set(name, active);
+    else this.#registry.delete(name);
+    return true;
+  }
+
+  async acquire({ role, source: id, token }: store.Lease, replica: string): Promise<store.SourceState | undefined> {
+    const source = this.#source(id);
+    const holder = source.leases.get(role)?.replica ?? replica;
+    if (holder !== replica && (this.#replicas.get(holder)?.expiresAt ?? 0) > this.#clock.now()) return undefined;
+    source.leases.set(role, { replica, token });
+    if (role === 'ingest') source.state = { ...source.state, term: token, sequence: 0 };
+    return source.state;
+  }
+
+  async release(role: store.Lease['role'], source: string, replica: string): Promise<void> {
+    const leases = this.#sources.get(source)?.leases;
+    if (leases?.get(role)?.replica === replica) leases.delete(role);
+  }
+
+  async load(id: string, names: string[]): ReturnType<store.StateStore['load']> {
+    const source = this.#sources.get(id);
+    return { state: source?.state ?? store.EMPTY_SOURCE, digests: names.map((n) => source?.entries.get(n)?.digest) };
+  }
+
+  async scan(id: string): Promise<store.Page<store.Scanned>> {
+    const entries = [...(this.#sources.get(id)?.entries ?? [])];
+    return { items: entries.map(([name, { digest, object }]) => ({ name, digest, object })) };
+  }
+
+  async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
+    const source = this.#sources.get(lease.source);
+    if (!source || source.leases.get(lease.role)?.token !== lease.token) throw new store.Superseded('lease lost');
+    if (commit.term !== undefined && commit.term !== source.state.term) return undefined;
+    for (const wake of commit.handed ?? []) source.woken.delete(memberOf(wake));
+    for (const change of commit.changes ?? []) source.change(change);
+    for (const { cause, lane, keys, topics } of commit.signals ?? []) {
+      for (const [functionName, key] of keys) this.#wake(source, memberOf({ functionName, key }), lane, cause);
+      for (const topic of topics)
+        source.dependents.get(topic)?.forEach((each) => this.#wake(source, each, lane, cause));
+    }
+    if (commit.settle) {
+      for (const member of source.settle(commit.settle.views))
+        this.#wake(source, member, 'backlog', commit.settle.cause);
+    }
+    source.state = { ...source.state, ...commit.state };
+    if (commit.state?.checkpoint) source.forgetReached();
+    const wakes: store.Wake[] = [];
+    if (source.state.checkpoint === '') return wakes;
+    for (const wake of source.woken.values()) if (wakes.push(wake) === store.WAKE_LIMIT) break;
+    return wakes;
+  }
+
+  async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
+    if (this.#registry.get(lock.functionName)?.activation !== activation) throw new store.Superseded('not current');
+    const fn = this.#function(lock.functionName);
+    const { key } = lock;
+    const earlier = fn.locks.get(key);
+    fn.locks.set(key, { token: lock.token, unsure: earlier?.unsure ?? new Set() });
+    const causes = fn.causes.get(key) ?? [];
+    fn.causes.delete(key);
+    const answer = primary && this.#source(primary.source).answer(primary.view, { name: key });
+    const uid = answer?.entries[0]?.digest.uid;
+    if (uid) for (const { source, topic } of owns) this.#depend(fn, lock, { source, topic: topic + uid });
+    const state = fn.states.get(key);
+    const unsure = earlier ? [...earlier.unsure] : [];
+    return { state, floor: state ? {} : { ...fn.floor }, causes, interrupted: !!earlier, unsure, primary: answer };
+  }
+
+  async read(lock: store.Lock, { source, view, find, topics, writing }: store.Query): Promise<store.Answer> {
+    const fn = this.#holding(lock, writing);
+    const answer = this.#source(source).answer(view, find);
+    if (answer.checkpoint !== '') for (const topic of topics) this.#depend(fn, lock, { source, topic });
+    return answer;
+  }
+
+  async markWrite(lock: store.Lock, kind: string): Promise<void> {
+    this.#holding(lock, kind);
+  }
+
+  async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
+    const fn = this.#holding(lock);
+    const { key } = lock;
+    fn.locks.delete(key);
+    if (state) fn.states.set(key, state);
+    else fn.states.delete(key);
+    if (failure) fn.failing.set(key, failure);
+    else fn.failing.delete(key);
+    for (const [kind, mark] of Object.entries(floor ?? {})) {
+      if (!store.reached(fn.floor[kind] ?? '', mark)) fn.floor[kind] = mark;
+    }
+    if (keep) this.#prune(fn, lock, keep);
+    let again = false;
+    for (const each of ahead) {
+      const source = this.#source(each.source);
+      if (source.state.stamp !== each.stamp) again = true;
+      else source.noteAhead(memberOf(lock), each);
+      if (each.resourceVersion === undefined) this.#depend(fn, lock, { source: each.source, topic: '' });
+    }
+    return again;
+  }
+
+  async addCause(functionName: string, keys: string[], cause: Cause): Promise<void> {
+    for (const key of keys) this.#addCause(functionName, key, cause);
+  }
+
+  async keys(functionName: string): Promise<store.Page<string>> {
+    return { items: [...(this.#functions.get(functionName)?.states.keys() ?? [])] };
+  }
+
+  async inspect(functionName: string, key: string): Promise<store.Inspection> {
+    const fn = this.#functions.get(functionName);
+    return {
+      state: fn?.states.get(key),
+      running: fn?.locks.has(key) ?? false,
+      causes: [...(fn?.causes.get(key) ?? [])],
+      dependencies: (fn?.dependencies.get(key) ?? []).filter(({ topic }) => topic !== ''),
+    };
+  }
+
+  async peek(source: string, name: string): Promise<store.Entry | undefined> {
+    return this.#sources.get(source)?.entries.get(name);
+  }
+
+  async summary(id: string): Promise<{ state: store.SourceState; objects: number }> {
+    const source = this.#sources.get(id);
+    return { state: source?.state ?? store.EMPTY_SOURCE, objects: source?.entries.size ?? 0 };
+  }
+
+  async failing(functionName: string, limit: number): ReturnType<store.StateStore['failing']> {
+    const all = [...(this.#functions.get(functionName)?.failing ?? [])];
+    return { count: all.length, keys: all.slice(0, limit).map(([key, failure]) => ({ key, ...failure })) };
+  }
+
+  async holdings(): Promise<{ sources: string[]; functions: string[] }> {
+    return { sources: [...this.#sources.keys()], functions: [...this.#functions.keys()] };
+  }
+
+  async dropSource(version: string, source: string): Promise<boolean> {
+    if (version === this.#version) this.#sources.delete(source);
+    return version === this.#version;
+  }
+
+  async dropFunction(version: string, functionName: string): Promise<boolean> {
+    if (version !== this.#version) return false;
+    const fn = this.#function(functionName);
+    for (const key of fn.dependencies.keys()) this.#prune(fn, { functionName, key }, []);
+    this.#functions.delete(functionName);
+    return true;
+  }
+
+  #source(id: string): MemorySource {
+    let source = this.#sources.get(id);
+    if (!source) this.#sources.set(id, (source = new MemorySource()));
+    return source;
+  }
+
+  #function(name: string): MemoryFunction {
+    let fn = this.#functions.get(name);
+    if (!fn) this.#functions.set(name, (fn = new MemoryFunction()));
+    return fn;
+  }
+
+  #holding(lock: store.Lock, writing?: string): MemoryFunction {
+    const fn = this.#functions.get(lock.functionName);
+    const held = fn?.locks.get(lock.key);
+    if (!fn || held?.token !== lock.token) throw new store.Superseded('lock lost');
+    if (writing) held.unsure.add(writing);
+    return fn;
+  }
+
+  /** The empty topic stands for having read ahead to an unknown version. */
+  #depend(fn: MemoryFunction, lock: store.Lock, dependency: store.Dependency): void {
+    const { dependents } = this.#source(dependency.source);
+    const member = memberOf(lock);
+    if (dependents.get(dependency.topic)?.has(member)) return;
+    addTo(dependents, dependency.topic, member);
+    const held = fn.dependencies.get(lock.key);
+    if (held) held.push(dependency);
+    else fn.dependencies.set(lock.key, [dependency]);
+  }
+
+  #prune(fn: MemoryFunction, of: { functionName: string; key: string }, keep: store.Dependency[]): void {
+    const held = fn.dependencies.get(of.key) ?? [];
+    if (held.length === keep.length && held.every((each, index) => same(each, keep[index]!))) return;
+    const wanted = new Set(keep.map(({ source, topic }) => `${source}\0${topic}`));
+    const kept = held.filter(({ source: id, topic }) => {
+      if (wanted.has(`${id}\0${topic}`)) return true;
+      const source = this.#sources.get(id);
+      if (source) removeFrom(source.dependents, topic, memberOf(of));
+      if (topic === '') source?.adrift.delete(memberOf(of));
+      return false;
+    });
+    if (kept.length > 0) fn.dependencies.set(of.key, kept);
+    else fn.dependencies.delete(of.key);
+  }
+
+  #wake(source: MemorySource, member: string, lane: Lane, cause: Cause): void {
+    const split = member.indexOf('\0');
+    const wake = { functionName: member.slice(0, split), key: member.slice(split + 1), lane };
+    if (lane === 'fresh' || !source.woken.has(member)) source.woken.set(member, wake);
+    this.#addCause(wake.functionName, wake.key, cause);
+  }
+
+  #addCause(functionName: string, key: string, cause: Cause): void {
+    const { causes } = this.#function(functionName);
+    const known = causes.get(key);
+    if (!known) causes.set(key, [cause]);
+    else if (known.at(-1) !== cause) known[Math.min(known.length, store.CAUSE_LIMIT - 1)] = cause;
+  }
+}

@@ -1,0 +1,280 @@
+import { randomUUID } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import { messageOf, UserError } from '../base/errors.ts';
+import type { Lane } from '../queue/queue.ts';
+import { loadScript } from '../redis/script.ts';
+import type { RedisServer } from '../redis/server.ts';
+import type { Cause, KeyState } from './key-state.ts';
+import { pairs, parse, toAnswer, toCauses, toEntry, toState, type AnswerReply, type Text } from './redis-replies.ts';
+import type { ReplicaReport } from './report.ts';
+import * as store from './store.ts';
+
+const script = (...names: string[]): ReturnType<typeof loadScript> =>
+  loadScript(...['prelude', ...names].map((name) => new URL(`./lua/${name}.lua`, import.meta.url)));
+
+const scripts = {
+  heartbeat: script('heartbeat'),
+  register: script('register'),
+  acquire: script('acquire'),
+  release: script('release'),
+  load: script('load'),
+  commit: script('commit'),
+  addCause: script('add-cause'),
+  begin: script('keys', 'begin'),
+  read: script('keys', 'read'),
+  finish: script('keys', 'finish'),
+  drop: script('keys', 'drop'),
+};
+
+const PAGE = 500;
+
+/** The shared store. lua/prelude.lua has its key layout. */
+export class RedisStore implements store.StateStore {
+  readonly #server: RedisServer;
+  readonly #root: string;
+  readonly #cluster: string;
+  #last = { epoch: '', beat: 0 };
+  /** The run id of the server behind this connection, once a heartbeat on it has ruled out a rewind. */
+  #verified: string | undefined;
+  #connection = 0;
+
+  /** `cluster` identifies the Kubernetes cluster. Without it, the store's own is not checked. */
+  constructor(server: RedisServer, cluster: string | undefined) {
+    this.#server = server;
+    this.#root = `{${server.prefix}:store}`;
+    this.#cluster = cluster ?? '';
+    server.commands.on('close', () => {
+      this.#verified = undefined;
+      this.#connection++;
+    });
+  }
+
+  async heartbeat(replica: store.Replica, report: ReplicaReport, ttlMs: number): Promise<store.Roster> {
+    const redis = this.#server.commands;
+    const connection = this.#connection;
+    const runId = this.#verified ?? /run_id:(\w+)/.exec(await redis.info('server'))?.[1] ?? 'unknown';
+    const identity = [store.STORE_FORMAT, this.#cluster, runId, randomUUID(), this.#last.epoch, this.#last.beat];
+    const args = [...identity, replica.id, JSON.stringify(replica), JSON.stringify(report), ttlMs];
+    const reply = (await scripts.heartbeat(redis, [this.#root], args)) as [string, string, number, string, string[]];
+    const [verdict, epoch, beat, version, replicas] = reply;
+    if (verdict !== 'ok') {
+      this.#verified = undefined;
+      throw this.#refusal(verdict, epoch);
+    }
+    if (connection === this.#connection) this.#verified = runId;
+    this.#last = { epoch, beat };
+    return { epoch, version, replicas: replicas.map((each) => JSON.parse(each) as store.Replica) };
+  }
+
+  async leave(replica: string): Promise<void> {
+    // The next heartbeat of any replica clears away what has lapsed.
+    await this.#redis.zadd(`${this.#root}:expiry`, 'XX', 0, replica);
+  }
+
+  async reports(): Promise<(store.Replica & { report: ReplicaReport })[]> {
+    const [replicas, reports] = await Promise.all([
+      this.#redis.hvals(`${this.#root}:replicas`),
+      this.#redis.hgetall(`${this.#root}:reports`),
+    ]);
+    return replicas.flatMap((text) => {
+      const replica = JSON.parse(text) as store.Replica;
+      const report = parse<ReplicaReport>(reports[replica.id]);
+      return report ? { ...replica, report } : [];
+    });
+  }
+
+  async registry(): Promise<{ version: string; functions: store.ActiveFunction[] }> {
+    // The version is read first: if the registry changes in between, the next heartbeat shows it.
+    const [version, functions] = await Promise.all([
+      this.#redis.hget(this.#root, 'version'),
+      this.#redis.hvals(`${this.#root}:registry`),
+    ]);
+    return { version: version ?? '', functions: functions.map((each) => JSON.parse(each) as store.ActiveFunction) };
+  }
+
+  async register(version: string, name: string, active: store.ActiveFunction | undefined): Promise<boolean> {
+    const entry = active ? [JSON.stringify(active), active.activation] : ['', ''];
+    return (await this.#run('register', [version, randomUUID(), name, ...entry])) === 1;
+  }
+
+  async acquire({ role, source, token }: store.Lease, replica: string): Promise<store.SourceState | undefined> {
+    const reply = await this.#run('acquire', [role, source, token, replica]);
+    return reply ? toState(pairs(reply)) : undefined;
+  }
+
+  async release(role: store.Lease['role'], source: string, replica: string): Promise<void> {
+    await this.#run('release', [role, source, replica]);
+  }
+
+  async load(source: string, names: string[]): ReturnType<store.StateStore['load']> {
+    const [state, digests] = await this.#run<[string[], Text[]]>('load', [source, ...names]);
+    return { state: toState(pairs(state)), digests: digests.map((each) => parse<store.Digest>(each)) };
+  }
+
+  async scan(source: string, cursor: string | undefined, objects: boolean): Promise<store.Page<store.Scanned>> {
+    const page = await this.#scan(this.#ofSource(source, 'digests'), cursor);
+    const names = page.items.map(([name]) => name);
+    const stored =
+      objects && names.length > 0 ? await this.#redis.hmget(this.#ofSource(source, 'objects'), ...names) : [];
+    const items = page.items.map(([name, digest], index) => ({
+      name,
+      digest: JSON.parse(digest) as store.Digest,
+      object: parse<store.Stored>(stored[index])?.object,
+    }));
+    return { ...page, items };
+  }
+
+  async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
+    const { term, handed = [], changes = [], signals = [], settle, state = {} } = commit;
+    const step = {
+      term,
+      causeLimit: store.CAUSE_LIMIT,
+      wakeLimit: store.WAKE_LIMIT,
+      state: Object.entries(state).flatMap(([field, value]) => [field, JSON.stringify(value)]),
+      handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
+      tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${each}\0${name}`)),
+      untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${each}\0${name}`)),
+      signals: signals.map(({ cause, lane, keys, topics }) => {
+        return { cause: JSON.stringify(cause), lane, topics, members: keys.map((each) => each.join('\0')) };
+      }),
+      settle: settle && { views: settle.views, cause: JSON.stringify(settle.cause) },
+    };
+    const args = [lease.source, lease.token, JSON.stringify(step)];
+    for (const { name, digest, stored } of changes) {
+      args.push(name, digest ? JSON.stringify(digest) : '', stored ? JSON.stringify(stored) : '');
+    }
+    const reply = await this.#run('commit', args);
+    if (!reply) return undefined;
+    return pairs(reply).map(([member, lane]) => {
+      const split = member.indexOf('\0');
+      return { functionName: member.slice(0, split), key: member.slice(split + 1), lane: lane as Lane };
+    });
+  }
+
+  async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
+    const args = [activation, primary?.source ?? '', primary?.view ?? '', ...owns.flatMap((o) => [o.source, o.topic])];
+    type Reply = [Text, string[], Text, number, Text, AnswerReply | null];
+    const [state, floor, causes, interrupted, unsure, answer] = await this.#runFor<Reply>(lock, 'begin', args);
+    return {
+      state: parse<KeyState>(state),
+      floor: Object.fromEntries(pairs(floor)),
+      causes: toCauses(causes),
+      interrupted: interrupted === 1,
+      unsure: unsure ? unsure.split('\n').filter(Boolean) : [],
+      primary: answer ? toAnswer(answer) : undefined,
+    };
+  }
+
+  async read(lock: store.Lock, { source, view, find, topics, writing = '' }: store.Query): Promise<store.Answer> {
+    const by = 'name' in find ? ['name', find.name, ''] : ['tag', find.tag, find.namespace ? `${find.namespace}/` : ''];
+    return toAnswer(await this.#runFor<AnswerReply>(lock, 'read', [writing, source, view, ...by, ...topics]));
+  }
+
+  async markWrite(lock: store.Lock, kind: string): Promise<void> {
+    await this.#runFor(lock, 'read', [kind, '']);
+  }
+
+  async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
+    const rest = { floor, ahead, keep: keep?.map(({ source, topic }) => `${source}\0${topic}`) };
+    const args = [state, failure, rest].map((each) => (each ? JSON.stringify(each) : ''));
+    return (await this.#runFor(lock, 'finish', args)) === 1;
+  }
+
+  async addCause(functionName: string, keys: string[], cause: Cause): Promise<void> {
+    await this.#run('addCause', [functionName, JSON.stringify(cause), store.CAUSE_LIMIT, ...keys]);
+  }
+
+  async keys(functionName: string, cursor: string | undefined): Promise<store.Page<string>> {
+    const page = await this.#scan(this.#ofFunction(functionName, 'states'), cursor);
+    return { ...page, items: page.items.map(([key]) => key) };
+  }
+
+  async inspect(functionName: string, key: string): Promise<store.Inspection> {
+    const field = (part: string): Promise<Text> => this.#redis.hget(this.#ofFunction(functionName, part), key);
+    const [state, lock, causes, reads] = await Promise.all([
+      field('states'),
+      field('locks'),
+      field('causes'),
+      this.#redis.zrangebylex(this.#ofFunction(functionName, 'reads'), `[${key}\0`, `(${key}\x01`),
+    ]);
+    const dependencies = reads.flatMap((read) => {
+      const [source = '', topic] = read.slice(key.length + 1).split('\0');
+      return topic ? { source, topic } : [];
+    });
+    return { state: parse<KeyState>(state), running: lock !== null, causes: toCauses(causes), dependencies };
+  }
+
+  async peek(source: string, name: string): Promise<store.Entry | undefined> {
+    const field = (part: string): Promise<Text> => this.#redis.hget(this.#ofSource(source, part), name);
+    return toEntry(...(await Promise.all([field('digests'), field('objects')])));
+  }
+
+  async summary(source: string): Promise<{ state: store.SourceState; objects: number }> {
+    const count = this.#redis.hlen(this.#ofSource(source, 'digests'));
+    const [{ state }, objects] = await Promise.all([this.load(source, []), count]);
+    return { state, objects };
+  }
+
+  async failing(functionName: string, limit: number): ReturnType<store.StateStore['failing']> {
+    const hash = this.#ofFunction(functionName, 'failing');
+    const [count, page] = await Promise.all([this.#redis.hlen(hash), this.#scan(hash, undefined)]);
+    const keys = page.items.slice(0, limit).map(([key, text]) => ({ key, ...(JSON.parse(text) as store.Failure) }));
+    return { count, keys };
+  }
+
+  async holdings(): Promise<{ sources: string[]; functions: string[] }> {
+    const members = (set: string): Promise<string[]> => this.#redis.smembers(`${this.#root}:${set}`);
+    const [sources, functions] = await Promise.all([members('sources'), members('functions')]);
+    return { sources, functions };
+  }
+
+  async dropSource(version: string, source: string): Promise<boolean> {
+    return (await this.#run('drop', [version, 'source', source])) === 1;
+  }
+
+  async dropFunction(version: string, functionName: string): Promise<boolean> {
+    for (;;) {
+      const reply = await this.#run('drop', [version, 'function', functionName]);
+      if (reply !== 2) return reply === 1;
+    }
+  }
+
+  get #redis(): Redis {
+    if (this.#verified === undefined) throw new Error(`Redis at ${this.#server.address} is not available`);
+    return this.#server.commands;
+  }
+
+  #ofSource(source: string, part: string): string {
+    return `${this.#root}:s:${source}:${part}`;
+  }
+
+  #ofFunction(name: string, part: string): string {
+    return `${this.#root}:f:${name}:${part}`;
+  }
+
+  async #run<T>(name: keyof typeof scripts, args: (string | number)[]): Promise<T> {
+    try {
+      return (await scripts[name](this.#redis, [this.#root], args)) as T;
+    } catch (error) {
+      throw messageOf(error).startsWith('SUPERSEDED') ? new store.Superseded(`superseded at ${name}`) : error;
+    }
+  }
+
+  #runFor<T>(lock: store.Lock, name: keyof typeof scripts, args: string[]): Promise<T> {
+    return this.#run(name, [lock.functionName, lock.key, lock.token, ...args]);
+  }
+
+  async #scan(hash: string, cursor: string | undefined): Promise<store.Page<[string, string]>> {
+    const [next, fields] = await this.#redis.hscan(hash, cursor ?? '0', 'COUNT', PAGE);
+    return { items: pairs(fields), cursor: next === '0' ? undefined : next };
+  }
+
+  #refusal(verdict: string, found: string): UserError {
+    const place = `Redis at ${this.#server.address} holds, under the prefix "${this.#server.prefix}",`;
+    return new UserError(
+      verdict === 'format'
+        ? `${place} state in format ${found}, and this release reads format ${store.STORE_FORMAT}. Upgrade Evenkeel, or choose another --prefix.`
+        : `${place} the state of another cluster (its kube-system UID is ${found}; this one's is ${this.#cluster}). Check the kubeconfig and --context, or choose another --prefix.`,
+    );
+  }
+}

@@ -1,0 +1,207 @@
+import { randomUUID } from 'node:crypto';
+import type { Clock } from '../../lib/base/clock.ts';
+import { messageOf } from '../../lib/base/errors.ts';
+import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
+import { describeSource } from '../../lib/manifest/manifest.ts';
+import { compileView, type View } from '../../lib/manifest/view.ts';
+import type { WorkQueue } from '../../lib/queue/queue.ts';
+import type { Cause } from '../../lib/store/key-state.ts';
+import { chunks } from '../../lib/store/pages.ts';
+import {
+  nameOf,
+  splitName,
+  type Commit,
+  type Lease,
+  type SourceState,
+  type StateStore,
+} from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { digestOf, type Judging } from './judge.ts';
+import { Outbox } from './outbox.ts';
+import type { Primary, SourcePlan } from './plan.ts';
+import { changeOf, Step } from './step.ts';
+
+export interface DispatchParts {
+  store: StateStore;
+  eventLog: EventLog;
+  queue: WorkQueue;
+  log: Logger;
+  telemetry: Telemetry;
+  clock: Clock;
+}
+
+const WHERE_WARNING_EVERY_MS = 10_000;
+
+/** Applies one source's batches in order, under its dispatch lease, for as long as the plan stays the same. */
+export class Dispatcher {
+  readonly #parts: DispatchParts;
+  readonly #plan: SourcePlan;
+  readonly #id: string;
+  readonly #outbox: Outbox;
+  #views: View[] = [];
+  #warnedAt = -Infinity;
+
+  constructor(parts: DispatchParts, plan: SourcePlan, lease: Lease) {
+    this.#parts = parts;
+    this.#plan = plan;
+    this.#id = plan.source.id;
+    this.#outbox = new Outbox(lease, parts);
+  }
+
+  async run(state: SourceState, signal: AbortSignal): Promise<void> {
+    await this.adopt(state);
+    for await (const batch of this.#parts.eventLog.subscribe(this.#id, signal)) await this.apply(batch);
+    await this.#outbox.flush();
+  }
+
+  /** Brings the cache in line with the plan: builds the views that are new, and queues the keys of new activations. */
+  async adopt(state: SourceState): Promise<void> {
+    const { views, primaries } = this.#plan;
+    this.#views = await Promise.all(views.map(compileView));
+    const wanted = views.map(({ id }) => id);
+    const missing = wanted.filter((id) => !state.views.includes(id));
+    // A view that is no longer wanted goes stale from here on, so it stops being readable first.
+    await this.#outbox.commit({ state: { views: wanted.filter((id) => !missing.includes(id)) } });
+    if (missing.length > 0) {
+      const judging = this.#judging(state.sync);
+      for await (const chunk of chunks((cursor) => this.#parts.store.scan(this.#id, cursor, true))) {
+        const changes = chunk.flatMap(({ name, digest, object }) => {
+          if (!object) return [];
+          return changeOf(name, digest, { ...digestOf(object, digest, judging), sync: digest.sync });
+        });
+        await this.#outbox.commit({ changes });
+      }
+      const settle = { cause: this.#cause('synced'), views: missing };
+      await this.#outbox.commit({ settle, state: { views: wanted, stamp: randomUUID() } });
+    }
+    const joined = primaries.filter(({ activation }) => !(activation in state.passes));
+    await this.#outbox.commit({ state: { passes: await this.#pass(joined, 'revision', state) } });
+  }
+
+  async apply(batch: Batch): Promise<void> {
+    const { store, telemetry, clock, log } = this.#parts;
+    const { term, sequence, events } = batch;
+    const names = events.map(({ object }) => nameOf(object.metadata));
+    const { state, digests } = await store.load(this.#id, names);
+    if (term !== state.term || sequence <= state.sequence) return;
+    if (sequence > state.sequence + 1) {
+      log.info({ source: describeSource(this.#plan.source) }, 'the event log lost batches: watching again');
+      await this.#outbox.commit({ term, state: { term: '' } });
+      return;
+    }
+
+    const sync = batch.syncStart ? `${term.slice(0, 8)}.${sequence}` : state.sync;
+    const syncing = batch.syncStart === true || state.checkpoint === '';
+    const span = batch.trace ? telemetry.span('dispatch', { parent: batch.trace }) : undefined;
+    const origin = { at: batch.receivedAt, kind: this.#plan.source.kind, trace: span?.traceparent ?? batch.trace };
+    const step = new Step(this.#judging(sync), syncing ? 'backlog' : 'fresh', origin);
+    events.forEach((event, index) => step.add(names[index]!, digests[index], event));
+
+    const started = batch.syncStart && { sync, checkpoint: '', relist: false };
+    const commit: Commit = { term, changes: step.changes, signals: step.signals, state: { ...started } };
+    if (batch.syncEnd) {
+      // The sequence moves only with the last step, so a successor does an unfinished sweep again.
+      if (await this.#outbox.commit(commit)) await this.#endSync(batch, { ...state, sync });
+    } else {
+      const moved = !syncing && batch.checkpoint && { checkpoint: batch.checkpoint };
+      const resync = !syncing && this.#resyncDue(state) && { term: '', relist: true };
+      await this.#outbox.commit({ ...commit, state: { ...commit.state, sequence, ...moved, ...resync } });
+    }
+    const { dropped } = step;
+    span?.end({ attributes: { 'evenkeel.events': events.length, 'evenkeel.events.dropped': dropped } });
+    telemetry.batchApplied(this.#plan.source, {
+      events: events.length,
+      dropped,
+      lagMs: clock.now() - batch.receivedAt,
+    });
+  }
+
+  /** Sweeps out what the sync did not see, and only then makes the cache readable. */
+  async #endSync({ term, sequence, checkpoint }: Batch, state: SourceState): Promise<void> {
+    const { store, clock } = this.#parts;
+    for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
+      const unseen = chunk.filter(({ digest }) => digest.sync !== state.sync);
+      if (unseen.length === 0) continue;
+      const step = new Step(this.#judging(state.sync), 'backlog', { at: clock.now(), kind: this.#plan.source.kind });
+      for (const { name, digest } of unseen) step.add(name, digest);
+      if (!(await this.#outbox.commit({ term, changes: step.changes, signals: step.signals }))) return;
+    }
+    // In a first sync every key is queued already.
+    const due = state.syncedAt === 0 ? [] : this.#plan.primaries.filter((primary) => this.#passDue(primary, state));
+    const passes = await this.#pass(due, 'resync', state.syncedAt === 0 ? { passes: {} } : state);
+    await this.#outbox.commit({
+      term,
+      settle: { cause: this.#cause('synced'), views: [] },
+      state: { sequence, checkpoint, passes, syncedAt: clock.now(), stamp: randomUUID() },
+    });
+  }
+
+  /** Queues every key of these functions in the backlog, and returns the source's `passes` as they then stand. */
+  async #pass(
+    due: Primary[],
+    reason: 'revision' | 'resync',
+    { passes }: Pick<SourceState, 'passes'>,
+  ): Promise<SourceState['passes']> {
+    const { store, clock } = this.#parts;
+    const wake = (keys: [string, string][]): Promise<boolean> =>
+      this.#outbox.commit({ signals: [{ cause: this.#cause(reason), lane: 'backlog', keys, topics: [] }] });
+    if (due.length > 0) {
+      for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
+        await wake(
+          due.flatMap(({ functionName, view, finalizer }) =>
+            chunk
+              .filter(({ digest }) => view in digest.views || (finalizer && digest.terminating))
+              .map(({ name }): [string, string] => [functionName, name]),
+          ),
+        );
+      }
+    }
+    for (const { functionName, view, namespaces } of reason === 'revision' ? due : []) {
+      // Keys that the new revision's scope leaves out still have state, which only a run drops.
+      const others = namespaces.filter((namespace) => namespace !== this.#plan.source.namespace);
+      for await (const keys of chunks((cursor) => store.keys(functionName, cursor))) {
+        const { digests } = await store.load(this.#id, keys);
+        const strays = keys.filter((key, index) => {
+          return digests[index]?.views[view] === undefined && !others.includes(splitName(key).namespace ?? '');
+        });
+        if (strays.length > 0) await wake(strays.map((key) => [functionName, key]));
+      }
+    }
+    const at = (primary: Primary): number =>
+      (due.includes(primary) ? undefined : passes[primary.activation]) ?? clock.now();
+    return Object.fromEntries(this.#plan.primaries.map((primary) => [primary.activation, at(primary)]));
+  }
+
+  #passDue({ activation, resyncMs }: Primary, { passes }: SourceState): boolean {
+    return this.#parts.clock.now() - (passes[activation] ?? Infinity) >= resyncMs;
+  }
+
+  #resyncDue(state: SourceState): boolean {
+    if (state.relist) return false;
+    const stale = this.#parts.clock.now() - state.syncedAt >= this.#plan.resyncMs;
+    return stale || this.#plan.primaries.some((primary) => this.#passDue(primary, state));
+  }
+
+  #cause(reason: Cause['reason']): Cause {
+    return { reason, at: this.#parts.clock.now(), kind: this.#plan.source.kind };
+  }
+
+  #judging(sync: string): Judging {
+    const now = this.#parts.clock.now();
+    const onWhereError: Judging['onWhereError'] = ({ spec }, { metadata }, error) => {
+      const level = now - this.#warnedAt >= WHERE_WARNING_EVERY_MS ? 'warn' : 'debug';
+      if (level === 'warn') this.#warnedAt = now;
+      this.#parts.log[level](
+        {
+          source: describeSource(this.#plan.source),
+          object: nameOf(metadata),
+          where: spec.where,
+          error: messageOf(error),
+        },
+        '`where` could not be evaluated, so the object stays in or out of scope as it was. Guard optional fields with has()',
+      );
+    };
+    return { views: this.#views, primaries: this.#plan.primaries, sync, now, onWhereError };
+  }
+}

@@ -1,0 +1,37 @@
+import { messageOf } from '../../lib/base/errors.ts';
+import type { Installation, Membership } from '../../lib/store/membership.ts';
+import type { DispatchParts } from './dispatcher.ts';
+import { planSources } from './plan.ts';
+
+/** Long enough for every replica to have seen the registry change and to have let go. */
+const SETTLE_MS = 5000;
+
+/** Frees what is kept for sources and functions that are gone. One dispatch replica does it, after each change. */
+export function startJanitor(parts: DispatchParts, membership: Membership): () => void {
+  const { store, eventLog, queue, log, clock } = parts;
+  let seen = { version: '', at: 0, swept: true };
+
+  const sweep = async ({ version, functions }: Installation): Promise<void> => {
+    const sources = planSources(functions);
+    const held = await store.holdings();
+    for (const name of held.functions) {
+      if (functions.some(({ manifest }) => manifest.name === name)) continue;
+      if (await store.dropFunction(version, name)) await queue.drop(name);
+    }
+    for (const id of held.sources) {
+      if (!sources.has(id) && (await store.dropSource(version, id))) await eventLog.drop(id);
+    }
+  };
+
+  return membership.subscribe((installation) => {
+    if (installation.version !== seen.version) seen = { version: installation.version, at: clock.now(), swept: false };
+    if (seen.swept || clock.now() - seen.at < SETTLE_MS) return;
+    const dispatchers = installation.replicas.filter(({ roles }) => roles.includes('dispatch')).map(({ id }) => id);
+    if (dispatchers.sort()[0] !== membership.id) return;
+    seen.swept = true;
+    sweep(installation).catch((error: unknown) => {
+      log.debug({ error: messageOf(error) }, 'could not free unused state; trying again');
+      seen = { ...seen, at: clock.now(), swept: false };
+    });
+  });
+}

@@ -1,0 +1,58 @@
+import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
+import type { Lane } from '../../lib/queue/queue.ts';
+import type { Cause } from '../../lib/store/key-state.ts';
+import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
+import { difference, digestOf, judge, type Judging } from './judge.ts';
+
+export function changeOf(name: string, before: Digest | undefined, digest?: Digest, stored?: Stored): Change {
+  const oldTags = before?.tags ?? [];
+  const newTags = digest?.tags ?? [];
+  return { name, digest, stored, tag: difference(newTags, oldTags), untag: difference(oldTags, newTags) };
+}
+
+/** Gathers events into the changes and signals of one commit: one change per object, and each topic once. */
+export class Step {
+  readonly signals: Signal[] = [];
+  /** Events that woke nothing. */
+  dropped = 0;
+  readonly #objects = new Map<string, { before?: Digest; digest?: Digest; stored?: Stored }>();
+  readonly #topics = new Set<string>();
+  readonly #judging: Judging;
+  readonly #lane: Lane;
+  readonly #origin: Pick<Cause, 'at' | 'kind' | 'trace'>;
+
+  constructor(judging: Judging, lane: Lane, origin: Pick<Cause, 'at' | 'kind' | 'trace'>) {
+    this.#judging = judging;
+    this.#lane = lane;
+    this.#origin = origin;
+  }
+
+  /** `cached` is the object's digest from before this step. With no event, a sync did not see the object. */
+  add(name: string, cached: Digest | undefined, event?: ObjectEvent): void {
+    const slot = this.#objects.get(name) ?? { before: cached, digest: cached };
+    const before = slot.digest;
+    const object = event?.type === 'put' ? event.object : undefined;
+    if (!before && !object) return;
+    this.#objects.set(name, slot);
+    if (before && object?.metadata.uid === before.uid && object.metadata.resourceVersion === before.resourceVersion) {
+      slot.digest = { ...before, sync: this.#judging.sync, seenAt: this.#judging.now };
+      return;
+    }
+    slot.digest = object && digestOf(object, before, this.#judging);
+    slot.stored = object && { object, applied: event?.applied };
+
+    const verdict = judge(name, before, slot.digest, object, this.#judging);
+    if (!verdict) return void this.dropped++;
+    const version = slot.digest?.resourceVersion ?? `-${before?.uid}`;
+    this.signals.push({
+      cause: { reason: verdict.reason, name, version, ...this.#origin },
+      lane: this.#lane,
+      keys: verdict.functions.map((functionName) => [functionName, name]),
+      topics: verdict.topics.filter((topic) => !this.#topics.has(topic) && this.#topics.add(topic)),
+    });
+  }
+
+  get changes(): Change[] {
+    return [...this.#objects].map(([name, { before, digest, stored }]) => changeOf(name, before, digest, stored));
+  }
+}
