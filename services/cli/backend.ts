@@ -1,0 +1,57 @@
+import { UserError } from '../../lib/base/errors.ts';
+import type { EventLog } from '../../lib/event-log/event-log.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import type { WorkQueue } from '../../lib/queue/queue.ts';
+import type { StateStore } from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import { clusterIdentity } from './cluster.ts';
+import type { BackendFlags } from './flags.ts';
+import type { Teardown } from './teardown.ts';
+
+export interface Backend {
+  mode: 'embedded' | 'redis' | 'nats';
+  store: StateStore;
+  eventLog: EventLog;
+  queue: WorkQueue;
+  /** How long a silent replica keeps its leases. */
+  leaseMs: number;
+}
+
+/** The three seams, loading only the libraries that this mode needs. */
+export async function openBackend(
+  flags: Partial<BackendFlags>,
+  client: KubeClient,
+  log: Logger,
+  teardown: Teardown,
+): Promise<Backend> {
+  const { redis, nats, prefix = 'evenkeel', lease: leaseMs = 3000 } = flags;
+  if (!redis) {
+    if (nats) throw new UserError('--nats carries only the events; state and queues need Redis. Add --redis URL.');
+    const [{ MemoryStore }, { MemoryEventLog }, { MemoryQueue }] = await Promise.all([
+      import('../../lib/store/memory/store.ts'),
+      import('../../lib/event-log/memory.ts'),
+      import('../../lib/queue/memory.ts'),
+    ]);
+    const [eventLog, queue] = [teardown.closing(new MemoryEventLog()), teardown.closing(new MemoryQueue())];
+    return { mode: 'embedded', store: new MemoryStore(), eventLog, queue, leaseMs };
+  }
+
+  const [{ openRedis }, { RedisStore }, { BullQueue }] = await Promise.all([
+    import('../../lib/redis/server.ts'),
+    import('../../lib/store/redis.ts'),
+    import('../../lib/queue/bullmq.ts'),
+  ]);
+  const server = teardown.closing(await openRedis({ url: redis, caFile: flags.redisCa, prefix, log }));
+  const eventLog = nats
+    ? await (
+        await import('../../lib/event-log/nats.ts')
+      ).openNatsEventLog({ url: nats, caFile: flags.natsCa, prefix, log })
+    : new (await import('../../lib/event-log/redis.ts')).RedisEventLog(server, log);
+  return {
+    mode: nats ? 'nats' : 'redis',
+    eventLog: teardown.closing(eventLog),
+    queue: teardown.closing(new BullQueue(server, { log, lockMs: leaseMs })),
+    store: new RedisStore(server, await clusterIdentity(client, log)),
+    leaseMs,
+  };
+}

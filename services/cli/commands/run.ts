@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+import { addFlags, backendFlags, clusterFlags, flag, namespaceFlag, processFlags } from '../flags.ts';
+import type { DevFlags, RunFlags } from '../run.ts';
+
+export function addRunCommands(program: Command): void {
+  const run = program
+    .command('run')
+    .description('run the functions in these files or folders against a cluster')
+    .argument('<path...>', 'function files, or folders of them')
+    .action(async (paths: string[], flags: RunFlags) => (await import('../run.ts')).run(paths, flags));
+  const own = [
+    flag('--install-crds', "apply the functions' CRDs first"),
+    flag('--watch', 'reload the functions when their files change'),
+  ];
+  addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags());
+
+  const dev = program
+    .command('dev')
+    .description('run functions, reloading on edit, on a throwaway local control plane')
+    .argument('<path...>', 'function files, or folders of them')
+    .action(async (paths: string[], flags: DevFlags) => (await import('../run.ts')).dev(paths, flags));
+  addFlags(dev, processFlags());
+}

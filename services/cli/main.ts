@@ -1,0 +1,26 @@
+import { CommanderError } from 'commander';
+import { UserError } from '../../lib/base/errors.ts';
+import { createProgram } from './program.ts';
+
+const program = createProgram();
+
+// An empty variable, as Compose and Helm leave them, means that the flag is not given.
+for (const [name, value] of Object.entries(process.env)) {
+  if (name.startsWith('EVENKEEL_') && value === '') delete process.env[name];
+}
+// A reader such as `head` may close the pipe early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else {
+    console.error(error instanceof UserError ? `error: ${error.message}` : error);
+    process.exitCode = error instanceof UserError ? 2 : 1;
+  }
+}
+// The command is over: a connection that is slow to close must not keep the process.
+setTimeout(() => process.stdout.write('', () => process.exit()), 250).unref();

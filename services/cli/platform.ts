@@ -1,0 +1,63 @@
+import { systemClock } from '../../lib/base/clock.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import { Membership } from '../../lib/store/membership.ts';
+import type { Role } from '../../lib/store/report.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+import { listen } from '../console/server.ts';
+import { startDispatch } from '../dispatch/service.ts';
+import { startIngest } from '../ingest/service.ts';
+import { Runner } from '../runner/service.ts';
+import { openBackend, type Backend } from './backend.ts';
+import { openCluster } from './cluster.ts';
+import type { BackendFlags, ClusterFlags, ProcessFlags } from './flags.ts';
+import type { Teardown } from './teardown.ts';
+
+export type PlatformFlags = ClusterFlags & ProcessFlags & Partial<BackendFlags>;
+
+export interface Platform extends Backend {
+  client: KubeClient;
+  membership: Membership;
+  /** Present with the runner role. It has no functions until it is given some. */
+  runner?: Runner;
+  /** Says that start-up is over: from here `/readyz` follows the store and the event log. */
+  ready(): void;
+}
+
+/** Wires the stages that these roles name to one cluster and one backend, and starts them. */
+export async function startPlatform(
+  flags: PlatformFlags,
+  roles: Role[],
+  log: Logger,
+  teardown: Teardown,
+): Promise<Platform> {
+  let unready = (): string | undefined => 'starting';
+  const telemetry = noTelemetry;
+  const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready() }));
+  const client = teardown.closing(await openCluster(flags, { log, telemetry }));
+  const backend = await openBackend(flags, client, log, teardown);
+  const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs });
+  const parts = { ...backend, client, log, telemetry, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
+
+  const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
+  const stopIngest = roles.includes('ingest') ? startIngest(parts, membership) : undefined;
+  const stopDispatch = roles.includes('dispatch') ? startDispatch(parts, membership) : undefined;
+  teardown.add(async () => {
+    unready = () => 'shutting down';
+    // Peers take the sources over at once, while the runs in hand finish here.
+    const drained = runner?.stop(flags.drainTimeout);
+    await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained]);
+    await membership.stop();
+  });
+  await membership.start();
+  const { server, context } = client.cluster;
+  log.info({ server, context, mode: backend.mode, roles, replica: membership.id }, 'connected to the cluster');
+
+  const ready = (): void => {
+    const needsLog = roles.includes('ingest') || roles.includes('dispatch');
+    unready = () =>
+      membership.problem ?? (needsLog && !backend.eventLog.healthy() ? 'the event log is not reachable' : undefined);
+    log.info({ url: http.url }, 'ready');
+  };
+  return { ...backend, client, membership, runner, ready };
+}

@@ -1,0 +1,88 @@
+import { messageOf } from '../../lib/base/errors.ts';
+import { digest } from '../../lib/base/json.ts';
+import { createLog, type Logger } from '../../lib/telemetry/log.ts';
+import { functionEnv } from '../runner/process/env.ts';
+import { LoadError, loadFunctions } from '../runner/process/load.ts';
+import type { LoadedFunction } from '../runner/process/types.ts';
+import { confine } from './confine.ts';
+import { crdsOf, FOREIGN_CRD, installCrd } from './crds.ts';
+import type { ProcessFlags } from './flags.ts';
+import { startPlatform, type PlatformFlags } from './platform.ts';
+import { reloadOnEdit } from './reload.ts';
+import { untilSignalled, type Teardown } from './teardown.ts';
+
+export type DevFlags = ProcessFlags;
+
+export interface RunFlags extends PlatformFlags {
+  namespace?: string;
+  installCrds?: boolean;
+  watch?: boolean;
+}
+
+type Loaded = Awaited<ReturnType<typeof loadFunctions>>;
+
+const load = (paths: string[]): Promise<Loaded> => loadFunctions(paths, { env: functionEnv(process.env) });
+
+export function run(paths: string[], flags: RunFlags): Promise<void> {
+  return untilSignalled(async (teardown) => {
+    const log = await createLog(flags.logLevel, process.stdout.isTTY);
+    await start(paths, await load(paths), flags, log, teardown);
+  });
+}
+
+export function dev(paths: string[], flags: DevFlags): Promise<void> {
+  return untilSignalled(async (teardown) => {
+    const log = await createLog(flags.logLevel, process.stdout.isTTY);
+    const loaded = await load(paths);
+    const { startControlPlane } = await import('../../lib/testing/control-plane.ts');
+    log.info('starting a throwaway control plane');
+    const plane = await startControlPlane({ controllers: true });
+    teardown.add(() => plane.stop());
+    const { kubeconfig } = plane;
+    log.info({ kubeconfig }, 'control plane is up');
+    if (process.stdout.isTTY) console.log(`\n  export KUBECONFIG=${kubeconfig}\n`);
+    await start(paths, loaded, { ...flags, kubeconfig, installCrds: true, watch: true }, log, teardown);
+  });
+}
+
+async function start(paths: string[], loaded: Loaded, flags: RunFlags, log: Logger, teardown: Teardown): Promise<void> {
+  const platform = await startPlatform(flags, ['ingest', 'dispatch', 'runner', 'console'], log, teardown);
+  const { client } = platform;
+  const env = functionEnv(process.env);
+  let serving = '';
+
+  const serve = async (functions: LoadedFunction[]): Promise<void> => {
+    const runnable = functions.map(({ bundle, manifest: whole }) => {
+      const manifest = confine(whole, flags.namespace);
+      return { manifest, bundle, env, client, revision: digest([bundle.digest, manifest], 12) };
+    });
+    const revisions = runnable.map(({ revision }) => revision).join();
+    if (revisions === serving) return;
+    for (const crd of flags.installCrds ? crdsOf(functions) : []) {
+      const { name } = crd.metadata;
+      if ((await installCrd(client, crd)) === 'applied') log.info({ crd: name }, 'CRD installed');
+      else log.warn({ crd: name }, `the CRD ${FOREIGN_CRD}`);
+    }
+    await platform.runner?.setFunctions(runnable);
+    serving = revisions;
+    for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');
+  };
+
+  await serve(loaded.functions);
+  if (flags.watch) {
+    let { inputs } = loaded;
+    const reload = async (): Promise<string[]> => {
+      try {
+        const next = await load(paths);
+        inputs = next.inputs;
+        await serve(next.functions);
+      } catch (error) {
+        log.error(`reload failed, so the earlier code keeps running: ${messageOf(error)}`);
+        if (error instanceof LoadError) return [...inputs, ...error.inputs];
+      }
+      return inputs;
+    };
+    teardown.add(reloadOnEdit(paths, inputs, reload));
+  }
+  platform.ready();
+}

@@ -1,0 +1,51 @@
+import type { EventLog } from '../../lib/event-log/event-log.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import type { Source } from '../../lib/manifest/manifest.ts';
+import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { leadSources, type Duty } from '../../lib/store/leadership.ts';
+import type { Membership } from '../../lib/store/membership.ts';
+import type { StateStore } from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { createIngestMemory, ingestTerm } from './term.ts';
+
+export interface IngestParts {
+  client: KubeClient;
+  store: StateStore;
+  eventLog: EventLog;
+  log: Logger;
+  telemetry: Telemetry;
+}
+
+/** Watches this replica's share of the sources. Returns the way to stop. */
+export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
+  const memory = createIngestMemory();
+  const duty = (source: Source): Duty => ({
+    signature: '',
+    async run({ token: term }, { checkpoint, relist }, signal) {
+      try {
+        await ingestTerm({
+          ...{ ...parts, source, term, memory, signal },
+          checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
+          report: (report) => void membership.sources.set(source.id, report),
+          async progress() {
+            const { state } = await store.load(source.id, []);
+            return state.term === term ? state.sequence : undefined;
+          },
+        });
+      } finally {
+        membership.sources.delete(source.id);
+      }
+    },
+  });
+  return leadSources({
+    role: 'ingest',
+    store,
+    membership,
+    log: parts.log,
+    duties(functions) {
+      const sources = functions.flatMap(({ manifest }) => bindingsOf(manifest).flatMap((binding) => binding.sources));
+      return new Map(sources.map((source) => [source.id, duty(source)]));
+    },
+  });
+}

@@ -1,0 +1,140 @@
+import { isRecord } from '../../../lib/base/json.ts';
+import type { ResourceRef } from '../../../lib/kube/types.ts';
+import type { CtxMethod } from '../process/types.ts';
+import { recordEvent } from './events.ts';
+import { patchStatus, setCondition } from './primary.ts';
+import { get, list, type ListOptions } from './reads.ts';
+import type { Call } from './run.ts';
+import { CONTENT_TYPES } from './send.ts';
+import { kindFor, targetIn, type Kind, type Target } from './target.ts';
+import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
+
+/** The door from a function's `ctx` to the runner: arguments are checked here, since a .js function has no types. */
+
+class BadArgument extends Error {}
+
+function record(value: unknown, what: string, known?: string[]): Record<string, unknown> {
+  if (!isRecord(value)) throw new BadArgument(`${what} must be an object`);
+  const stray = known && Object.keys(value).find((key) => !known.includes(key));
+  if (stray !== undefined)
+    throw new BadArgument(`${what} has no ${JSON.stringify(stray)}; it takes ${known?.join(', ')}`);
+  return value;
+}
+
+function text(value: unknown, what: string): string {
+  if (typeof value !== 'string' || value === '') throw new BadArgument(`${what} must be a string, and not empty`);
+  return value;
+}
+
+const optionalText = (value: unknown, what: string): string | undefined =>
+  value == null ? undefined : text(value, what);
+
+function oneOf<T extends string>(value: unknown, what: string, choices: T[]): T {
+  if (!choices.includes(value as T)) throw new BadArgument(`${what} must be one of ${choices.join(', ')}`);
+  return value as T;
+}
+
+function kindOf({ run }: Call, resource: unknown): Promise<Kind> {
+  if (!isRecord(resource) || typeof resource.apiVersion !== 'string' || typeof resource.kind !== 'string') {
+    throw new BadArgument("the first argument must be a resource, such as ConfigMap from 'evenkeel/kinds'");
+  }
+  return kindFor(run, resource as unknown as ResourceRef);
+}
+
+async function subject(call: Call, resource: unknown, object: unknown, generated = false): Promise<[Target, Given]> {
+  const kind = await kindOf(call, resource);
+  const { name, generateName, namespace } = record(record(object, 'the object').metadata, 'metadata');
+  const named = text(name ?? (generated ? generateName : undefined), 'metadata.name');
+  return [targetIn(call.run, kind, named, optionalText(namespace, 'metadata.namespace')), object as Given];
+}
+
+type Handler = (call: Call, args: unknown[], generation: number | undefined) => Promise<unknown>;
+
+const handlers: Record<CtxMethod, Handler> = {
+  async get(call, [resource, name, options]) {
+    const { namespace, live } = record(options ?? {}, 'the options', ['namespace', 'live']);
+    const kind = await kindOf(call, resource);
+    return get(
+      call,
+      targetIn(call.run, kind, text(name, 'the name'), optionalText(namespace, 'namespace')),
+      live === true,
+    );
+  },
+  async list(call, [resource, options]) {
+    const given = record(options ?? {}, 'the options', ['namespace', 'labelSelector', 'index', 'owned']);
+    const { index, labelSelector } = given;
+    if (
+      index !== undefined &&
+      !(Array.isArray(index) && typeof index[0] === 'string' && typeof index[1] !== 'object' && index.length === 2)
+    ) {
+      throw new BadArgument('index must be [name, value]');
+    }
+    if (labelSelector !== '') optionalText(labelSelector, "labelSelector, as in 'app=web',");
+    optionalText(given.namespace, 'namespace');
+    return list(call, await kindOf(call, resource), given as ListOptions);
+  },
+  apply: async (call, [resource, object]) => apply(call, ...(await subject(call, resource, object))),
+  create: async (call, [resource, object]) => create(call, ...(await subject(call, resource, object, true))),
+  async patch(call, [resource, object, change, options]) {
+    const given = record(options ?? {}, 'the options', ['type', 'subresource']);
+    oneOf(given.type ?? 'merge', 'type', ['merge', 'json', 'strategic']);
+    optionalText(given.subresource, 'subresource');
+    const [target, { metadata }] = await subject(call, resource, object);
+    return patch(call, target, metadata.uid, change, given as PatchOptions);
+  },
+  async delete(call, [resource, object]) {
+    const [target, { metadata }] = await subject(call, resource, object);
+    return remove(call, target, metadata.uid);
+  },
+  patchStatus: (call, [status]) => patchStatus(call, record(status, 'the status')),
+  setCondition(call, [condition], generation) {
+    const { type, status, reason, message } = record(condition, 'the condition');
+    const word = typeof status === 'boolean' ? (status ? 'True' : 'False') : status;
+    const checked = {
+      type: text(type, 'type'),
+      status: oneOf(word, 'status', ['True', 'False', 'Unknown']),
+      reason: text(reason, 'reason'),
+      message: String(message ?? ''),
+    };
+    return setCondition(call, checked, generation);
+  },
+  recordEvent(call, [event]) {
+    const { type, reason, message } = record(event, 'the event', ['type', 'reason', 'message']);
+    const kind = oneOf(type ?? 'Normal', 'type', ['Normal', 'Warning']);
+    return recordEvent(call, { type: kind, reason: text(reason, 'reason'), message: String(message ?? '') });
+  },
+  async request({ run, traceparent }, [verb, path, options]) {
+    const { body, headers } = record(options ?? {}, 'the options', ['body', 'headers']);
+    const method = text(verb, 'the method').toUpperCase();
+    if (typeof path !== 'string' || !/^\/(?!\/)/.test(path))
+      throw new BadArgument("the path must start with one /, as in '/version'");
+    const given = Object.entries(record(headers ?? {}, 'headers')).map(([key, value]) => [
+      key.toLowerCase(),
+      String(value),
+    ]);
+    const defaults = method === 'PATCH' ? { 'content-type': CONTENT_TYPES.merge } : {};
+    if (method !== 'GET') await run.locked((store, lock) => store.markWrite(lock, ''));
+    if (/\/secrets\b/.test(path)) run.redactor.learn(body);
+    const answer = await run.request(
+      { method, path, body, headers: { ...defaults, ...Object.fromEntries(given) } },
+      traceparent,
+    );
+    if (isRecord(answer) && answer.kind === 'Secret') run.redactor.learn(answer);
+    return answer;
+  },
+};
+
+/** `generation` is that of the primary as the function was given it. */
+export async function carryOut(
+  call: Call,
+  method: CtxMethod,
+  args: unknown[],
+  generation: number | undefined,
+): Promise<unknown> {
+  try {
+    call.run.check();
+    return await handlers[method](call, args, generation);
+  } catch (error) {
+    throw error instanceof BadArgument ? new Error(`ctx.${method}: ${error.message}.`) : error;
+  }
+}

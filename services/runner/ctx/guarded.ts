@@ -1,0 +1,59 @@
+import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
+import { resourcePath } from '../../../lib/kube/paths.ts';
+import type { KubeObject } from '../../../lib/kube/types.ts';
+import type { Stored } from '../../../lib/store/store.ts';
+import { received } from './live.ts';
+import { mergeChangesNothing } from './no-change.ts';
+import type { Call } from './run.ts';
+import { Repeat, send } from './send.ts';
+import type { Target } from './target.ts';
+
+const ATTEMPTS = 8;
+
+export interface Guard {
+  uid: string;
+  /** The object as last seen. Without it, it is fetched. */
+  stored?: Stored;
+  type?: 'merge' | 'strategic';
+  subresource?: string;
+}
+
+export function replaced({ info, key, name }: Target, cause?: unknown): ApiError {
+  const message = `${info.kind} ${key} was deleted and made again since it was read, so the write was not made`;
+  return new ApiError({ status: 'Failure', code: 409, reason: 'Conflict', message, details: { name } }, { cause });
+}
+
+/**
+ * Patches an object only as it was seen, and looks again if it has moved on. The guard is the resourceVersion, because
+ * a custom resource's /status ignores a UID in the patch. `build` returns nothing to leave the object alone.
+ */
+export async function guardedPatch(
+  call: Call,
+  target: Target,
+  { uid, stored, type = 'merge', subresource }: Guard,
+  build: (object: KubeObject) => Record<string, unknown> | undefined,
+): Promise<Stored> {
+  const { run, traceparent } = call;
+  for (let attempt = 1; ; attempt++, stored = undefined) {
+    if (stored?.object.metadata.uid !== uid) {
+      const path = resourcePath(target.info, {
+        ...target,
+        subresource: subresource === 'status' ? undefined : subresource,
+      });
+      const raw = await run.request<KubeObject>({ method: 'GET', path }, traceparent);
+      stored = raw.kind === target.info.kind ? received(run, target.info, raw) : { object: raw };
+      if (raw.metadata.uid !== uid) throw replaced(target);
+    }
+    const change = build(stored.object);
+    const repeat = new Repeat(run, target, change, ({ object }) => mergeChangesNothing(change, object));
+    if (!change || repeat.needless(stored)) return stored;
+    const { resourceVersion } = stored.object.metadata;
+    const body = { ...change, metadata: { resourceVersion, ...(change.metadata as object) } };
+    try {
+      return repeat.sent(await send(call, target, { verb: 'patch', type, subresource, body }));
+    } catch (error) {
+      if (!isApiError(error, 409) || attempt === ATTEMPTS || body.metadata.resourceVersion !== resourceVersion)
+        throw error;
+    }
+  }
+}

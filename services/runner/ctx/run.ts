@@ -1,0 +1,152 @@
+import type { LRUCache } from 'lru-cache';
+import { messageOf } from '../../../lib/base/errors.ts';
+import { isApiError } from '../../../lib/kube/api-error.ts';
+import type { ApiRequest, KubeClient, KubeObject, ResourceRef } from '../../../lib/kube/types.ts';
+import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import type { Binding } from '../../../lib/manifest/plan.ts';
+import type { View } from '../../../lib/manifest/view.ts';
+import type { Job } from '../../../lib/queue/queue.ts';
+import type { KeyState } from '../../../lib/store/key-state.ts';
+import {
+  Superseded,
+  type Ahead,
+  type Dependency,
+  type Lock,
+  type StateStore,
+  type Stored,
+} from '../../../lib/store/store.ts';
+import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
+import { Ledger } from './ledger.ts';
+import { Redactor } from './redactor.ts';
+
+/** A binding with its view ready to judge what is read live. */
+export interface Declared extends Binding {
+  judge: View;
+  /** Whether the declaration's selectors let the object in, wherever they are otherwise applied. */
+  selects(object: KubeObject): boolean;
+}
+
+/** What all runs of one function on one runner share. */
+export interface FunctionScope {
+  manifest: Manifest;
+  /** The primary's comes first. */
+  declared: [Declared, ...Declared[]];
+  /** Acts as the function. */
+  client: KubeClient;
+  store: StateStore;
+  telemetry: Telemetry;
+  /** The latest responses to its writes, by object id. They spare the next run a live read. */
+  responses: LRUCache<string, Stored>;
+  /** Names this replica in Events. */
+  instance: string;
+}
+
+export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
+
+/** One run of one key: its lock, and all that it has read and written. */
+export class Run {
+  readonly scope: FunctionScope;
+  readonly lock: Lock;
+  readonly ledger: Ledger;
+  readonly redactor = new Redactor();
+  readonly dependencies = new Map<string, Dependency>();
+  readonly ahead = new Map<string, Ahead>();
+  /** `KeyState.settled` as it was, and the entries that this run has renewed. */
+  readonly settled: { before: Record<string, string>; renewed: Record<string, string> };
+  /** Set before the function is called. */
+  primary!: Stored;
+  traceparent: string | undefined;
+  /** Set when a write found that the primary was deleted or replaced. */
+  primaryGone = false;
+  /** Writes to the primary go one after another, so that they do not conflict with each other. */
+  primaryWrites: Promise<unknown> = Promise.resolve();
+  /** Why it may do no more. */
+  ended: string | undefined;
+  onAbort: ((reason: string) => void) | undefined;
+  readonly #job: Job;
+  readonly #requests = new AbortController();
+  #inFlight = 0;
+
+  constructor(scope: FunctionScope, lock: Lock, job: Job, state: KeyState) {
+    this.scope = scope;
+    this.lock = lock;
+    this.#job = job;
+    this.ledger = new Ledger(state.marks);
+    this.settled = { before: state.settled ?? {}, renewed: {} };
+  }
+
+  get manager(): string {
+    return `evenkeel/${this.scope.manifest.name}`;
+  }
+
+  /** The primary as the function was given it, or as this run last wrote it. */
+  get object(): KubeObject {
+    return this.primary.object;
+  }
+
+  abort(reason: string): void {
+    if (this.ended !== undefined) return;
+    this.ended = reason;
+    this.onAbort?.(reason);
+    if (this.#inFlight > 0) this.#requests.abort(new Error(`This run is over: ${reason}.`));
+  }
+
+  /** Throws once the run is over or its lock is in doubt. */
+  readonly check = (): void => {
+    if (this.ended === undefined && !this.#job.held()) this.abort('its lock may have been lost');
+    if (this.ended !== undefined) throw new Error(`This run is over: ${this.ended}.`);
+  };
+
+  /** A store call under the lock. If the store refuses it or cannot say, the run ends. */
+  async locked<T>(call: (store: StateStore, lock: Lock) => Promise<T>): Promise<T> {
+    this.check();
+    try {
+      return await call(this.scope.store, this.lock);
+    } catch (error) {
+      this.abort(error instanceof Superseded ? 'its lock was lost' : `the store failed (${messageOf(error)})`);
+      this.check();
+      throw error;
+    }
+  }
+
+  depend(source: string, topic: string): void {
+    this.dependencies.set(`${source} ${topic}`, { source, topic });
+  }
+
+  /** Notes that the run saw more of a source than its cache had. */
+  sawAhead(source: string, stamp: string, resourceVersion?: string): void {
+    const known = this.ahead.get(source);
+    if (!known) this.ahead.set(source, { source, stamp, resourceVersion });
+    else if (resourceVersion === undefined) known.resourceVersion = undefined;
+    else if (Number(resourceVersion) > Number(known.resourceVersion)) known.resourceVersion = resourceVersion;
+  }
+
+  async request<T>(request: ApiRequest, traceparent = this.traceparent): Promise<T> {
+    const attributes = { 'http.request.method': request.method, 'url.path': request.path };
+    const span = traceparent
+      ? this.scope.telemetry.span(`api ${request.method}`, { parent: traceparent, attributes })
+      : undefined;
+    this.#inFlight++;
+    try {
+      const result = await this.scope.client.request<T>({
+        ...request,
+        signal: this.#requests.signal,
+        beforeSend: this.check,
+      });
+      span?.end();
+      return result;
+    } catch (error) {
+      const attributes = { 'http.response.status_code': isApiError(error) ? error.code : undefined };
+      span?.end({ error: this.redactor.text(messageOf(error)), attributes });
+      throw error;
+    } finally {
+      this.#inFlight--;
+    }
+  }
+}
+
+/** One `ctx` call of a run, with the span that it was made in. */
+export interface Call {
+  run: Run;
+  traceparent?: string;
+}

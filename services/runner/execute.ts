@@ -1,0 +1,133 @@
+import { messageOf } from '../../lib/base/errors.ts';
+import { formatDuration } from '../../lib/base/duration.ts';
+import type { Source } from '../../lib/manifest/manifest.ts';
+import { kindOf } from '../../lib/manifest/plan.ts';
+import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
+import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import { freshest } from './ctx/cache.ts';
+import { carryOut } from './ctx/calls.ts';
+import { recordEvent } from './ctx/events.ts';
+import { earlierMark } from './ctx/live.ts';
+import { addFinalizer, removeFinalizer } from './ctx/primary.ts';
+import { handed } from './ctx/reads.ts';
+import type { Run } from './ctx/run.ts';
+import { kindFor, needsData, targetIn } from './ctx/target.ts';
+import { requeueDelay } from './pacing.ts';
+import type { FunctionHost, Outcome } from './process/types.ts';
+
+export type Handler = RunRecord['handler'];
+
+export interface Result {
+  outcome: RunRecord['outcome'];
+  error?: string;
+  stack?: string;
+  requeueMs?: number;
+  /** For a crash: whether this key was alone in the process. */
+  culprit?: boolean;
+}
+
+/** Finds the primary and decides which handler it needs, if any. A `retiring` function only finalizes. */
+export async function prepare(
+  run: Run,
+  source: Source,
+  answer: Answer,
+  retiring: boolean,
+): Promise<Handler | undefined> {
+  const [declared] = run.scope.declared;
+  const { finalizer } = run.scope.manifest;
+  const { name, namespace } = splitName(run.lock.key);
+  const entry = answer.entries[0];
+  if (!entry && run.ledger.earlier[kindOf(source)] === undefined) return undefined;
+  const kind = await kindFor(run, declared.declaration);
+  if (kind.info.namespaced !== (namespace !== undefined)) return undefined;
+
+  const handlerFor = ({ stored, inside }: { stored?: Stored; inside: boolean }): Handler | undefined => {
+    if (!stored) return undefined;
+    const { deletionTimestamp, finalizers } = stored.object.metadata;
+    if (finalizer && deletionTimestamp) return finalizers?.includes(finalizer) ? 'finalize' : undefined;
+    return inside && !retiring ? 'reconcile' : undefined;
+  };
+  const target = targetIn(run, kind, name, namespace);
+  let found = await freshest({ run }, target, { declared, source, answer });
+  if (handlerFor(found) && needsData(declared) && !found.whole) {
+    found = await freshest({ run }, target, { declared, source, answer }, true);
+  }
+  if (found.stored) run.primary = found.stored;
+  return handlerFor(found);
+}
+
+/** Puts a version to each unsure mark of a key that is about to be forgotten, so that its successor can wait for it. */
+export async function settleMarks(run: Run): Promise<void> {
+  for (const { declaration } of run.scope.declared) {
+    if (run.ledger.earlier[kindOf(declaration)] !== UNSURE) continue;
+    await earlierMark({ run }, await kindFor(run, declaration));
+  }
+}
+
+/** Calls the function, with the finalizer's steps around it. It never rejects. */
+export async function execute(
+  run: Run,
+  handler: Handler,
+  state: KeyState,
+  host: FunctionHost,
+  log: Logger,
+): Promise<Result> {
+  const { finalizer, timeoutMs } = run.scope.manifest;
+  const call = { run };
+  try {
+    if (finalizer && handler === 'reconcile') {
+      const { metadata } = await addFinalizer(call, finalizer);
+      // Its deletion began first. That event wakes the key again.
+      if (metadata.deletionTimestamp) return { outcome: 'success' };
+    }
+    run.check();
+    const { generation } = run.object.metadata;
+    const invocation = host.invoke({
+      handler,
+      object: handed(run.scope.declared[0], run.object),
+      attempt: state.failures + 1,
+      timeoutMs,
+      isolate: state.suspect === true,
+      traceparent: run.traceparent,
+      call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
+      log: (level, message, fields) => log[level](run.redactor.fields(fields ?? {}), '%s', run.redactor.text(message)),
+    });
+    run.onAbort = (reason) => invocation.abort(reason);
+    const result = resultOf(await invocation.outcome, run);
+    run.onAbort = undefined;
+
+    if (result.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
+    if (result.outcome === 'terminal') {
+      await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: result.error ?? '' }).catch(
+        (error: unknown) => {
+          log.warn({ error: messageOf(error) }, 'could not record the Warning Event');
+        },
+      );
+    }
+    return result;
+  } catch (error) {
+    return { outcome: run.ended === undefined ? 'error' : 'aborted', error: messageOf(error) };
+  }
+}
+
+function resultOf(outcome: Outcome, run: Run): Result {
+  // A function may have caught the refusal of its calls and returned as if all were well.
+  if (run.ended !== undefined) return { outcome: 'aborted', error: run.ended };
+  switch (outcome.type) {
+    case 'done':
+      if (outcome.requeueAfter === undefined) return { outcome: 'success' };
+      return { outcome: 'requeue', requeueMs: requeueDelay(outcome.requeueAfter) };
+    case 'failed':
+      return { outcome: outcome.terminal ? 'terminal' : 'error', error: outcome.message, stack: outcome.stack };
+    case 'timeout':
+      return {
+        outcome: 'timeout',
+        error: `timed out after ${formatDuration(run.scope.manifest.timeoutMs)}; raise \`timeout\` if it needs longer`,
+      };
+    case 'crashed':
+      return { outcome: 'crashed', error: outcome.message, culprit: outcome.alone };
+    case 'aborted':
+      return { outcome: 'aborted', error: 'its process was stopped' };
+  }
+}

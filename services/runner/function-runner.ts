@@ -1,0 +1,123 @@
+import { LRUCache } from 'lru-cache';
+import { messageOf } from '../../lib/base/errors.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import { bindingsOf, type Binding } from '../../lib/manifest/plan.ts';
+import { compileView } from '../../lib/manifest/view.ts';
+import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
+import type { Offer } from '../../lib/store/membership.ts';
+import type { FunctionReport } from '../../lib/store/report.ts';
+import { Superseded, type StateStore } from '../../lib/store/store.ts';
+import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import type { Declared } from './ctx/run.ts';
+import { handleJob, type JobScope } from './job.ts';
+import { createFunctionHost } from './process/host.ts';
+import type { Bundle } from './process/types.ts';
+
+/** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
+export interface RunnableFunction extends Offer {
+  bundle: Bundle;
+  /** The whole environment of its process. */
+  env: Record<string, string>;
+  memoryMb?: number;
+  /** Acts as the function. */
+  client: KubeClient;
+  /** It is being removed, and only finalizes the objects that still hold its finalizer. */
+  retiring?: boolean;
+}
+
+export interface RunnerParts {
+  store: StateStore;
+  queue: WorkQueue;
+  log: Logger;
+  telemetry: Telemetry;
+  idleTimeoutMs: number;
+  onSpans?: (spans: ForeignSpan[]) => void;
+}
+
+/** The wait before a key is tried again when the store refused or failed its turn. */
+const TURN_RETRY_MS = 250;
+
+async function declare(binding: Binding): Promise<Declared> {
+  const { labelSelector, fieldSelector } = binding.declaration;
+  const { selects } = await compileView({ id: '', metadataOnly: false, labelSelector, fieldSelector });
+  return { ...binding, selects, judge: await compileView(binding.view) };
+}
+
+/** One revision of one function on this replica. It takes jobs only while that revision is the current one. */
+export class FunctionRunner {
+  readonly revision: string;
+  readonly #queue: WorkQueue;
+  readonly #scope: JobScope;
+  readonly #closing = new Set<Promise<void>>();
+  #worker: Worker | undefined;
+  #activation = '';
+
+  static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
+    const { manifest, bundle, env, memoryMb, client, retiring = false } = fn;
+    const { store, telemetry, idleTimeoutMs, onSpans } = parts;
+    const { name } = manifest;
+    const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as JobScope['declared'];
+    return new FunctionRunner(parts.queue, fn.revision, {
+      ...{ manifest, declared, client, store, telemetry, instance, retiring },
+      log: parts.log.child({ function: name }),
+      host: createFunctionHost({ name, bundle, env, memoryMb, idleTimeoutMs, log: parts.log, telemetry, onSpans }),
+      responses: new LRUCache({ max: 256, ttl: 10_000 }),
+      active: new Map(),
+      totals: { runs: 0, errors: 0, runMs: 0 },
+    });
+  }
+
+  private constructor(queue: WorkQueue, revision: string, scope: JobScope) {
+    this.revision = revision;
+    this.#queue = queue;
+    this.#scope = scope;
+  }
+
+  /** Takes jobs under this activation, or with none, stops taking them. */
+  serve(activation: string | undefined): void {
+    const { name, concurrency } = this.#scope.manifest;
+    if (activation !== undefined) {
+      this.#activation = activation;
+      this.#worker ??= this.#queue.work(name, concurrency, (job) => this.#handle(job));
+    } else if (this.#worker) {
+      const closed = this.#worker.close().finally(() => this.#closing.delete(closed));
+      this.#closing.add(closed);
+      this.#worker = undefined;
+    }
+  }
+
+  abortRuns(reason: string): void {
+    for (const run of this.#scope.active.keys()) run.abort(reason);
+  }
+
+  report(): FunctionReport {
+    const { host, active, totals } = this.#scope;
+    const { revision } = this;
+    return {
+      revision,
+      serving: !!this.#worker,
+      processes: host.processes,
+      activeSince: [...active.values()],
+      ...totals,
+    };
+  }
+
+  /** Lets the runs in hand finish, then stops the function's processes. */
+  async close(): Promise<void> {
+    this.serve(undefined);
+    await Promise.all(this.#closing);
+    await this.#scope.host.close();
+  }
+
+  async #handle(job: Job): Promise<number | undefined> {
+    try {
+      return await handleJob(this.#scope, this.#activation, job);
+    } catch (error) {
+      const why = error instanceof Superseded ? 'another revision, run or epoch took over' : messageOf(error);
+      this.#scope.log.debug({ key: job.key, error: why }, 'the turn was not completed, and is taken again');
+      return TURN_RETRY_MS;
+    }
+  }
+}

@@ -1,0 +1,185 @@
+import { randomUUID } from 'node:crypto';
+import { formatDuration } from '../../lib/base/duration.ts';
+import { messageOf } from '../../lib/base/errors.ts';
+import { sourceFor } from '../../lib/manifest/plan.ts';
+import { ownerTag, topic } from '../../lib/manifest/tags.ts';
+import type { Job } from '../../lib/queue/queue.ts';
+import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
+import { CAUSE_LIMIT, splitName, type Ahead, type Begun, type Dependency, type Lock } from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { RunResult } from '../../lib/telemetry/telemetry.ts';
+import { conclude, failed, type Conclusion } from './conclude.ts';
+import { Run, type FunctionScope } from './ctx/run.ts';
+import { execute, prepare, settleMarks, type Handler, type Result } from './execute.ts';
+import { HOT_LOOP_STREAK, putOff, retryDelay, type PutOff } from './pacing.ts';
+import type { FunctionHost } from './process/types.ts';
+
+/** What a job needs of the runner that took it. */
+export interface JobScope extends FunctionScope {
+  host: FunctionHost;
+  log: Logger;
+  retiring: boolean;
+  /** The runs in hand, with when each began. */
+  active: Map<Run, number>;
+  totals: { runs: number; errors: number; runMs: number };
+}
+
+/** One turn of one key: take its lock, run it if it is due, and store what follows. Resolves to its next timer. */
+export async function handleJob(scope: JobScope, activation: string, job: Job): Promise<number | undefined> {
+  const { store, manifest, declared } = scope;
+  const lock = { functionName: manifest.name, key: job.key, token: randomUUID() };
+  const { namespace } = splitName(job.key);
+  const source = sourceFor(declared[0], namespace);
+  const owns = childTopics(scope, namespace);
+  if (!job.held()) return 0;
+  const begun = await store.begin(lock, {
+    activation,
+    owns,
+    primary: source && { source: source.id, view: declared[0].view.id },
+  });
+
+  const state = stateOf(begun);
+  const causes = [...(state.putOff?.causes ?? []), ...begun.causes].slice(-CAUSE_LIMIT);
+  if (begun.interrupted) {
+    // Counted before the function is called, so that a key that kills runners backs off.
+    state.failures++;
+    return postpone(scope, lock, state, causes, { why: 'interrupted', ms: retryDelay(state.failures) });
+  }
+  if (source && begun.primary?.checkpoint === '') {
+    return postpone(scope, lock, state, causes, { why: 'unsynced', ms: Infinity }, [
+      { source: source.id, stamp: begun.primary.stamp },
+    ]);
+  }
+  const wait = putOff(state, begun.causes, manifest.debounceMs, Date.now());
+  if (wait) return postpone(scope, lock, state, causes, wait);
+
+  const run = new Run(scope, lock, job, state);
+  const at = Date.now();
+  job.onLost(() => run.abort('its lock may have been lost'));
+  scope.active.set(run, at);
+  try {
+    let handler: Handler | Result | undefined;
+    try {
+      handler = source && begun.primary && (await prepare(run, source, begun.primary, scope.retiring));
+      if (!handler) await settleMarks(run);
+    } catch (error) {
+      // A kind that was uninstalled has no objects left to run.
+      const uninstalled = (error as { code?: unknown }).code === 404;
+      handler = uninstalled ? undefined : { outcome: run.ended ? 'aborted' : 'error', error: messageOf(error) };
+    }
+    if (!handler) {
+      const floor = Object.fromEntries(Object.entries(run.ledger.marks()).filter(([, mark]) => mark !== UNSURE));
+      return (await store.finish(lock, { floor, keep: [], ahead: [...run.ahead.values()] })) ? 0 : undefined;
+    }
+    if (causes.length === 0) causes.push({ reason: state.failures > 0 || state.suspect ? 'retry' : 'timer', at });
+    const uid = begun.primary?.entries[0]?.digest.uid;
+    if (uid) for (const each of owns) run.depend(each.source, each.topic + uid);
+    const { finish, delayMs } = await observed(scope, job, run, state, causes, handler);
+    return (await store.finish(lock, finish)) ? 0 : delayMs;
+  } finally {
+    scope.active.delete(run);
+  }
+}
+
+/** The topics of a primary's children, less its UID. */
+function childTopics({ declared }: JobScope, namespace: string | undefined): Dependency[] {
+  return declared
+    .filter(({ role }) => role === 'owns')
+    .flatMap(({ sources, view }) =>
+      sources
+        .filter((source) => !namespace || !source.namespace || source.namespace === namespace)
+        .map((source) => ({ source: source.id, topic: topic(view.id, ownerTag('')) })),
+    );
+}
+
+function stateOf({ state, floor, unsure }: Begun): KeyState {
+  const known = state ?? { failures: 0, marks: floor, history: [] };
+  return { ...known, marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNSURE])) } };
+}
+
+async function postpone(
+  { store }: JobScope,
+  lock: Lock,
+  before: KeyState,
+  causes: Cause[],
+  { why, ms }: PutOff,
+  ahead: Ahead[] = [],
+): Promise<number | undefined> {
+  const now = Date.now();
+  const delayMs = ms === Infinity ? undefined : ms;
+  const since = before.putOff?.why === why ? before.putOff.since : now;
+  const state = {
+    ...before,
+    putOff: { why, since, causes },
+    nextAt: delayMs === undefined ? undefined : now + delayMs,
+  };
+  const message = why === 'interrupted' ? 'its runner died or lost its lock' : (before.history[0]?.error ?? '');
+  const failure = state.failures > 0 ? { failures: state.failures, message, at: now } : undefined;
+  return (await store.finish(lock, { state, ahead, failure })) ? 0 : delayMs;
+}
+
+/** Runs the handler inside its spans, metrics and log line. A result in its place is a run that could not start. */
+async function observed(
+  scope: JobScope,
+  job: Job,
+  run: Run,
+  state: KeyState,
+  causes: Cause[],
+  handler: Handler | Result,
+): Promise<Conclusion> {
+  const { telemetry, manifest, totals } = scope;
+  const at = Date.now();
+  const name = typeof handler === 'string' ? handler : 'reconcile';
+  const events = causes.filter(({ version }) => version !== undefined);
+  const [parent, ...links] = new Set(causes.flatMap(({ trace }) => trace ?? []));
+  const attributes = {
+    'evenkeel.function': manifest.name,
+    'evenkeel.key': job.key,
+    'evenkeel.attempt': state.failures + 1,
+  };
+  if (parent) telemetry.span('queue wait', { parent, startedAt: Math.min(job.queuedAt, at), attributes }).end();
+  // An event that the sampler passed over gets no second chance here.
+  const span = telemetry.span(`${name} ${manifest.name}`, { parent, links, attributes, root: events.length === 0 });
+  run.traceparent = span.sampled ? span.traceparent : undefined;
+  const traceId = span.sampled ? span.traceId : undefined;
+  const log = scope.log.child({ key: job.key, trace_id: traceId });
+  telemetry.runStarted(manifest.name, { inQueueMs: at - job.queuedAt, sinceEventMs: events[0] && at - events[0].at });
+
+  const resourceVersion = typeof handler === 'string' ? run.object.metadata.resourceVersion : '';
+  const result = typeof handler === 'string' ? await execute(run, handler, state, scope.host, log) : handler;
+  run.abort('it has ended');
+  const conclusion = conclude(run, state, result, { at, handler: name, resourceVersion, causes, traceId }, Date.now());
+  const { failures, streak, history } = conclusion.finish.state;
+  const { durationMs, error, writes } = history[0]!;
+  const blamed = failed(result, run.primaryGone);
+
+  totals.runs++;
+  totals.errors += Number(blamed);
+  totals.runMs += durationMs;
+  span.end({ error: blamed ? error : undefined, attributes: { 'evenkeel.outcome': result.outcome } });
+  telemetry.runEnded(manifest.name, metricResult(result, blamed), durationMs);
+  if (blamed) {
+    const retryIn = conclusion.delayMs === undefined ? undefined : formatDuration(conclusion.delayMs);
+    const stack = result.stack && run.redactor.text(result.stack);
+    const message = result.outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
+    log.error({ error, outcome: result.outcome, attempt: failures, retryIn, stack }, `${name} ${message}`);
+  } else if (error) log[run.primaryGone ? 'debug' : 'info']({ error }, `${name} was cut short, and will run again`);
+  else
+    log[writes.length > 0 ? 'info' : 'debug'](
+      { durationMs, writes },
+      name === 'finalize' ? 'finalize ran' : 'reconciled',
+    );
+  if (streak === HOT_LOOP_STREAK) {
+    telemetry.hotLoop(manifest.name);
+    log.warn(
+      { writes },
+      'hot loop: this key keeps waking itself, and is being slowed. Write only what has changed, or narrow `changed`',
+    );
+  }
+  return conclusion;
+}
+
+function metricResult({ outcome }: Result, blamed: boolean): RunResult {
+  if (blamed) return 'error';
+  return outcome === 'success' ? 'success' : outcome === 'requeue' ? 'requeue_after' : 'requeue';
+}

@@ -1,0 +1,123 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { startNats, startRedis, type TestServer } from './servers.ts';
+import { waitFor } from './wait.ts';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const MAIN = join(ROOT, 'services/cli/main.ts');
+export const WIDGET = join(ROOT, 'functions/widget');
+
+export const MODES = ['embedded', 'redis', 'nats'] as const;
+export type Mode = (typeof MODES)[number];
+
+export interface Launched {
+  pid: number;
+  /** Its JSON log lines so far. */
+  logs: any[];
+  stdout(): string;
+  stderr(): string;
+  /** The exit code, or null after a signal. */
+  exited: Promise<number | null>;
+  running(): boolean;
+  signal(name: NodeJS.Signals): void;
+  /** Sends the signal and waits for the exit. */
+  stop(name?: NodeJS.Signals): Promise<number | null>;
+}
+
+export interface Instance extends Launched {
+  url: string;
+}
+
+export interface LaunchOptions {
+  env?: Record<string, string>;
+  cwd?: string;
+}
+
+/** Starts the command line from source. It sees neither the user's kubeconfig nor their settings. */
+export function launch(args: string[], { env = {}, cwd }: LaunchOptions = {}): Launched {
+  const { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS } = process.env;
+  const base = { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS, HOME: join(ROOT, '.cache/no-home') };
+  const child = spawn(process.execPath, [MAIN, ...args], {
+    cwd,
+    env: { ...base, ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
+  const logs: any[] = [];
+  const output = { stdout: '', stderr: '' };
+  createInterface(child.stdout).on('line', (line) => {
+    output.stdout += `${line}\n`;
+    if (line.startsWith('{"level"')) logs.push(JSON.parse(line));
+  });
+  child.stderr.on('data', (chunk) => (output.stderr += chunk));
+  const killWithUs = (): void => void child.kill('SIGKILL');
+  process.setMaxListeners(0).on('exit', killWithUs);
+  let running = true;
+  const exited = once(child, 'close').then(([code]) => {
+    running = false;
+    process.off('exit', killWithUs);
+    return code;
+  });
+  return {
+    pid: child.pid!,
+    logs,
+    stdout: () => output.stdout,
+    stderr: () => output.stderr,
+    exited,
+    running: () => running,
+    signal: (name) => void child.kill(name),
+    stop: (name = 'SIGTERM') => (child.kill(name), exited),
+  };
+}
+
+/** Runs a command to its end. */
+export async function cli(
+  args: string[],
+  options?: LaunchOptions,
+): Promise<{ code: number | null; stdout: string; stderr: string }> {
+  const launched = launch(args, options);
+  return { code: await launched.exited, stdout: launched.stdout(), stderr: launched.stderr() };
+}
+
+/** Starts `run`, `dev` or `serve` on a free port, and waits until it is ready. */
+export async function startEvenkeel(args: string[], options?: LaunchOptions): Promise<Instance> {
+  const launched = launch([...args, ...(args.includes('--listen') ? [] : ['--listen', '127.0.0.1:0'])], options);
+  const ready = (): any => launched.logs.find(({ msg }) => msg === 'ready');
+  await waitFor(() => ready() || !launched.running(), { what: 'evenkeel to be ready' });
+  if (!ready()) throw new Error(`evenkeel exited:\n${launched.stderr()}\n${launched.stdout()}`);
+  return { ...launched, url: ready().url };
+}
+
+export interface Backends {
+  redis: TestServer;
+  nats: TestServer;
+  /** The flags for a mode, under a new prefix unless one is given. */
+  flags(mode: Mode, prefix?: string): string[];
+  stop(): Promise<void>;
+}
+
+export async function startBackends(): Promise<Backends> {
+  const [redis, nats] = await Promise.all([startRedis(), startNats()]);
+  let made = 0;
+  return {
+    redis,
+    nats,
+    flags: (mode, prefix = `test-${++made}`) =>
+      mode === 'embedded'
+        ? []
+        : ['--redis', redis.url, '--prefix', prefix, ...(mode === 'nats' ? ['--nats', nats.url] : [])],
+    stop: async () => void (await Promise.all([redis.stop(), nats.stop()])),
+  };
+}
+
+/** Writes files under a folder, and returns the folder. */
+export async function writeFiles(dir: string, files: Record<string, string>): Promise<string> {
+  for (const [name, text] of Object.entries(files)) {
+    await mkdir(dirname(join(dir, name)), { recursive: true });
+    await writeFile(join(dir, name), text);
+  }
+  return dir;
+}
