@@ -1,0 +1,143 @@
+import { beforeEach, expect, test } from 'vitest';
+import type { Batch } from '../../lib/event-log/event-log.ts';
+import { MemoryStore } from '../../lib/store/memory/store.ts';
+import { silentLog } from '../../lib/telemetry/log.ts';
+import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+import { VirtualClock } from '../../test/support/virtual-clock.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { planSources } from './plan.ts';
+
+const HOUR = 3_600_000;
+let clock: VirtualClock;
+let store: MemoryStore;
+let dispatcher: Dispatcher;
+let source: string;
+let queued: string[];
+let queueIsDown: boolean;
+let term: string;
+let sequence: number;
+let version: number;
+
+async function lead(declaration: object = { changed: ['generation'] }, activation = 'first') {
+  const primary = { apiVersion: 'v1', kind: 'Thing', ...declaration };
+  const manifest: any = { name: 'fn', for: primary, owns: [], reads: [], resyncMs: 10 * HOUR, dedupeTtlMs: HOUR };
+  const [plan] = planSources([{ manifest, revision: activation, activation }]).values();
+  source = plan!.source.id;
+  const lease = { role: 'dispatch', source, token: String(Math.random()) } as const;
+  const add = async (_: string, keys: string[], lane: string) => {
+    if (queueIsDown) throw new Error('the queue is down');
+    queued.push(...keys.map((key) => `${lane} ${key}`));
+  };
+  const parts: any = { store, queue: { add }, clock, log: silentLog, telemetry: noTelemetry };
+  dispatcher = new Dispatcher(parts, plan!, lease);
+  await dispatcher.adopt((await store.acquire(lease, 'replica'))!);
+}
+
+async function newTerm() {
+  [term, sequence] = [String(Math.random()), 0];
+  await store.acquire({ role: 'ingest', source, token: term }, 'replica');
+}
+
+function put(name: string, metadata: object = {}, rest: object = {}): Batch['events'][number] {
+  const meta = { name, uid: name, generation: 1, resourceVersion: String(++version), ...metadata };
+  return { type: 'put', object: { apiVersion: 'v1', kind: 'Thing', metadata: meta, ...rest } };
+}
+
+/** Applies a batch, and gives what it queued. */
+async function apply(events: Batch['events'], batch: Partial<Batch> = { checkpoint: String(version) }) {
+  queued = [];
+  await dispatcher.apply({ term, sequence: ++sequence, events, receivedAt: clock.now(), ...batch });
+  return queued.sort();
+}
+
+const sync = (events: Batch['events']) =>
+  apply(events, { syncStart: true, syncEnd: true, checkpoint: String(version) });
+const summary = () => store.summary(source);
+
+beforeEach(async () => {
+  clock = new VirtualClock();
+  [store, queued, queueIsDown, version] = [new MemoryStore(clock), [], false, 0];
+  await lead();
+  await newTerm();
+});
+
+test('an unchanged fingerprint is dropped; creation, termination, recreation and deletion are not', async () => {
+  await sync([]);
+  expect(await apply([put('a')])).toEqual(['fresh a']);
+  expect(await apply([put('a', { labels: { new: 'label' } })])).toEqual([]);
+  expect(await apply([put('a', { deletionTimestamp: 'now' })])).toEqual(['fresh a']);
+  expect(await apply([put('a', { deletionTimestamp: 'now', uid: 'other' })])).toEqual(['fresh a']);
+  expect(await apply([{ ...put('a'), type: 'delete' }])).toEqual(['fresh a']);
+});
+
+test('a change that is undone within one batch still wakes the key', async () => {
+  await sync([put('a')]);
+  expect(await apply([put('a', { generation: 2 }), put('a')])).toEqual(['fresh a']);
+});
+
+test('the TTL is renewed at each sight, never hides a change, and costs one spare run when it lapses', async () => {
+  await sync([put('a')]);
+  for (let sight = 0; sight < 3; sight++) {
+    await clock.advance(HOUR - 1);
+    expect(await apply([put('a')])).toEqual([]);
+  }
+  expect(await apply([put('a', { generation: 2 })])).toEqual(['fresh a']);
+  await clock.advance(HOUR + 1);
+  expect([await apply([put('a', { generation: 2 })]), await apply([put('a', { generation: 2 })])]).toEqual([
+    ['fresh a'],
+    [],
+  ]);
+});
+
+test('a broken sync deletes nothing, and a whole one runs only what changed or went', async () => {
+  const [same, edited, gone] = [put('same'), put('edited'), put('gone')];
+  expect(await sync([same, edited, gone])).toEqual(['backlog edited', 'backlog gone', 'backlog same']);
+  expect(await apply([gone], { syncStart: true })).toEqual([]);
+  expect(await summary()).toMatchObject({ objects: 3, state: { checkpoint: '' } });
+  await apply([same], { syncStart: true });
+  expect(await apply([put('edited', { generation: 2 })], { syncEnd: true, checkpoint: '9' })).toEqual([
+    'backlog edited',
+    'backlog gone',
+  ]);
+  expect(await summary()).toMatchObject({ objects: 2, state: { checkpoint: '9' } });
+});
+
+test("a duplicate and another term's batch are skipped, and a gap ends the term", async () => {
+  await sync([]);
+  expect(await apply([put('a')], { sequence: sequence-- })).toEqual([]);
+  expect(await apply([put('a')], { term: 'stale' })).toEqual([]);
+  expect((await summary()).state.term).toBe(term);
+  expect(await apply([put('a')], { sequence: 7 })).toEqual([]);
+  expect(await summary()).toMatchObject({ objects: 0, state: { term: '', checkpoint: '0' } });
+});
+
+test('a wake that did not reach the queue is handed over by the next leader', async () => {
+  await sync([]);
+  queueIsDown = true;
+  await expect(apply([put('a')])).rejects.toThrow('the queue is down');
+  queueIsDown = false;
+  await lead();
+  expect(queued).toEqual(['fresh a']);
+});
+
+test('a new revision has its view built from the cache, and every key in its scope queued once', async () => {
+  await sync([put('big', {}, { size: 9 }), put('small', {}, { size: 1 })]);
+  await apply([]);
+  await lead({ where: 'object.size > 5' }, 'second');
+  expect(queued).toEqual(['backlog big']);
+  queued = [];
+  await lead({ where: 'object.size > 5' }, 'second');
+  expect(queued).toEqual([]);
+});
+
+test('a resync is a relist, then a pass over every key', async () => {
+  const objects = [put('a'), put('b')];
+  await sync(objects);
+  await clock.advance(10 * HOUR);
+  expect(await apply([])).toEqual([]);
+  expect((await summary()).state).toMatchObject({ term: '', relist: true });
+  await newTerm();
+  expect(await sync(objects)).toEqual(['backlog a', 'backlog b']);
+  await apply([]);
+  expect((await summary()).state).toMatchObject({ term, relist: false });
+});

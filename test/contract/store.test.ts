@@ -1,0 +1,277 @@
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
+import { MemoryStore } from '../../lib/store/memory/store.ts';
+import { chunks } from '../../lib/store/pages.ts';
+import { RedisStore } from '../../lib/store/redis.ts';
+import {
+  CAUSE_LIMIT,
+  Superseded,
+  WAKE_LIMIT,
+  type Change,
+  type Commit,
+  type Lease,
+  type Lock,
+  type StateStore,
+} from '../../lib/store/store.ts';
+import { silentLog } from '../../lib/telemetry/log.ts';
+import { startRedis, type TestServer } from '../support/servers.ts';
+import { waitFor } from '../support/wait.ts';
+
+let redis: TestServer;
+let server: RedisServer | undefined;
+let made = 0;
+
+beforeAll(async () => void (redis = await startRedis()));
+afterEach(() => server?.close());
+afterAll(() => redis?.stop());
+
+async function redisStore(): Promise<RedisStore> {
+  server = await openRedis({ url: redis.url, prefix: `store-${++made}`, log: silentLog });
+  return new RedisStore(server, 'cluster-a');
+}
+
+const REPORT = { host: 'h', pid: 1, startedAt: 0, sources: {}, functions: {} };
+const beat = (store: StateStore, id = 'a', ttl = 600_000) =>
+  store.heartbeat({ id, roles: ['ingest'], offers: {} }, REPORT, ttl);
+const STATE = { failures: 0, marks: {}, history: [] };
+const CAUSE = { reason: 'changed', at: 1 } as const;
+const ACTIVE: any = { manifest: { name: 'fn' }, revision: 'r', activation: 'now' };
+
+function put(name: string, tag: string[] = [], untag: string[] = []): Change {
+  const digest = { uid: `uid-${name}`, resourceVersion: '1', sync: 's', seenAt: 0, tags: tag, views: { v: '' } };
+  return { name, digest, stored: { object: { name, text: 'é "\n\u2028' } as any }, tag, untag };
+}
+
+describe.each([
+  ['memory', async () => new MemoryStore()],
+  ['Redis', redisStore],
+])('the %s store', (_, open) => {
+  let store: StateStore;
+  const lease: Lease = { role: 'dispatch', source: 's', token: 'd1' };
+  const commit = (step: Commit) => store.commit(lease, step);
+  const signal = (topics: string[], keys: [string, string][] = []) =>
+    commit({ signals: [{ cause: CAUSE, lane: 'fresh', keys, topics }] });
+  const woken = async (topic: string) => {
+    const wakes = (await signal([topic]))!;
+    await commit({ handed: wakes });
+    return wakes.map(({ key }) => key);
+  };
+  const begin = async (key = 'ns/k', token = 't1') => {
+    const lock: Lock = { functionName: 'fn', key, token };
+    const begun = await store.begin(lock, {
+      activation: 'now',
+      primary: { source: 's', view: 'v' },
+      owns: [{ source: 's', topic: 'owner:' }],
+    });
+    return { lock, ...begun };
+  };
+  const read = (lock: Lock, find: any, topics: string[] = [], view = 'v') =>
+    store.read(lock, { source: 's', view, find, topics });
+
+  beforeEach(async () => {
+    store = await open();
+    await store.register((await beat(store)).version, 'fn', ACTIVE);
+    await store.acquire(lease, 'a');
+    await commit({ state: { checkpoint: '10', views: ['v'], stamp: 'first' } });
+  });
+
+  test('a lease is free once it is released, or its holder has left or lapsed', async () => {
+    const theirs = { ...lease, token: 'd2' };
+    await beat(store, 'b', 1);
+    expect(await store.acquire(theirs, 'b')).toBeUndefined();
+    await store.release('dispatch', 's', 'b');
+    expect(await store.acquire(theirs, 'b')).toBeUndefined();
+    await store.release('dispatch', 's', 'a');
+    expect(await store.acquire(theirs, 'b')).toMatchObject({ checkpoint: '10' });
+    await expect(commit({})).rejects.toThrow(Superseded);
+    await waitFor(() => store.acquire(lease, 'a'));
+    await store.leave('a');
+    expect(await store.acquire(theirs, 'c')).toBeDefined();
+    expect((await beat(store, 'c')).replicas.map(({ id }) => id)).toEqual(['c']);
+  });
+
+  test("a new term starts from the checkpoint, and the old term's batches change nothing", async () => {
+    await store.acquire({ role: 'ingest', source: 's', token: 'one' }, 'a');
+    await commit({ term: 'one', state: { sequence: 4, checkpoint: '11' } });
+    const state = await store.acquire({ role: 'ingest', source: 's', token: 'two' }, 'a');
+    expect(state).toMatchObject({ term: 'two', sequence: 0, checkpoint: '11' });
+    expect(await commit({ term: 'one', changes: [put('late')], state: { checkpoint: '12' } })).toBeUndefined();
+    expect(await store.summary('s')).toEqual({ state, objects: 0 });
+  });
+
+  test('the registry changes only for who has seen it, and only the current activation may run', async () => {
+    expect(await store.register('stale', 'fn', undefined)).toBe(false);
+    expect(await store.register((await store.registry()).version, 'fn', { ...ACTIVE, activation: 'later' })).toBe(true);
+    await expect(begin()).rejects.toThrow(Superseded);
+  });
+
+  test('objects are found by name and by tag, within a namespace or all', async () => {
+    await commit({ changes: [put('a/x', ['red']), put('ab/y', ['red']), put('a/z', ['redder'])] });
+    const { lock } = await begin();
+    const found = async (find: object) => (await read(lock, find)).entries.map(({ object }) => object.name).sort();
+    expect((await read(lock, { name: 'a/x' })).entries[0]!.object).toEqual(put('a/x').stored!.object);
+    expect(await found({ tag: 'red' })).toEqual(['a/x', 'ab/y']);
+    expect(await found({ tag: 'red', namespace: 'a' })).toEqual(['a/x']);
+    await commit({
+      changes: [
+        { name: 'a/x', tag: [], untag: ['red'] },
+        { ...put('a/z', ['red'], ['redder']), stored: undefined },
+      ],
+    });
+    expect([await found({ tag: 'red' }), await found({ tag: 'redder' }), await found({ name: 'a/x' })]).toEqual([
+      ['a/z', 'ab/y'],
+      [],
+      [],
+    ]);
+  });
+
+  test('an unsynced source or an unbuilt view answers nothing, and holds its wakes back', async () => {
+    await commit({ changes: [put('a/x')] });
+    const { lock } = await begin();
+    expect(await read(lock, { name: 'a/x' }, [], 'unbuilt')).toEqual({ checkpoint: '', stamp: 'first', entries: [] });
+    await commit({ state: { checkpoint: '' } });
+    expect(await read(lock, { name: 'a/x' })).toEqual({ checkpoint: '', stamp: 'first', entries: [] });
+    expect(await signal([], [['fn', 'a/x']])).toEqual([]);
+    expect(await commit({ state: { checkpoint: '20' } })).toEqual([{ functionName: 'fn', key: 'a/x', lane: 'fresh' }]);
+  });
+
+  test('a wake comes back until it is acknowledged, and one that follows the acknowledgement stays', async () => {
+    const handed = (await signal([], [['fn', 'k']]))!;
+    expect(await commit({})).toEqual(handed);
+    const again = await commit({
+      handed,
+      signals: [{ cause: CAUSE, lane: 'backlog', keys: [['fn', 'k']], topics: [] }],
+    });
+    expect(again).toEqual([{ functionName: 'fn', key: 'k', lane: 'backlog' }]);
+    expect(await commit({ handed: again })).toEqual([]);
+  });
+
+  test('thousands of objects and wakes pass whole, a page at a time', async () => {
+    const names = Array.from({ length: 4500 }, (_, index) => `ns/${index}`);
+    await commit({ changes: names.map((name) => put(name, ['all'])) });
+    const scanned = new Set();
+    for await (const chunk of chunks((cursor) => store.scan('s', cursor, true)))
+      for (const { object } of chunk) scanned.add(object!.name);
+    expect([scanned.size, (await read((await begin()).lock, { tag: 'all' })).entries.length]).toEqual([4500, 4500]);
+    const keys = new Set();
+    for (
+      let wakes = await signal(
+        [],
+        names.map((name) => ['fn', name]),
+      );
+      wakes!.length > 0;
+      wakes = await commit({ handed: wakes })
+    ) {
+      expect(wakes!.length).toBeLessThanOrEqual(WAKE_LIMIT);
+      for (const { key } of wakes!) keys.add(key);
+    }
+    expect(keys.size).toBe(4500);
+  });
+
+  test('a key depends on its children and on what it read, until a finish leaves that out', async () => {
+    await commit({ changes: [put('ns/k')] });
+    const { lock } = await begin();
+    await read(lock, { name: 'x' }, ['kept', 'dropped']);
+    await store.finish(lock, { state: STATE, ahead: [] });
+    expect([await woken('owner:uid-ns/k'), await woken('dropped'), await woken('drop')]).toEqual([
+      ['ns/k'],
+      ['ns/k'],
+      [],
+    ]);
+    await store.finish((await begin()).lock, { state: STATE, keep: [{ source: 's', topic: 'kept' }], ahead: [] });
+    expect([await woken('kept'), await woken('dropped')]).toEqual([['ns/k'], []]);
+  });
+
+  test('a later begin ends the earlier lock, and learns what that run may have written', async () => {
+    const { lock } = await begin();
+    await store.markWrite(lock, 'ConfigMap');
+    await store.read(lock, { source: 's', view: 'v', find: { name: 'x' }, topics: [], writing: 'Secret' });
+    const next = await begin('ns/k', 't2');
+    expect(next).toMatchObject({ interrupted: true, unsure: ['ConfigMap', 'Secret'] });
+    for (const call of [
+      () => store.markWrite(lock, 'X'),
+      () => read(lock, { name: 'x' }),
+      () => store.finish(lock, { ahead: [] }),
+    ]) {
+      await expect(call()).rejects.toThrow(Superseded);
+    }
+    await store.finish(next.lock, { state: STATE, ahead: [] });
+    expect(await begin()).toMatchObject({ interrupted: false, unsure: [], state: STATE });
+  });
+
+  test('causes are bounded, keep the first and the latest, and are taken by the next run', async () => {
+    for (let at = 1; at <= 20; at++) await store.addCause('fn', ['ns/k'], { reason: 'triggered', at });
+    const { causes } = await begin();
+    expect([causes.length, causes[0]!.at, causes.at(-1)!.at]).toEqual([CAUSE_LIMIT, 1, 20]);
+    expect((await begin()).causes).toEqual([]);
+  });
+
+  test('what read ahead of the cache is woken by a sync, unless the watch caught up first', async () => {
+    const ahead = async (key: string, resourceVersion?: string, stamp = 'first') =>
+      store.finish((await begin(key)).lock, { state: STATE, ahead: [{ source: 's', stamp, resourceVersion }] });
+    expect([
+      await ahead('caught-up', '15'),
+      await ahead('skipped', '25'),
+      await ahead('adrift'),
+      await ahead('mended'),
+    ]).not.toContain(true);
+    expect(await ahead('missed-it', '25', 'earlier')).toBe(true);
+    await store.finish((await begin('mended')).lock, { state: STATE, keep: [], ahead: [] });
+    await read((await begin('on-the-view')).lock, { name: 'x' }, ['v||all']);
+    await commit({ state: { checkpoint: '20' } });
+    const wakes = await commit({ settle: { cause: CAUSE, views: ['v'] }, state: { checkpoint: '30' } });
+    expect(wakes!.map(({ key }) => key).sort()).toEqual(['adrift', 'on-the-view', 'skipped']);
+  });
+
+  test("a dropped key leaves only its marks, as the floor for the function's new keys", async () => {
+    const { lock } = await begin();
+    await read(lock, { name: 'x' }, ['topic']);
+    await store.finish(lock, { state: STATE, ahead: [], failure: { failures: 1, message: 'boom', at: 1 } });
+    expect(await store.failing('fn', 5)).toEqual({
+      count: 1,
+      keys: [{ key: 'ns/k', failures: 1, message: 'boom', at: 1 }],
+    });
+    for (const mark of ['100', '99'])
+      await store.finish((await begin()).lock, { floor: { Pod: mark }, keep: [], ahead: [] });
+    expect(await store.inspect('fn', 'ns/k')).toEqual({ running: false, causes: [], dependencies: [] });
+    expect([(await store.failing('fn', 5)).count, (await begin('new')).floor]).toEqual([0, { Pod: '100' }]);
+  });
+
+  test('a dropped function and source leave nothing', async () => {
+    await commit({ changes: [put('ns/k', ['all'])] });
+    await store.finish((await begin()).lock, { state: STATE, ahead: [] });
+    await store.register((await store.registry()).version, 'fn', undefined);
+    const { version } = await store.registry();
+    expect([await store.dropFunction('stale', 'fn'), await store.dropFunction(version, 'fn')]).toEqual([false, true]);
+    expect(await woken('owner:uid-ns/k')).toEqual([]);
+    expect([await store.dropSource('stale', 's'), await store.dropSource(version, 's')]).toEqual([false, true]);
+    expect(await store.holdings()).toEqual({ sources: [], functions: [] });
+    if (store instanceof RedisStore)
+      expect(await server!.commands.keys(`{${server!.prefix}:store}:[sf]:*`)).toEqual([]);
+  });
+});
+
+describe('the Redis store', () => {
+  test.each([
+    ['flushed', () => server!.commands.flushall()],
+    ['restarted from a snapshot', async () => (await server!.commands.save(), redis.start())],
+  ])('starts a new, empty epoch when it was %s', async (_, upset) => {
+    const store = await redisStore();
+    const { epoch, version } = await beat(store);
+    await store.register(version, 'fn', ACTIVE);
+    const lock = { functionName: 'fn', key: 'k', token: 't' };
+    await store.begin(lock, { activation: 'now', owns: [] });
+    await upset();
+    await expect(store.markWrite(lock, 'Pod')).rejects.toThrow();
+    expect((await waitFor(() => beat(store))).epoch).not.toBe(epoch);
+    await expect(store.markWrite(lock, 'Pod')).rejects.toThrow(Superseded);
+    expect((await store.registry()).functions).toEqual([]);
+  });
+
+  test('keeps its epoch over a lost connection', async () => {
+    const store = await redisStore();
+    const { epoch } = await beat(store);
+    await server!.commands.call('CLIENT', 'KILL', 'TYPE', 'normal', 'SKIPME', 'no').catch(() => undefined);
+    expect((await waitFor(() => beat(store))).epoch).toBe(epoch);
+  });
+});
