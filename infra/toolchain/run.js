@@ -1,6 +1,6 @@
 // What `npm start`, `npm test`, `npm run chaos` and `npm run bench` run. It starts on Node 20 with no node_modules,
 // installs what is lacking, and does the work in child processes under the right Node.
-/** @import { ProgramName } from '../../lib/testing/install/types.d.ts' */
+/** @import { ProgramName } from '../../lib/testing/install/types.ts' */
 import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { constants } from 'node:os';

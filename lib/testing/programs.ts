@@ -1,6 +1,6 @@
 import { UserError } from '../base/errors.ts';
 import { ensureProgram, MissingProgramError } from './install/install.js';
-import type { InstallOptions, ProgramName } from './install/types.d.ts';
+import type { InstallOptions, ProgramName } from './install/types.ts';
 
 export type { InstallOptions, ProgramName };
 

@@ -1,4 +1,4 @@
-/** @import { Program, ProgramName, Source } from './types.d.ts' */
+/** @import { Program, ProgramName, Source } from './types.ts' */
 import { conda, debian, debianSystemWide } from './package-managers.js';
 import { release } from './releases.js';
 

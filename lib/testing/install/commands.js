@@ -1,4 +1,4 @@
-/** @import { Settings } from './types.d.ts' */
+/** @import { Settings } from './types.ts' */
 import { execFile } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';

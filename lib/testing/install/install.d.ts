@@ -1,4 +1,4 @@
-import type { InstallOptions, ProgramName } from './types.d.ts';
+import type { InstallOptions, ProgramName } from './types.ts';
 
 /** A program could not be had. The message says what was tried and what to install. */
 export class MissingProgramError extends Error {}

@@ -1,4 +1,4 @@
-/** @import { InstallOptions, Program, ProgramName, Settings } from './types.d.ts' */
+/** @import { InstallOptions, Program, ProgramName, Settings } from './types.ts' */
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { fillOnce } from './cache.js';

@@ -1,4 +1,4 @@
-/** @import { Settings, Source } from './types.d.ts' */
+/** @import { Settings, Source } from './types.ts' */
 import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { executables, run } from './commands.js';

@@ -1,4 +1,4 @@
-/** @import { Source } from './types.d.ts' */
+/** @import { Source } from './types.ts' */
 import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { chmod, rename, rm } from 'node:fs/promises';
