@@ -51,6 +51,8 @@ const COMMON: RedisOptions = {
   disconnectTimeout: 200,
   maxLoadingRetryTime: 400,
   autoResendUnfulfilledCommands: false,
+  // A listener subscribes on 'ready', to the channels that it needs by then.
+  autoResubscribe: false,
   disableClientInfo: true,
   maintNotifications: 'disabled',
 };
@@ -103,6 +105,7 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
       sentinels: options.sentinels?.slice(),
       reconnectOnError,
       lazyConnect: closed,
+      replyMapping: 'legacy',
     });
     // The shared connection speaks for all of them.
     redis.on('error', () => {});

@@ -1,0 +1,71 @@
+import type { RedisServer } from '../redis/server.ts';
+import type { Logger } from '../telemetry/log.ts';
+import { BullWorker } from './bullmq-worker.ts';
+import { Lanes } from './lanes.ts';
+import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
+
+export interface BullQueueOptions {
+  log: Logger;
+  /** How long a lock outlives its last renewal. A dead worker's keys run elsewhere about a sixth later than that. */
+  lockMs?: number;
+}
+
+/** The distributed queue. It uses the server's shared connection, and one more for each worker to block on. */
+export class BullQueue implements WorkQueue {
+  readonly #server: RedisServer;
+  readonly #log: Logger;
+  readonly #lockMs: number;
+  readonly #lanes = new Map<string, Lanes>();
+  /** Each with its function's name. */
+  readonly #workers = new Map<Worker, string>();
+  #closed = false;
+
+  constructor(server: RedisServer, { log, lockMs = 3_000 }: BullQueueOptions) {
+    this.#server = server;
+    this.#log = log;
+    this.#lockMs = lockMs;
+  }
+
+  async add(functionName: string, keys: string[], lane: Lane): Promise<void> {
+    await this.#lanesOf(functionName).add(keys, lane);
+  }
+
+  work(functionName: string, concurrency: number, handler: JobHandler): Worker {
+    const worker = new BullWorker({
+      server: this.#server,
+      lanes: this.#lanesOf(functionName),
+      concurrency,
+      handler,
+      lockMs: this.#lockMs,
+      log: this.#log.child({ function: functionName }),
+    });
+    this.#workers.set(worker, functionName);
+    return { close: () => worker.close().finally(() => this.#workers.delete(worker)) };
+  }
+
+  async depth(functionName: string): Promise<QueueDepth> {
+    return this.#lanesOf(functionName).depth();
+  }
+
+  async drop(functionName: string): Promise<void> {
+    const lanes = this.#lanesOf(functionName);
+    await lanes.drop();
+    if ([...this.#workers.values()].includes(functionName) || this.#lanes.get(functionName) !== lanes) return;
+    this.#lanes.delete(functionName);
+    await lanes.close();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#workers.keys()].map((worker) => worker.close()));
+    this.#closed = true;
+    await Promise.all([...this.#lanes.values()].map((lanes) => lanes.close()));
+    this.#lanes.clear();
+  }
+
+  #lanesOf(functionName: string): Lanes {
+    if (this.#closed) throw new Error('The queue is closed');
+    let lanes = this.#lanes.get(functionName);
+    if (!lanes) this.#lanes.set(functionName, (lanes = new Lanes(this.#server, functionName, this.#lockMs)));
+    return lanes;
+  }
+}

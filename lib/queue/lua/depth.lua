@@ -1,0 +1,4 @@
+-- Returns  keys that are ready to run, running, and waiting for a timer
+local due = redis.call('ZCOUNT', timers, '-inf', now)
+local ready = redis.call('LLEN', wait) + redis.call('ZCARD', backlog) + redis.call('ZCARD', moving) + due
+return { ready, redis.call('LLEN', active), redis.call('ZCARD', timers) - due }
