@@ -1,7 +1,8 @@
+import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
 import { jetstreamManager, type JetStreamManager } from '@nats-io/jetstream';
 import { connect, type NatsConnection } from '@nats-io/transport-node';
 import { messageOf, UserError } from '../base/errors.ts';
-import { formatEndpoint, parseServerUrl, readCaFile } from '../redis/server-url.ts';
+import { formatEndpoint, parseServerUrl, readCaFile, type Endpoint } from '../redis/server-url.ts';
 
 export const REQUEST_MS = 4_000;
 
@@ -29,6 +30,21 @@ function joinServers(url: string): string {
   return scheme ? url.replaceAll(`,${scheme}${credentials}`, ',').replaceAll(`,${scheme}`, ',') : url;
 }
 
+/** The client gives Node no name for a server that it dials by IP address, and Node then assumes `localhost`. */
+function tlsOptions(
+  ca: string | undefined,
+  endpoints: Endpoint[],
+): { ca?: string } & Pick<ConnectionOptions, 'checkServerIdentity'> {
+  return {
+    ca,
+    checkServerIdentity(name, certificate) {
+      const hosts = name === 'localhost' ? endpoints.map(({ host }) => host) : [name];
+      const errors = hosts.map((host) => checkServerIdentity(host, certificate));
+      return errors.includes(undefined) ? undefined : errors[0];
+    },
+  };
+}
+
 /** Connects, to reconnect for ever after. Any failure is a `UserError` that holds no credentials. */
 export async function connectNats(url: string, caFile: string | undefined): Promise<NatsServer> {
   const joined = joinServers(url.trim());
@@ -42,7 +58,7 @@ export async function connectNats(url: string, caFile: string | undefined): Prom
     servers,
     name: 'evenkeel',
     ...(username && password ? { user: username, pass: password } : { token: username ?? password }),
-    ...(scheme === 'tls' || ca !== undefined ? { tls: { ca } } : {}),
+    ...(scheme === 'tls' || ca !== undefined ? { tls: tlsOptions(ca, endpoints) } : {}),
     timeout: REQUEST_MS,
     maxReconnectAttempts: -1,
     reconnectTimeWait: 300,

@@ -1,0 +1,272 @@
+import { jetstreamManager, type JetStreamManager } from '@nats-io/jetstream';
+import { connect } from '@nats-io/transport-node';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { digest } from '../../lib/base/json.ts';
+import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
+import { MemoryEventLog } from '../../lib/event-log/memory.ts';
+import { openNatsEventLog } from '../../lib/event-log/nats.ts';
+import { split } from '../../lib/event-log/nats-parts.ts';
+import { RedisEventLog } from '../../lib/event-log/redis.ts';
+import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
+import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { startNats, startRedis, type TestServer } from '../support/servers.ts';
+import { startTcpProxy } from '../support/tcp-proxy.ts';
+import { waitFor } from '../support/wait.ts';
+
+const batch = (sequence: number, text = ''): Batch => ({
+  term: 'term',
+  sequence,
+  receivedAt: 1,
+  events: [{ type: 'put', object: { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a' }, data: { text } } }],
+});
+const upTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index + 1);
+
+let redis: TestServer;
+let nats: TestServer;
+let cleanUps: (() => unknown)[] = [];
+beforeAll(async () => void ([redis, nats] = await Promise.all([startRedis(), startNats()])));
+afterAll(() => Promise.all([redis.stop(), nats.stop()]));
+afterEach(async () => {
+  for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  cleanUps = [];
+});
+
+/** Consumes a source in the background. It stays in the middle of batch `stopAt`, like a frozen process. */
+function follow(eventLog: EventLog, source: string, stopAt?: number) {
+  const stop = new AbortController();
+  const batches: Batch[] = [];
+  const ended = (async () => {
+    for await (const next of eventLog.subscribe(source, stop.signal)) {
+      batches.push(next);
+      if (next.sequence === stopAt) await new Promise((resolve) => stop.signal.addEventListener('abort', resolve));
+    }
+  })();
+  const end = (): Promise<void> => (stop.abort(), ended);
+  cleanUps.push(end);
+  const sequences = (): number[] => batches.map(({ sequence }) => sequence);
+  return { batches, sequences, ended, end, reaches: (last: number) => waitFor(() => sequences().includes(last)) };
+}
+
+async function redisServer(prefix: string, port = redis.port): Promise<RedisServer> {
+  const server = await openRedis({ url: `redis://127.0.0.1:${port}`, prefix, log });
+  cleanUps.push(() => server.close());
+  return server;
+}
+
+async function withNats<T>(use: (manager: JetStreamManager) => Promise<T>): Promise<T> {
+  const connection = await connect({ servers: nats.url });
+  return use(await jetstreamManager(connection)).finally(() => connection.close());
+}
+
+const streamOf = (prefix: string): string => `${prefix}_${digest('source')}`;
+
+const servers = [
+  {
+    name: 'Redis',
+    server: () => redis,
+    open: async (prefix: string, port?: number) => new RedisEventLog(await redisServer(prefix, port), log),
+    kept: async (prefix: string) => (await redisServer(prefix)).commands.xlen(`{${prefix}:log:source}`),
+    streams: async (prefix: string) => (await (await redisServer(prefix)).commands.keys(`{${prefix}:*`)).length,
+    inject: async (prefix: string, text: string) =>
+      (await redisServer(prefix)).commands.xadd(`{${prefix}:log:source}`, '*', 'batch', text),
+    erase: async (prefix: string) => (await redisServer(prefix)).commands.flushall(),
+  },
+  {
+    name: 'NATS',
+    server: () => nats,
+    open: (prefix: string, port = nats.port) => openNatsEventLog({ url: `nats://127.0.0.1:${port}`, prefix, log }),
+    kept: (prefix: string) => withNats(async ({ streams }) => (await streams.info(streamOf(prefix))).state.messages),
+    streams: (prefix: string) => withNats(async ({ streams }) => (await streams.names(`${prefix}.>`).next()).length),
+    inject: (prefix: string, text: string) =>
+      withNats((manager) => manager.jetstream().publish(`${prefix}.log.${digest('source')}`, text)),
+    erase: (prefix: string) => withNats(({ streams }) => streams.delete(streamOf(prefix))),
+  },
+];
+
+let tests = 0;
+let prefix: string;
+beforeEach(() => void (prefix = `test-${++tests}`));
+
+async function closing(opened: EventLog | Promise<EventLog>): Promise<EventLog> {
+  const eventLog = await opened;
+  cleanUps.push(() => eventLog.close());
+  return eventLog;
+}
+
+describe.each([{ name: 'memory', open: undefined }, ...servers])('the $name event log', ({ open }) => {
+  let writer: EventLog;
+  let reader: EventLog;
+  beforeEach(async () => {
+    writer = await closing(open ? open(prefix) : new MemoryEventLog());
+    reader = open ? await closing(open(prefix)) : writer;
+  });
+
+  test('delivers batches in order, from before and after subscribing, and sources never mix', async () => {
+    const sources = ['source', 'apps/v1 *.> {é}\n', 'source:2'];
+    const publish = (sequences: number[]): Promise<unknown> =>
+      Promise.all(sequences.flatMap((n) => sources.map((source) => writer.publish(source, batch(n, source)))));
+    await publish(upTo(8));
+    const followers = sources.map((source, index) => follow(index === 0 ? writer : reader, source));
+    for (const sequence of upTo(80).slice(8)) await publish([sequence]);
+    for (const [index, { reaches, batches }] of followers.entries()) {
+      await reaches(80);
+      expect(batches).toEqual(upTo(80).map((n) => batch(n, sources[index])));
+    }
+    expect(reader.healthy()).toBe(true);
+  });
+
+  test('delivers batches of several megabytes whole', async () => {
+    const sent = [batch(1, '😀é'.repeat(700_000)), batch(2), batch(3, 'x'.repeat(1_400_000))];
+    const { batches, reaches } = follow(reader, 'source');
+    await Promise.all(sent.map((next) => writer.publish('source', next)));
+    await reaches(3);
+    expect(batches.map((next) => digest(next))).toEqual(sent.map((next) => digest(next)));
+  });
+
+  test('a later subscriber starts at the batch that the last one was handling', async () => {
+    for (const sequence of upTo(5)) await writer.publish('source', batch(sequence));
+    const first = follow(reader, 'source', 3);
+    await first.reaches(3);
+    await first.end();
+    const second = follow(writer, 'source');
+    await second.reaches(5);
+    expect(first.sequences()).toEqual([1, 2, 3]);
+    expect(second.sequences().slice(-3)).toEqual([3, 4, 5]);
+  });
+
+  test('a frozen subscriber does not starve its successor', async () => {
+    await writer.publish('source', batch(1));
+    await follow(reader, 'source', 1).reaches(1);
+    await writer.publish('source', batch(2));
+    const successor = follow(writer, 'source');
+    for (const sequence of upTo(50).slice(2)) await writer.publish('source', batch(sequence));
+    await successor.reaches(50);
+    expect(successor.sequences()).toEqual(upTo(50));
+  });
+
+  test('what nobody consumes is bounded, and the oldest goes first', async () => {
+    await Promise.all(upTo(1_100).map((sequence) => writer.publish('source', batch(sequence))));
+    const { reaches, sequences } = follow(reader, 'source');
+    await reaches(1_100);
+    expect(sequences().length).toBeLessThan(1_100);
+    expect(sequences()).toEqual(upTo(1_100).slice(-sequences().length));
+  });
+
+  test('a dropped source is empty, and can be used again', async () => {
+    await writer.drop('never used');
+    await writer.publish('source', batch(1));
+    await reader.drop('source');
+    await writer.publish('source', batch(2));
+    const { reaches, sequences } = follow(reader, 'source');
+    await reaches(2);
+    expect(sequences()).toEqual([2]);
+  });
+
+  test('closing ends subscriptions and refuses batches', async () => {
+    const { reaches, ended } = follow(reader, 'source');
+    await writer.publish('source', batch(1));
+    await reaches(1);
+    await reader.close();
+    await ended;
+    expect(reader.healthy()).toBe(false);
+    await expect(reader.publish('source', batch(2))).rejects.toThrow();
+  });
+});
+
+describe.each(servers)('the $name event log on its server', ({ name, server, open, kept, streams, inject, erase }) => {
+  const publishSoon = (eventLog: EventLog, sequence: number): Promise<boolean> =>
+    waitFor(() => eventLog.publish('source', batch(sequence)).then(() => true));
+  async function flowing(port?: number) {
+    const eventLog = await closing(open(prefix, port));
+    const follower = follow(eventLog, 'source');
+    await eventLog.publish('source', batch(1));
+    await follower.reaches(1);
+    return { eventLog, ...follower };
+  }
+
+  test('keeps nothing that was consumed, and no stream once dropped', async () => {
+    const { eventLog, reaches, end } = await flowing();
+    await eventLog.publish('source', batch(2, 'x'.repeat(2_500_000)));
+    await reaches(2);
+    await waitFor(async () => (await kept(prefix)) === 0);
+    await end();
+    expect(await streams(prefix)).toBe(1);
+    await eventLog.drop('source');
+    expect(await streams(prefix)).toBe(0);
+  });
+
+  test('skips corrupt entries', async () => {
+    const { eventLog, reaches, sequences } = await flowing();
+    for (const text of ['{"term', 'null', '{"term":"t","sequence":9,"events":[1]}', '']) await inject(prefix, text);
+    await eventLog.publish('source', batch(2));
+    await reaches(2);
+    expect(sequences()).toEqual([1, 2]);
+    await waitFor(async () => (await kept(prefix)) === 0);
+  });
+
+  test('keeps two prefixes apart', async () => {
+    const other = await closing(open(`${prefix}-b`));
+    await other.publish('source', batch(7));
+    const { sequences } = await flowing();
+    expect(sequences()).toEqual([1]);
+    expect(await kept(`${prefix}-b`)).toBe(1);
+  });
+
+  test('heals after its stream is erased', async () => {
+    const { eventLog, reaches } = await flowing();
+    await erase(prefix);
+    await eventLog.publish('source', batch(2));
+    await reaches(2);
+  });
+
+  test.each([false, true])('refuses batches in an outage, and heals after a restart (wiped: %s)', async (wipe) => {
+    const { eventLog, reaches } = await flowing();
+    await server().kill();
+    await waitFor(() => !eventLog.healthy());
+    await expect(eventLog.publish('source', batch(2))).rejects.toThrow('not reachable');
+    await server().start({ wipe });
+    await publishSoon(await closing(open(prefix)), 3);
+    await reaches(3);
+    await publishSoon(eventLog, 4);
+    await reaches(4);
+    expect(eventLog.healthy()).toBe(true);
+  });
+
+  test('notices a silent connection, and misses nothing published meanwhile', async () => {
+    const proxy = await startTcpProxy(server().port);
+    cleanUps.push(() => proxy.stop());
+    const { eventLog, reaches } = await flowing(proxy.port);
+    proxy.stall(true);
+    await (await closing(open(prefix))).publish('source', batch(2));
+    await expect(eventLog.publish('other', batch(1))).rejects.toThrow();
+    await waitFor(() => !eventLog.healthy());
+    proxy.stall(false);
+    await reaches(2);
+  });
+
+  if (name !== 'NATS') return;
+
+  test('heals after its consumer is deleted', async () => {
+    const { eventLog, reaches } = await flowing();
+    await withNats(async ({ consumers }) => {
+      const [consumer] = await consumers.list(streamOf(prefix)).next();
+      await consumers.delete(streamOf(prefix), consumer!.name);
+    });
+    await eventLog.publish('source', batch(2));
+    await reaches(2);
+  });
+
+  test('discards the parts of a batch whose publisher died, or whose start is gone', async () => {
+    const { eventLog, reaches, sequences } = await flowing();
+    const [head, tail] = [0, 1].map((index) => split(JSON.stringify(batch(9, 'x'.repeat(900))), 1_000)[index]!);
+    await withNats(async (manager) => {
+      for (const { data, headers } of [tail!, head!]) {
+        await manager.jetstream().publish(`${prefix}.log.${digest('source')}`, data, { headers });
+      }
+    });
+    await eventLog.publish('source', batch(2));
+    await reaches(2);
+    expect(sequences()).toEqual([1, 2]);
+    await waitFor(async () => (await kept(prefix)) === 0);
+  });
+});
