@@ -25,7 +25,7 @@ test('npm start shows Widgets converge, prints commands that work, and leaves no
   await waitFor(() => type(get!).includes('message: Hello again'));
 
   const [, url] = await demo.printed(/The console is at (\S+)/);
-  expect((await fetch(url!)).headers.get('content-type')).toContain('text/html');
+  expect.soft((await fetch(url!)).headers.get('content-type')).toContain('text/html');
 
   const [, kubeconfig] = /--kubeconfig '?(.*?)'? patch/.exec(patch!)!;
   const { port } = new URL(JSON.parse(readFileSync(kubeconfig!, 'utf8')).clusters[0].cluster.server);
