@@ -26,6 +26,7 @@ interface Instance {
 
 const programs = await ensurePrograms(['kubectl']);
 const stopping = new AbortController();
+let introduced = false;
 
 console.log('Starting a throwaway Kubernetes control plane, and the function in functions/widget');
 // In its own process group it gets one signal from us, however many copies of a Ctrl-C the terminal and npm send.
@@ -43,22 +44,18 @@ function stop(): void {
   console.log('\nStopping, and removing the control plane');
 }
 
-/** Resolves once `dev` is ready. Its warnings, and from then on all that it logs, are passed on. */
+/** Resolves once `dev` is ready. Its warnings are passed on, and after the introduction all that it logs. */
 function follow(): Promise<Instance> {
   let kubeconfig = '';
-  let ready = false;
   return new Promise((resolve) => {
     createInterface({ input: dev.stdout }).on('line', (line) => {
       const { level = 'error', msg = line, time: _time, ...fields } = parseLogLine(line);
-      if (ready || !['trace', 'debug', 'info'].includes(String(level))) {
+      if (introduced || !['trace', 'debug', 'info'].includes(String(level))) {
         const details = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
         console.log([`[${level}]`, msg, ...details].join(' '));
       }
       if (msg === 'control plane is up') kubeconfig = String(fields.kubeconfig);
-      if (msg === 'ready') {
-        ready = true;
-        resolve({ kubeconfig, url: String(fields.url) });
-      }
+      if (msg === 'ready') resolve({ kubeconfig, url: String(fields.url) });
     });
   });
 }
@@ -121,6 +118,7 @@ In another terminal, edit a Widget and see its ConfigMap follow:
 The console is at ${url}
 Edits to functions/widget are picked up as you save them.
 Press Ctrl-C to stop.`);
+  introduced = true;
 }
 
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, stop);
