@@ -14,7 +14,7 @@ export function explainFailure(address: string, reason: string): UserError {
     return new UserError(`${server} refused the login: the password is wrong or missing. Put it in the URL ${where}.`);
   }
   if (/DB index/i.test(cause)) return new UserError(`${server} has no such database. Use a lower number in the URL.`);
-  if (sentinel && cause === '') {
+  if (sentinel && (cause === '' || cause.includes('No such master'))) {
     return new UserError(`${server} knows no master of that name. Use the name from its "sentinel monitor" line.`);
   }
   if (/certificate|altnames/i.test(cause)) {
