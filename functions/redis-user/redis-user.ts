@@ -1,0 +1,95 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { defineFunction, defineResource, TerminalError, z, type Metadata } from 'evenkeel';
+import { Secret } from 'evenkeel/kinds';
+import { Redis } from 'ioredis';
+
+export const RedisUser = defineResource({
+  apiVersion: 'examples.evenkeel.dev/v1',
+  kind: 'RedisUser',
+  spec: z.object({
+    access: z.enum(['ReadOnly', 'ReadWrite']).default('ReadOnly'),
+    keys: z
+      .array(z.string().regex(/^[!-~]+$/))
+      .max(64)
+      .default(['*'])
+      .meta({ 'x-kubernetes-list-type': 'set' })
+      .describe('Glob patterns. Each is prefixed with "<namespace>:".'),
+  }),
+  status: z.object({ username: z.string() }),
+  additionalPrinterColumns: [
+    { name: 'Ready', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
+    { name: 'Access', type: 'string', jsonPath: '.spec.access' },
+    { name: 'Username', type: 'string', jsonPath: '.status.username' },
+  ],
+});
+
+// The spec cannot name commands: `+acl` or `+config` would hand over the server.
+const GRANTED = { ReadOnly: '+@read', ReadWrite: '+@read +@write +@transaction' };
+const WITHHELD = '-@dangerous -@admin -@scripting -scan -randomkey';
+
+/** With the UID in it, it cannot be `default`, somebody's own user, or one from another cluster. */
+const usernameOf = ({ namespace, name, uid }: Metadata): string => `${namespace}.${name}.${uid}`;
+
+// Module state lasts as long as the function's process, so all runs share this connection.
+let connection: Redis | undefined;
+
+function serverUrl(): URL {
+  const url = URL.parse(process.env.REDIS_URL ?? '');
+  if (url?.protocol === 'redis:' || url?.protocol === 'rediss:') return url;
+  throw new TerminalError('Set REDIS_URL to the server whose users are managed, such as redis://admin:pw@redis:6379.');
+}
+
+function acl(...args: string[]): Promise<unknown> {
+  // A lost connection fails the commands, which is where it is reported.
+  connection ??= new Redis(serverUrl().href, { maxRetriesPerRequest: 1, commandTimeout: 10_000 }).on('error', () => {});
+  return connection.call('ACL', ...args);
+}
+
+/** Makes the user have these rules and no others. */
+async function setUser(username: string, rules: string[]): Promise<void> {
+  const line = ((await acl('LIST')) as string[]).find((each) => each.startsWith(`user ${username} `));
+  const present = line?.split(' ').filter((word, index) => index > 1 && word !== 'sanitize-payload');
+  if (present?.join(' ') !== rules.join(' ')) await acl('SETUSER', username, 'reset', ...rules);
+}
+
+export default defineFunction({
+  name: 'redis-user',
+  for: { resource: RedisUser, changed: ['generation'] },
+  owns: [Secret],
+
+  async reconcile({ metadata, spec }, ctx) {
+    const ready = (reason: string, message: string) =>
+      ctx.setCondition({ type: 'Ready', status: reason === 'Synced', reason, message });
+    const { name, namespace, uid } = metadata;
+    const secret = await ctx.get(Secret, name);
+    if (secret && !secret.metadata.ownerReferences?.some((owner) => owner.uid === uid)) {
+      return void (await ready('NameTaken', `Secret ${name} exists and does not belong to this RedisUser`));
+    }
+
+    const username = usernameOf(metadata);
+    const password = Buffer.from(secret?.data?.password ?? '', 'base64').toString() || randomBytes(24).toString('hex');
+    try {
+      const { protocol, host, pathname } = serverUrl();
+      const url = `${protocol}//${username}:${encodeURIComponent(password)}@${host}${pathname}`;
+      // The Secret comes first, so that Redis never has a password that nobody knows.
+      await ctx.apply(Secret, { metadata: { name }, stringData: { username, password, url } });
+      await setUser(username, [
+        'on',
+        `#${createHash('sha256').update(password).digest('hex')}`,
+        ...spec.keys.map((pattern) => `~${namespace}:${pattern}`),
+        ...`resetchannels -@all +@connection ${GRANTED[spec.access]} ${WITHHELD}`.split(' '),
+      ]);
+    } catch (error) {
+      await ready('NotSynced', (error as Error).message);
+      throw error;
+    }
+    await ctx.patchStatus({ username });
+    await ready('Synced', `The credentials are in Secret ${name}`);
+    // Redis cannot be watched, and it forgets its users when it restarts.
+    return { requeueAfter: '1m' };
+  },
+
+  async finalize({ metadata }) {
+    await acl('DELUSER', usernameOf(metadata));
+  },
+});

@@ -1,0 +1,4 @@
+import { DaemonSet } from 'evenkeel/kinds';
+import { reloader } from './reloader.ts';
+
+export default reloader(DaemonSet);

@@ -1,0 +1,4 @@
+import { Deployment } from 'evenkeel/kinds';
+import { reloader } from './reloader.ts';
+
+export default reloader(Deployment);

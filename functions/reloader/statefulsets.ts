@@ -1,0 +1,4 @@
+import { StatefulSet } from 'evenkeel/kinds';
+import { reloader } from './reloader.ts';
+
+export default reloader(StatefulSet);

@@ -1,0 +1,4 @@
+import { ConfigMap } from 'evenkeel/kinds';
+import { replicator } from './replicator.ts';
+
+export default replicator(ConfigMap);

@@ -1,0 +1,4 @@
+import { Secret } from 'evenkeel/kinds';
+import { replicator } from './replicator.ts';
+
+export default replicator(Secret);
