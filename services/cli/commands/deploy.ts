@@ -1,3 +1,97 @@
-import type { Command } from 'commander';
+import { Argument, type Command, type Option } from 'commander';
+import { parseDuration } from '../../../lib/base/duration.ts';
+import { UserError } from '../../../lib/base/errors.ts';
+import { checkVariable, MEMORY_MB, type FunctionSpec } from '../../../lib/deployment/format.ts';
+import { isDnsSubdomain } from '../../../lib/manifest/names.ts';
+import type { Role } from '../../../lib/store/report.ts';
+import type { DeployFlags } from '../deploy/deploy.ts';
+import type { GenerateFlags } from '../deploy/generate.ts';
+import type { InstallFlags } from '../deploy/install.ts';
+import type { UndeployFlags } from '../deploy/undeploy.ts';
+import { addFlags, backendFlags, clusterFlags, dnsLabel, flag, namespaceFlag, parsed, processFlags } from '../flags.ts';
+import type { PlatformFlags } from '../platform.ts';
 
-export function addDeployCommands(_program: Command): void {}
+const ROLES: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
+
+function variable(given: string, earlier: FunctionSpec['env'] = []): FunctionSpec['env'] {
+  const at = given.indexOf('=');
+  if (at < 1) throw new UserError('--env needs a name and a value. Write --env NAME=VALUE.');
+  const [name, value] = [given.slice(0, at), given.slice(at + 1)];
+  checkVariable(name, value, '--env');
+  return [...earlier.filter((other) => other.name !== name), { name, value }];
+}
+
+function secret(given: string, earlier: FunctionSpec['envFrom'] = []): FunctionSpec['envFrom'] {
+  const name = /^secrets?\/(.*)$/.exec(given)?.[1] ?? '';
+  if (isDnsSubdomain(name)) return [...earlier, { secretRef: { name } }];
+  throw new UserError(`--env-from is ${JSON.stringify(given)}. Write secret/NAME, for a Secret in evenkeel-system.`);
+}
+
+function memory(given: string, name: string): number {
+  const [, amount, unit] = /^(\d+)(Mi|Gi)$/.exec(given) ?? [];
+  const mb = Number(amount) * (unit === 'Gi' ? 1024 : 1);
+  if (mb >= MEMORY_MB.least && mb <= MEMORY_MB.most) return mb;
+  throw new UserError(
+    `${name} is ${JSON.stringify(given)}. Write a size from ${MEMORY_MB.least}Mi to ${MEMORY_MB.most / 1024}Gi, such as 512Mi.`,
+  );
+}
+
+const functionFlags = (): Option[] => [
+  ...namespaceFlag(),
+  flag('--env <name=value>', "a variable for the function's process; may be repeated").argParser(variable),
+  flag('--env-from <secret/name>', 'variables from a Secret in evenkeel-system; may be repeated').argParser(secret),
+  parsed(flag('--memory <size>', "the cap on each of the function's processes"), memory, `${MEMORY_MB.byDefault}Mi`),
+];
+const outputFlag = (): Option =>
+  flag('-o, --output <format>', 'how to print the objects').choices(['yaml', 'json']).default('yaml');
+const timeoutFlag = (): Option =>
+  parsed(flag('--timeout <duration>', 'how long to wait for the platform'), parseDuration, '2m');
+
+export function addDeployCommands(program: Command): void {
+  const serve = program
+    .command('serve')
+    .description('run the platform for deployed functions')
+    .addArgument(new Argument('[role...]', 'the stages to run here (default: all)').choices(ROLES))
+    .action(async (roles: Role[], flags: PlatformFlags) => {
+      await (await import('../serve/serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : ROLES, flags);
+    });
+  addFlags(serve, clusterFlags(), backendFlags(), processFlags());
+
+  const install = program
+    .command('install')
+    .description("apply the platform's CRD and its namespace, evenkeel-system")
+    .action(async (flags: InstallFlags) => (await import('../deploy/install.ts')).install(flags));
+  const installing = [
+    flag('--dry-run', 'print the objects, and contact no cluster'),
+    flag('--rbac', "also the platform's ServiceAccount and roles, which the Helm chart otherwise brings"),
+    outputFlag(),
+  ];
+  addFlags(install, installing, clusterFlags());
+
+  const generate = program
+    .command('generate')
+    .description('print all that deploy would apply, without contacting a cluster')
+    .argument('<path...>', 'function files, or folders of them')
+    .action(async (paths: string[], flags: GenerateFlags) => {
+      await (await import('../deploy/generate.ts')).generate(paths, flags);
+    });
+  const only = flag('--only <part>', 'print just the CRDs, or just the RBAC').choices(['crd', 'rbac']);
+  addFlags(generate, [only, outputFlag()], functionFlags());
+
+  const deploy = program
+    .command('deploy')
+    .description('put functions on the running platform, and wait until they serve')
+    .argument('<path...>', 'function files, or folders of them')
+    .action(async (paths: string[], flags: DeployFlags) => (await import('../deploy/deploy.ts')).deploy(paths, flags));
+  addFlags(deploy, functionFlags(), [timeoutFlag()], clusterFlags());
+
+  const undeploy = program
+    .command('undeploy')
+    .description('remove a deployed function, but not its CRDs or what it made')
+    .argument('<name>', "the function's name", (name) => dnsLabel(name, "The function's name"))
+    .action(async (name: string, flags: UndeployFlags) =>
+      (await import('../deploy/undeploy.ts')).undeploy(name, flags),
+    );
+  const orphan = flag('--orphan', "strip the function's finalizer from the objects that hold it, without finalizing");
+  addFlags(undeploy, [orphan, timeoutFlag()], clusterFlags());
+}

@@ -1,0 +1,80 @@
+import type { PolicyRule } from '../manifest/manifest.ts';
+import { functionRules, mergeRules, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
+import type { Desired, FunctionSpec } from './format.ts';
+import * as names from './names.ts';
+
+const { NAMESPACE, PLATFORM_ACCOUNT } = names;
+export const RBAC_GROUP = 'rbac.authorization.k8s.io';
+
+type Granted = Pick<FunctionSpec, 'manifest' | 'envFrom'>;
+
+function rule(group: string, resource: string, verbs: string[], resourceNames?: string[]): PolicyRule {
+  return { apiGroups: [group], resources: [resource], ...(resourceNames && { resourceNames }), verbs };
+}
+
+function account(name: string, labels?: Record<string, string>): Desired {
+  const metadata = { name, namespace: NAMESPACE, ...(labels && { labels }) };
+  return { apiVersion: 'v1', kind: 'ServiceAccount', metadata };
+}
+
+function roles(name: string, rules: Rules, subject: string, labels?: Record<string, string>): Desired[] {
+  return rbacObjects({ name, rules, subject: { name: subject, namespace: NAMESPACE }, labels }).map((o) => ({ ...o }));
+}
+
+/** All that the platform may do before any function is deployed. The Helm chart is tested against this. */
+export function platformGrants(): Desired[] {
+  const rules: Rules = {
+    cluster: [rule('', 'namespaces', ['get'], ['kube-system'])],
+    namespaced: {
+      [NAMESPACE]: [
+        rule('', 'configmaps', ['delete', 'get', 'list']),
+        rule(names.GROUP, names.PLURAL, ['get', 'list', 'patch', 'watch']),
+        rule(names.GROUP, `${names.PLURAL}/status`, ['update']),
+      ],
+    },
+  };
+  return [account(PLATFORM_ACCOUNT), ...roles(PLATFORM_ACCOUNT, rules, PLATFORM_ACCOUNT)];
+}
+
+/** With list and watch, so that the account is also enough for `evenkeel run`. */
+const ownRules = ({ manifest }: Granted): Rules => mergeRules(functionRules(manifest), watchRules(manifest));
+
+/** The namespaces in which a function has roles. `undefined` stands for the cluster. */
+export function scopesOf(spec: Granted): (string | undefined)[] {
+  const { cluster, namespaced } = ownRules(spec);
+  const watched = Object.keys(watchRules(spec.manifest).namespaced);
+  return [...(cluster.length > 0 ? [undefined] : []), ...new Set([...Object.keys(namespaced), ...watched, NAMESPACE])];
+}
+
+/** To watch the function's kinds, act as it, read its Secrets, and take these very grants away when it is removed. */
+function servingRules(spec: Granted): Rules {
+  const { name } = spec.manifest;
+  const both = [names.functionRoleOf(name), names.platformRoleOf(name)];
+  const removal = scopesOf(spec).map((namespace): Rules => {
+    const role = namespace ? 'role' : 'clusterrole';
+    const rules = [
+      rule(RBAC_GROUP, `${role}s`, ['delete'], both),
+      rule(RBAC_GROUP, `${role}bindings`, ['delete'], both),
+      rule(RBAC_GROUP, `${role}s`, ['get'], [names.platformRoleOf(name)]),
+      rule(RBAC_GROUP, `${role}bindings`, ['patch'], [names.platformRoleOf(name)]),
+    ];
+    return namespace ? { cluster: [], namespaced: { [namespace]: rules } } : { cluster: rules, namespaced: {} };
+  });
+  const home = [
+    rule('', 'serviceaccounts/token', ['create'], [names.accountOf(name)]),
+    rule('', 'serviceaccounts', ['delete'], [names.accountOf(name)]),
+    ...spec.envFrom.map(({ secretRef }) => rule('', 'secrets', ['get', 'list', 'watch'], [secretRef.name])),
+  ];
+  return mergeRules(watchRules(spec.manifest), ...removal, { cluster: [], namespaced: { [NAMESPACE]: home } });
+}
+
+/** A function's ServiceAccount, its rights, and the platform's rights on its behalf. */
+export function functionGrants(spec: Granted): Desired[] {
+  const { name } = spec.manifest;
+  const labels = { [names.FUNCTION_LABEL]: name };
+  return [
+    account(names.accountOf(name), labels),
+    ...roles(names.functionRoleOf(name), ownRules(spec), names.accountOf(name), labels),
+    ...roles(names.platformRoleOf(name), servingRules(spec), PLATFORM_ACCOUNT, labels),
+  ];
+}

@@ -1,0 +1,25 @@
+/** Names that are stored in clusters. None of them may ever change. */
+export const GROUP = 'evenkeel.dev';
+export const API_VERSION = `${GROUP}/v1`;
+export const KIND = 'ReconcileFunction';
+export const PLURAL = 'reconcilefunctions';
+export const NAMESPACE = 'evenkeel-system';
+export const PLATFORM_ACCOUNT = 'evenkeel';
+
+/** On everything that belongs to one deployed function; its value is the function's name. */
+export const FUNCTION_LABEL = `${GROUP}/function`;
+export const BUNDLE_LABEL = `${GROUP}/bundle`;
+/** Keeps a ReconcileFunction until no object holds the function's own finalizer. */
+export const RETIRE_FINALIZER = `platform.${GROUP}/retire`;
+/** A new value asks the runners to look at an unchanged spec again. They echo it in the status. */
+export const REQUEST_ANNOTATION = `${GROUP}/request`;
+
+export const FUNCTIONS_PATH = `/apis/${API_VERSION}/namespaces/${NAMESPACE}/${PLURAL}`;
+export const CORE_PATH = `/api/v1/namespaces/${NAMESPACE}`;
+
+export const functionPath = (name: string): string => `${FUNCTIONS_PATH}/${encodeURIComponent(name)}`;
+export const accountOf = (name: string): string => `fn-${name}`;
+/** Of the roles and bindings that the function acts under. */
+export const functionRoleOf = (name: string): string => `evenkeel:function:${name}`;
+/** Of the roles and bindings that let the platform serve the function. */
+export const platformRoleOf = (name: string): string => `evenkeel:platform:${name}`;

@@ -1,0 +1,76 @@
+import { stringify } from 'yaml';
+import { packBundle } from '../../../lib/deployment/bundle.ts';
+import type { Desired, FunctionSpec } from '../../../lib/deployment/format.ts';
+import { functionGrants } from '../../../lib/deployment/grants.ts';
+import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE } from '../../../lib/deployment/names.ts';
+import { functionEnv } from '../../runner/process/env.ts';
+import { loadFunctions } from '../../runner/process/load.ts';
+import type { LoadedFunction } from '../../runner/process/types.ts';
+import { confine } from '../confine.ts';
+import { crdsOf } from '../crds.ts';
+
+export type Output = 'json' | 'yaml';
+
+export interface FunctionFlags {
+  namespace?: string;
+  env?: FunctionSpec['env'];
+  envFrom?: FunctionSpec['envFrom'];
+  memory: number;
+}
+
+export interface GenerateFlags extends FunctionFlags {
+  only?: 'crd' | 'rbac';
+  output: Output;
+}
+
+/** The objects that make one deployed function. */
+export interface Release {
+  grants: Desired[];
+  parts: Desired[];
+  object: Desired & { spec: FunctionSpec };
+}
+
+/** In order of name, and confined by `-n`. */
+export async function loadForDeploy(
+  paths: string[],
+  { namespace, env = [] }: FunctionFlags,
+  selfContained = true,
+): Promise<LoadedFunction[]> {
+  const given = Object.fromEntries(env.map(({ name, value }) => [name, value]));
+  const { functions } = await loadFunctions(paths, { selfContained, env: { ...functionEnv(process.env), ...given } });
+  return functions
+    .map((fn) => ({ ...fn, manifest: confine(fn.manifest, namespace) }))
+    .sort((a, b) => (a.manifest.name < b.manifest.name ? -1 : 1));
+}
+
+export function releaseOf({ manifest, bundle }: LoadedFunction, flags: FunctionFlags): Release {
+  const { name } = manifest;
+  const { ref, parts } = packBundle(name, bundle.code);
+  const spec = { manifest, bundle: ref, env: flags.env ?? [], envFrom: flags.envFrom ?? [], memoryMb: flags.memory };
+  const metadata = { name, namespace: NAMESPACE, labels: { [FUNCTION_LABEL]: name } };
+  return { grants: functionGrants(spec), parts, object: { apiVersion: API_VERSION, kind: KIND, metadata, spec } };
+}
+
+export async function generate(paths: string[], flags: GenerateFlags): Promise<void> {
+  const { only, output, envFrom = [] } = flags;
+  // CRDs and RBAC also serve `run`, whose functions may use what cannot be bundled.
+  const functions = await loadForDeploy(paths, flags, only === undefined);
+  if (only === 'crd') return print(crdsOf(functions), output);
+  const objects = functions.flatMap((fn) => {
+    if (only === 'rbac') return functionGrants({ manifest: fn.manifest, envFrom });
+    const { grants, parts, object } = releaseOf(fn, flags);
+    return [...grants, ...parts, object];
+  });
+  return print(only ? objects : [...crdsOf(functions), ...objects], output);
+}
+
+/** Resolves once it is written, however slow the reader. */
+export function print(items: object[], output: Output): Promise<void> {
+  // kubectl reads YAML 1.1, in which a bare `on` or `no` is a boolean.
+  const options = { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
+  const text =
+    output === 'json'
+      ? `${JSON.stringify({ apiVersion: 'v1', kind: 'List', items }, null, 2)}\n`
+      : items.map((item) => `---\n${stringify(item, options)}`).join('');
+  return new Promise((resolve) => process.stdout.write(text, () => resolve()));
+}
