@@ -36,12 +36,13 @@ export interface Telemetry {
   batchApplied(source: Source, batch: { events: number; dropped: number; lagMs: number }): void;
   keysQueued(functionName: string, count: number): void;
   runStarted(functionName: string, waited: { inQueueMs: number; sinceEventMs?: number }): void;
-  runEnded(functionName: string, result: RunResult, durationMs: number): void;
+  /** `terminal` marks an error that is not retried. */
+  runEnded(functionName: string, result: RunResult, durationMs: number, terminal?: boolean): void;
   coldStart(functionName: string, durationMs: number): void;
   hotLoop(functionName: string): void;
 }
 
-const noSpan: Span = { sampled: false, end() {} };
+export const noSpan: Span = { sampled: false, end() {} };
 
 export const noTelemetry: Telemetry = {
   span: () => noSpan,

@@ -1,0 +1,75 @@
+import { systemClock, type Clock } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
+import { Snapshot } from './families.ts';
+import type { ForeignSpan } from './foreign-span.ts';
+import { addProcess, Gauges, type Observed } from './gauges.ts';
+import type { Logger } from './log.ts';
+import { PROMETHEUS_TEXT, toPrometheusText } from './prometheus.ts';
+import { readSettings, type Env } from './settings.ts';
+import { Tallies } from './tallies.ts';
+import { noTelemetry, type Telemetry } from './telemetry.ts';
+
+export interface TelemetryOptions {
+  /** The process's environment, for the `OTEL_*` variables. */
+  env: Env;
+  log: Logger;
+  clock?: Clock;
+}
+
+export interface StartedTelemetry {
+  telemetry: Telemetry;
+  /** The answer to `/metrics`. It does not wait long for Redis. */
+  metrics(): Promise<{ contentType: string; body: string }>;
+  /** Takes the spans that a function process made. */
+  onSpans(spans: ForeignSpan[]): void;
+  /** Gives the state that the gauges, and the list of functions and sources, are read from. */
+  observe(observed: Observed): void;
+  /** Exports what is left, giving up within seconds. It never rejects. */
+  close(): Promise<void>;
+}
+
+/** Metrics are always kept. The OpenTelemetry SDK is loaded only when the environment asks for an export. */
+export async function startTelemetry({ env, log, clock = systemClock }: TelemetryOptions): Promise<StartedTelemetry> {
+  const tallies = new Tallies();
+  let gauges: Gauges | undefined;
+  let unsubscribe: (() => void) | undefined;
+
+  const collect = async (): Promise<Snapshot> => {
+    const snapshot = new Snapshot();
+    if (gauges) {
+      const subjects = gauges.subjects();
+      tallies.keepOnly(subjects);
+      await gauges.addTo(snapshot, subjects);
+    }
+    tallies.addTo(snapshot);
+    addProcess(snapshot);
+    return snapshot;
+  };
+
+  const settings = readSettings(env);
+  const exportFailed = (): void => void tallies.exportFailures++;
+  const sdk = settings && (await import('./otel/sdk.ts')).startSdk({ settings, log, clock, collect, exportFailed });
+  const spans = sdk?.spans;
+
+  return {
+    telemetry: { ...tallies.record, span: spans ? (name, options) => spans.start(name, options) : noTelemetry.span },
+    metrics: async () => ({ contentType: PROMETHEUS_TEXT, body: toPrometheusText(await collect()) }),
+    onSpans(foreign) {
+      try {
+        if (spans) for (const span of foreign) spans.copy(span);
+      } catch (error) {
+        log.debug({ error: messageOf(error) }, 'a function process sent a malformed span');
+      }
+    },
+    observe(observed) {
+      const current = (gauges = new Gauges(observed, clock));
+      unsubscribe?.();
+      // What is gone is forgotten even if nobody ever scrapes.
+      unsubscribe = observed.membership.subscribe(() => tallies.keepOnly(current.subjects()));
+    },
+    async close() {
+      unsubscribe?.();
+      await sdk?.close();
+    },
+  };
+}
