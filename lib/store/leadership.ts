@@ -24,6 +24,7 @@ export interface LeadershipOptions {
 }
 
 const LEASE_POLL_MS = 100;
+const STRAY_CHECK_BEATS = 10;
 const RETRY = { minMs: 50, maxMs: 2000 };
 
 /** Who should lead each source: rendezvous hashing, with no replica taking more than its even share. */
@@ -48,6 +49,7 @@ export function leadSources(options: LeadershipOptions): () => Promise<void> {
   const { role, membership } = options;
   const held = new Map<string, { signature: string; stop: AbortController; done: Promise<void> }>();
   let seen = '';
+  let planned: string[] = [];
 
   const rebalance = ({ epoch, version, replicas, functions }: Installation): void => {
     const peers = replicas.filter(({ roles }) => roles.includes(role)).map(({ id }) => id);
@@ -55,7 +57,8 @@ export function leadSources(options: LeadershipOptions): () => Promise<void> {
     if (situation === seen) return;
     seen = situation;
     const duties = options.duties(functions);
-    const leaders = assign([...duties.keys()], peers);
+    planned = [...duties.keys()];
+    const leaders = assign(planned, peers);
     for (const [source, { stop }] of held) if (leaders.get(source) !== membership.id) stop.abort();
     for (const [source, duty] of duties) {
       const signature = epoch + duty.signature;
@@ -71,7 +74,15 @@ export function leadSources(options: LeadershipOptions): () => Promise<void> {
     }
   };
 
-  const unsubscribe = membership.subscribe(rebalance);
+  let beats = 0;
+  const unsubscribe = membership.subscribe((installation) => {
+    rebalance(installation);
+    if (++beats % STRAY_CHECK_BEATS !== 0) return;
+    // A request for a lease that timed out may still have been granted, later than its release.
+    for (const source of planned) {
+      if (!held.has(source)) options.store.release(role, source, membership.id).catch(() => undefined);
+    }
+  });
   return async () => {
     unsubscribe();
     for (const { stop } of held.values()) stop.abort();

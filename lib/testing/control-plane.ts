@@ -140,7 +140,7 @@ function apiServerArgs(dir: string, etcdUrl: string, port: number): string[] {
   ];
 }
 
-function startControllers(program: string, kubeconfig: string): Promise<ServerProcess> {
+export function startControllers(program: string, kubeconfig: string): Promise<ServerProcess> {
   return startServer({
     program,
     args: [

@@ -7,7 +7,7 @@ import type { LoadedFunction } from '../runner/process/types.ts';
 import { confine } from './confine.ts';
 import { crdsOf, FOREIGN_CRD, installCrd } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
-import { startPlatform, type PlatformFlags } from './platform.ts';
+import { startPlatform, type Platform, type PlatformFlags } from './platform.ts';
 import { reloadOnEdit } from './reload.ts';
 import { untilSignalled, type Teardown } from './teardown.ts';
 
@@ -26,7 +26,7 @@ const load = (paths: string[]): Promise<Loaded> => loadFunctions(paths, { env: f
 export function run(paths: string[], flags: RunFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
-    await start(paths, await load(paths), flags, log, teardown);
+    (await start(paths, await load(paths), flags, log, teardown)).ready();
   });
 }
 
@@ -34,18 +34,36 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const loaded = await load(paths);
-    const { startControlPlane } = await import('../../lib/testing/control-plane.ts');
+    const { startControllers, startControlPlane } = await import('../../lib/testing/control-plane.ts');
+    const { ensurePrograms } = await import('../../lib/testing/programs.ts');
+    const programs = await ensurePrograms(['etcd', 'kube-apiserver', 'kube-controller-manager']);
     log.info('starting a throwaway control plane');
-    const plane = await startControlPlane({ controllers: true });
+    const plane = await startControlPlane();
     teardown.add(() => plane.stop());
     const { kubeconfig } = plane;
     log.info({ kubeconfig }, 'control plane is up');
     if (process.stdout.isTTY) console.log(`\n  export KUBECONFIG=${kubeconfig}\n`);
-    await start(paths, loaded, { ...flags, kubeconfig, installCrds: true, watch: true }, log, teardown);
+    const platform = await start(
+      paths,
+      loaded,
+      { ...flags, kubeconfig, installCrds: true, watch: true },
+      log,
+      teardown,
+    );
+    // The garbage collector looks for new kinds only every 30 s, so it starts after the CRDs are in.
+    const controllers = await startControllers(programs['kube-controller-manager'], kubeconfig);
+    teardown.add(() => controllers.kill());
+    platform.ready();
   });
 }
 
-async function start(paths: string[], loaded: Loaded, flags: RunFlags, log: Logger, teardown: Teardown): Promise<void> {
+async function start(
+  paths: string[],
+  loaded: Loaded,
+  flags: RunFlags,
+  log: Logger,
+  teardown: Teardown,
+): Promise<Platform> {
   const platform = await startPlatform(flags, ['ingest', 'dispatch', 'runner', 'console'], log, teardown);
   const { client } = platform;
   const env = functionEnv(process.env);
@@ -84,5 +102,5 @@ async function start(paths: string[], loaded: Loaded, flags: RunFlags, log: Logg
     };
     teardown.add(reloadOnEdit(paths, inputs, reload));
   }
-  platform.ready();
+  return platform;
 }

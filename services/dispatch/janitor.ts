@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Installation, Membership } from '../../lib/store/membership.ts';
 import type { DispatchParts } from './dispatcher.ts';
@@ -11,15 +12,27 @@ export function startJanitor(parts: DispatchParts, membership: Membership): () =
   const { store, eventLog, queue, log, clock } = parts;
   let seen = { version: '', at: 0, swept: true };
 
+  /** A function that came back while its queue was being dropped may have lost keys. A new activation queues them all. */
+  const requeueIfBack = async (name: string): Promise<void> => {
+    for (;;) {
+      const { version, functions } = await store.registry();
+      const back = functions.find(({ manifest }) => manifest.name === name);
+      if (!back || (await store.register(version, name, { ...back, activation: randomUUID() }))) return;
+    }
+  };
+
   const sweep = async ({ version, functions }: Installation): Promise<void> => {
     const sources = planSources(functions);
     const held = await store.holdings();
     for (const name of held.functions) {
       if (functions.some(({ manifest }) => manifest.name === name)) continue;
-      if (await store.dropFunction(version, name)) await queue.drop(name);
+      await queue.drop(name);
+      if (!(await store.dropFunction(version, name))) return requeueIfBack(name);
     }
     for (const id of held.sources) {
-      if (!sources.has(id) && (await store.dropSource(version, id))) await eventLog.drop(id);
+      if (sources.has(id)) continue;
+      await eventLog.drop(id);
+      if (!(await store.dropSource(version, id))) return;
     }
   };
 

@@ -13,9 +13,9 @@ export interface Conclusion {
 }
 
 /** Whether the key is to blame. A run that was cut short, or that died beside another's crash, has not failed. */
-export function failed({ outcome, culprit }: Result, primaryGone: boolean): boolean {
+export function failed({ outcome, culprit }: Result): boolean {
   if (outcome === 'crashed') return culprit === true;
-  return (outcome === 'error' && !primaryGone) || outcome === 'terminal' || outcome === 'timeout';
+  return outcome === 'error' || outcome === 'terminal' || outcome === 'timeout';
 }
 
 /** What a run leaves behind: the key's next state, its dependencies and its timer. */
@@ -29,10 +29,11 @@ export function conclude(
   const { outcome } = result;
   const { ledger } = run;
   const succeeded = outcome === 'success' || outcome === 'requeue';
-  const blamed = failed(result, run.primaryGone);
+  const blamed = failed(result);
   const failures = succeeded ? 0 : before.failures + Number(blamed);
   const error = result.error && run.redactor.text(result.error).slice(0, ERROR_CHARACTERS);
-  const delayMs = succeeded || outcome === 'terminal' ? result.requeueMs : retryDelay(blamed ? failures : 4);
+  const delayMs =
+    succeeded || outcome === 'terminal' ? result.requeueMs : retryDelay(blamed ? failures : Math.max(failures, 4));
   const causes = started.causes.map(({ trace, ...cause }) => cause);
   const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes: ledger.writes };
   // A failed run may have stopped short of writes that the next one makes again, so it forgets none of them.

@@ -16,6 +16,8 @@ import { kindFor, needsData, targetIn } from './ctx/target.ts';
 import { requeueDelay } from './pacing.ts';
 import type { FunctionHost, Outcome } from './process/types.ts';
 
+const RESERVED = new Set(['level', 'time', 'msg', 'function', 'key', 'trace_id']);
+
 export type Handler = RunRecord['handler'];
 
 export interface Result {
@@ -91,11 +93,13 @@ export async function execute(
       isolate: state.suspect === true,
       traceparent: run.traceparent,
       call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
-      log: (level, message, fields) => log[level](run.redactor.fields(fields ?? {}), '%s', run.redactor.text(message)),
+      log: (level, message, fields) =>
+        log[level](run.redactor.fields(userFields(fields)), '%s', run.redactor.text(message)),
     });
     run.onAbort = (reason) => invocation.abort(reason);
     const result = resultOf(await invocation.outcome, run);
     run.onAbort = undefined;
+    if (result.outcome === 'error') return excused(result, run, state);
 
     if (result.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
     if (result.outcome === 'terminal') {
@@ -107,8 +111,20 @@ export async function execute(
     }
     return result;
   } catch (error) {
-    return { outcome: run.ended === undefined ? 'error' : 'aborted', error: messageOf(error) };
+    return excused({ outcome: run.ended === undefined ? 'error' : 'aborted', error: messageOf(error) }, run, state);
   }
+}
+
+/** Losing a race with the primary's deletion is no failure, unless the next run loses it again. */
+function excused(result: Result, run: Run, { history }: KeyState): Result {
+  return run.primaryGone && history[0]?.outcome !== 'aborted' ? { ...result, outcome: 'aborted' } : result;
+}
+
+/** A function's fields must not pass for the platform's own. */
+function userFields(fields: Record<string, unknown> = {}): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(fields).map(([name, value]) => [RESERVED.has(name) ? `_${name}` : name, value]),
+  );
 }
 
 function resultOf(outcome: Outcome, run: Run): Result {

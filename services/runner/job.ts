@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { formatDuration } from '../../lib/base/duration.ts';
 import { messageOf } from '../../lib/base/errors.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/plan.ts';
 import { ownerTag, topic } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
@@ -64,7 +65,7 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
       if (!handler) await settleMarks(run);
     } catch (error) {
       // A kind that was uninstalled has no objects left to run.
-      const uninstalled = (error as { code?: unknown }).code === 404;
+      const uninstalled = isApiError(error, 404) && begun.primary?.entries.length === 0;
       handler = uninstalled ? undefined : { outcome: run.ended ? 'aborted' : 'error', error: messageOf(error) };
     }
     if (!handler) {
@@ -151,13 +152,13 @@ async function observed(
   const conclusion = conclude(run, state, result, { at, handler: name, resourceVersion, causes, traceId }, Date.now());
   const { failures, streak, history } = conclusion.finish.state;
   const { durationMs, error, writes } = history[0]!;
-  const blamed = failed(result, run.primaryGone);
+  const blamed = failed(result);
 
   totals.runs++;
   totals.errors += Number(blamed);
   totals.runMs += durationMs;
   span.end({ error: blamed ? error : undefined, attributes: { 'evenkeel.outcome': result.outcome } });
-  telemetry.runEnded(manifest.name, metricResult(result, blamed), durationMs);
+  telemetry.runEnded(manifest.name, metricResult(result, blamed), durationMs, result.outcome === 'terminal');
   if (blamed) {
     const retryIn = conclusion.delayMs === undefined ? undefined : formatDuration(conclusion.delayMs);
     const stack = result.stack && run.redactor.text(result.stack);

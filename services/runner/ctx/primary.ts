@@ -1,6 +1,7 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
+import { UNSURE } from '../../../lib/store/key-state.ts';
 import { guardedPatch } from './guarded.ts';
 import { handed } from './reads.ts';
 import type { Call } from './run.ts';
@@ -28,7 +29,11 @@ function patchPrimary(call: Call, part: 'status' | 'metadata', build: Build): Pr
     try {
       run.primary = await guardedPatch(call, target, { uid, stored, subresource }, build);
     } catch (error) {
-      run.primaryGone ||= isApiError(error, 404) || (isApiError(error, 409) && !error.details?.kind);
+      if (isApiError(error, 404) || (isApiError(error, 409) && !error.details?.kind)) {
+        run.primaryGone = true;
+        // The next run must not be given the old object again.
+        run.ledger.earlier[target.mark] = UNSURE;
+      }
       throw error;
     }
     return handed(declared, run.object);

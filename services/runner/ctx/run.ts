@@ -131,7 +131,7 @@ export class Run {
       const result = await this.scope.client.request<T>({
         ...request,
         signal: this.#requests.signal,
-        beforeSend: this.check,
+        beforeSend: request.beforeSend ?? this.check,
       });
       span?.end();
       return result;

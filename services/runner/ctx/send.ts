@@ -70,17 +70,22 @@ export async function send({ run, traceparent }: Call, target: Target, write: Wr
   );
 
   let raw: KubeObject;
+  let attempts = 0;
+  const beforeSend = (): void => {
+    run.check();
+    attempts++;
+  };
   try {
     const method = verb === 'create' ? 'POST' : verb === 'delete' ? 'DELETE' : 'PATCH';
     const query =
       verb === 'delete' ? undefined : { fieldManager: run.manager, force: verb === 'apply' ? 'true' : undefined };
     raw = await run.request(
-      { method, path, query, body, headers: type && { 'content-type': CONTENT_TYPES[type] } },
+      { method, path, query, body, beforeSend, headers: type && { 'content-type': CONTENT_TYPES[type] } },
       traceparent,
     );
   } catch (error) {
-    // Only a refusal shows that nothing was written.
-    if (isApiError(error) && error.code >= 400 && error.code < 500) ledger.closed(target.mark);
+    // Only the refusal of a sole attempt shows that nothing was written.
+    if (attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500) ledger.closed(target.mark);
     throw error;
   }
   if (verb === 'delete') return { object: raw };
