@@ -1,0 +1,98 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { ROOT, startEvenkeel } from '../support/evenkeel.ts';
+import { natsStreams, redisEntries, redisMemory } from '../support/inspect-servers.ts';
+import { waitFor } from '../support/wait.ts';
+import type { ChaosMode } from './plan.ts';
+import type { Servers } from './rig.ts';
+
+export interface Footprint {
+  redisKeys: number;
+  redisEntries: number;
+  redisBytes: number;
+  streamMessages: number;
+  /** The replica and its function process. */
+  residentBytes: number;
+}
+
+const WAVE = 100;
+/** Heartbeat batches come and go, and BullMQ keeps a few keys of its own. */
+const SPARE = { redisKeys: 8, redisEntries: 25, streamMessages: 8 };
+
+const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
+
+function residentBytes(pid: number): number {
+  const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,rss='], { encoding: 'utf8' }).trim().split('\n');
+  const processes = rows.map((row) => row.trim().split(/\s+/).map(Number));
+  return 1024 * sum(processes.filter(([own, parent]) => own === pid || parent === pid).map(([, , kib]) => kib!));
+}
+
+/** One replica, and the means to make objects of about 1 kB, each with a name and a label of its own. */
+export async function startChurn({ cluster, redis, nats, flags }: Servers, mode: ChaosMode) {
+  const namespace = await cluster.namespace();
+  const file = join(ROOT, 'test/chaos/functions/churn.ts');
+  const args = ['run', file, '--kubeconfig', cluster.kubeconfig, '-n', namespace, '--lease', '30s'];
+  const instance = await startEvenkeel([...args, ...flags(mode, namespace)]);
+  const path = `/api/v1/namespaces/${namespace}/configmaps`;
+  let made = 0;
+
+  /** Resolves when the function has seen each of them. */
+  async function createWave(): Promise<string[]> {
+    const creations = Array.from({ length: WAVE }, () => {
+      const n = String(made++);
+      const metadata = { generateName: `short-${n}-`, labels: { n } };
+      return cluster.api('POST', path, { metadata, data: { n, padding: 'x'.repeat(750) } });
+    });
+    const names: string[] = (await Promise.all(creations)).map(({ metadata }) => metadata.name);
+    const unseen = new Set(names.map((name) => `${namespace}/${name}`));
+    const allSeen = (): boolean => {
+      for (const { msg, key } of instance.logs.splice(0)) if (msg === 'seen') unseen.delete(key);
+      return unseen.size === 0;
+    };
+    await waitFor(allSeen, { what: 'a run of each object' });
+    return names;
+  }
+
+  async function footprint(): Promise<Footprint> {
+    const entries = Object.values(await redisEntries(redis.url, namespace));
+    return {
+      redisKeys: entries.length,
+      redisEntries: sum(entries),
+      redisBytes: await redisMemory(redis.url),
+      streamMessages: sum((await natsStreams(nats.url, namespace)).map(({ messages }) => messages)),
+      residentBytes: residentBytes(instance.pid),
+    };
+  }
+
+  return {
+    footprint,
+    async create(count: number): Promise<void> {
+      for (let done = 0; done < count; done += WAVE) await createWave();
+    },
+    async comeAndGo(count: number): Promise<void> {
+      for (let done = 0; done < count; done += WAVE) {
+        await Promise.all((await createWave()).map((name) => cluster.api('DELETE', `${path}/${name}`)));
+      }
+    },
+    /** Waits until the counts are back near these, and throws with what is left if they never are. */
+    backTo(start: Footprint): Promise<Footprint> {
+      const near = async (): Promise<Footprint> => {
+        const end = await footprint();
+        const counts = Object.keys(SPARE) as (keyof typeof SPARE)[];
+        if (counts.every((count) => end[count] <= start[count] + SPARE[count])) return end;
+        throw new Error(JSON.stringify({ start, end, left: await redisEntries(redis.url, namespace) }));
+      };
+      return waitFor(near, { what: 'Redis and the stream to be back near the start' });
+    },
+    /** The footprint with every source synced and no object left, after one has come and gone. */
+    async baseline(): Promise<Footprint> {
+      await cluster.api('POST', path, { metadata: { name: 'first' }, data: { n: '3' } });
+      await waitFor(() => instance.logs.some(({ msg }) => msg === 'seen'));
+      await cluster.api('DELETE', `${path}/first`);
+      const keys = async (): Promise<string[]> => Object.keys(await redisEntries(redis.url, namespace));
+      await waitFor(async () => !(await keys()).some((key) => /:(states|objects)$/.test(key)));
+      return footprint();
+    },
+    stop: () => instance.stop('SIGKILL'),
+  };
+}

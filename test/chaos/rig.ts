@@ -1,0 +1,181 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { launch, ROOT, startBackends, type Backends, type Launched } from '../support/evenkeel.ts';
+import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
+import { redisCommand } from '../support/inspect-servers.ts';
+import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
+import { waitFor } from '../support/wait.ts';
+import { FAULTS, LEASE_MS, REPLICAS, type ChaosMode, type Fault, type Planned } from './plan.ts';
+import { now } from './records.ts';
+
+export interface Servers extends Backends {
+  cluster: Cluster;
+}
+
+export async function startServers(): Promise<Servers> {
+  const [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
+  return { ...backends, cluster, stop: async () => void (await Promise.all([cluster.stop(), backends.stop()])) };
+}
+
+export const BREAKS = ['two-installations', 'dropped-change', 'stale-read'] as const;
+
+export interface RigOptions {
+  mode: ChaosMode;
+  namespace: string;
+  /** For the functions' records and the replicas' logs. */
+  dir: string;
+  /** Breaks a guarantee on purpose. */
+  broken?: (typeof BREAKS)[number];
+}
+
+type Link = Record<'redis' | 'nats', TcpProxy>;
+
+/** Keeps the cache behind the functions' writes, so that every read after a write is a test. */
+const WATCH_LAG_MS = 200;
+
+/** Three replicas, each with its own connections to Redis and NATS, and the faults that can befall them. */
+export class Rig {
+  readonly faults: Fault[] = [];
+  /** Replicas that exited unasked, or badly at SIGTERM. */
+  readonly crashes: string[] = [];
+  readonly #servers: Servers;
+  readonly #options: RigOptions;
+  readonly #api: FaultProxy;
+  readonly #links: Link[];
+  readonly #replicas: Launched[] = [];
+  readonly #launched: [replica: number, Launched][] = [];
+  readonly #told = new Set<Launched>();
+  readonly #busy = new Map<string, Promise<void>>();
+
+  static async create(servers: Servers, options: RigOptions): Promise<Rig> {
+    const links = Array.from({ length: REPLICAS }, async () => ({
+      redis: await startTcpProxy(servers.redis.port),
+      nats: await startTcpProxy(servers.nats.port),
+    }));
+    return new Rig(servers, options, await startFaultProxy(servers.cluster), await Promise.all(links));
+  }
+
+  private constructor(servers: Servers, options: RigOptions, api: FaultProxy, links: Link[]) {
+    this.#servers = servers;
+    this.#options = options;
+    this.#api = api;
+    this.#links = links;
+    api.lag(WATCH_LAG_MS);
+  }
+
+  async start(): Promise<void> {
+    await Promise.all(this.#links.map((_, replica) => this.#startReplica(replica)));
+  }
+
+  /** Resolves when the fault is over and what it hit is running again. */
+  async inject(planned: Planned): Promise<void> {
+    await sleep(planned.delayMs);
+    const target = `${FAULTS[planned.kind]} ${planned.replica}`;
+    const done = (this.#busy.get(target) ?? Promise.resolve()).then(() => this.#carryOut(planned));
+    this.#busy.set(target, done);
+    await done;
+  }
+
+  async stop(): Promise<void> {
+    await Promise.allSettled(this.#busy.values());
+    await Promise.all(this.#replicas.map((replica) => this.#end(replica, 'SIGKILL')));
+    await Promise.all([this.#api, ...this.#links.flatMap(Object.values)].map((proxy) => proxy.stop()));
+    for (const [replica, { pid, stdout, stderr }] of this.#launched) {
+      writeFileSync(join(this.#options.dir, `replica-${replica}-${pid}.log`), stdout() + stderr());
+    }
+  }
+
+  async #carryOut({ kind, replica, holdMs }: Planned): Promise<void> {
+    const { redis, nats, cluster } = this.#servers;
+    const [process, link] = [this.#replicas[replica ?? 0]!, this.#links[replica ?? 0]!];
+    const hold = (): Promise<void> => sleep(holdMs);
+    const during = async (...steps: (() => unknown)[]): Promise<void> => {
+      const fault = { kind, replica, start: now(), end: Infinity };
+      this.faults.push(fault);
+      for (const step of steps) await step();
+      fault.end = now();
+    };
+    const cut = (proxy: TcpProxy): Promise<void> =>
+      during(
+        () => proxy.refuse(true),
+        proxy.cut,
+        hold,
+        () => proxy.refuse(false),
+      );
+    const restart = (): Promise<void> => this.#startReplica(replica!);
+
+    switch (kind) {
+      case 'kill-replica':
+        return during(() => this.#end(process, 'SIGKILL'), hold, restart);
+      case 'stop-replica':
+        return during(() => this.#end(process, 'SIGTERM'), hold, restart);
+      case 'freeze-replica':
+        return during(
+          () => process.signal('SIGSTOP'),
+          hold,
+          () => process.signal('SIGCONT'),
+        );
+      case 'cut-redis':
+        return cut(link.redis);
+      case 'stall-redis':
+        return during(
+          () => link.redis.stall(true),
+          hold,
+          () => link.redis.stall(false),
+        );
+      case 'cut-nats':
+        return cut(link.nats);
+      case 'kill-redis':
+        return during(redis.kill, hold, () => redis.start({ wipe: true }));
+      case 'flush-redis':
+        return during(() => redisCommand(redis.url, 'FLUSHALL'));
+      case 'rewind-redis':
+        await redisCommand(redis.url, 'SAVE');
+        await hold();
+        return during(redis.start);
+      case 'kill-nats':
+        return during(nats.kill, hold, nats.start);
+      case 'wipe-nats':
+        return during(nats.kill, hold, () => nats.start({ wipe: true }));
+      case 'restart-api-server':
+        return during(cluster.killApiServer, cluster.startApiServer);
+      case 'cut-watches':
+        return during(this.#api.cut, hold, this.#api.cut);
+    }
+  }
+
+  async #end(process: Launched, signal: NodeJS.Signals): Promise<void> {
+    this.#told.add(process);
+    const code = await process.stop(signal);
+    if (signal === 'SIGTERM' && code !== 0) this.crashes.push(`process ${process.pid} exited with ${code} at SIGTERM`);
+  }
+
+  /** A replica that starts while a server is away exits, and is started again, as a kubelet would. */
+  async #startReplica(replica: number): Promise<void> {
+    const { mode, namespace, dir, broken } = this.#options;
+    const { redis, nats } = this.#links[replica]!;
+    const args = [
+      ...['run', join(ROOT, 'test/chaos/functions/items.ts'), '--install-crds', '-n', namespace],
+      ...['--kubeconfig', this.#api.kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
+      ...['--prefix', broken === 'two-installations' && replica === 0 ? `${namespace}-other` : namespace],
+      ...['--lease', `${LEASE_MS}ms`, '--redis', `redis://127.0.0.1:${redis.port}`],
+      ...(mode === 'nats' ? ['--nats', `nats://127.0.0.1:${nats.port}`] : []),
+    ];
+    const env = { CHAOS_DIR: dir, CHAOS_REPLICA: String(replica), CHAOS_BREAK: broken ?? '' };
+    for (const deadline = now() + 120_000; ; await sleep(500)) {
+      const process = (this.#replicas[replica] = launch(args, { env }));
+      this.#launched.push([replica, process]);
+      const ready = (): boolean => process.logs.some(({ msg }) => msg === 'ready');
+      await waitFor(() => ready() || !process.running(), { what: `replica ${replica} to be ready` });
+      if (ready()) {
+        void process.exited.then((code) => {
+          if (!this.#told.has(process)) this.crashes.push(`process ${process.pid} exited with ${code}`);
+        });
+        return;
+      }
+      if (now() > deadline) throw new Error(`Replica ${replica} does not start: ${process.stderr()}`);
+    }
+  }
+}

@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Cluster } from '../support/cluster.ts';
+import { Dice } from './plan.ts';
+import { now } from './records.ts';
+
+export const FUNCTIONS = ['plain', 'guarded'] as const;
+const ITEMS = 16;
+const INPUTS = 8;
+const GROUPS = 6;
+const STEP_MS = 50;
+
+/** The last two hold each function's children. */
+export const collections = (namespace: string): Record<'items' | 'inputs' | 'plain' | 'guarded', string> => ({
+  items: `/apis/chaos.example.com/v1/namespaces/${namespace}/items`,
+  inputs: `/apis/chaos.example.com/v1/namespaces/${namespace}/inputs`,
+  plain: `/api/v1/namespaces/${namespace}/configmaps`,
+  guarded: `/api/v1/namespaces/${namespace}/serviceaccounts`,
+});
+
+/** Creates, edits and deletes primaries, children and read objects, over few names so that they collide and return. */
+export class Workload {
+  /** By UID: when its deletion was first sent. */
+  readonly deletions = new Map<string, number>();
+  /** Changes that the API server acknowledged. */
+  changes = 0;
+  readonly #cluster: Cluster;
+  readonly #paths: ReturnType<typeof collections>;
+  readonly #dice: Dice;
+  #value = 0;
+
+  constructor(cluster: Cluster, namespace: string, seed: number) {
+    this.#cluster = cluster;
+    this.#paths = collections(namespace);
+    this.#dice = new Dice(seed, 'workload');
+  }
+
+  async populate(): Promise<void> {
+    for (let n = 0; n < INPUTS; n++) await this.#putInput(n);
+    for (let n = 0; n < ITEMS; n++) await this.#putItem(n);
+  }
+
+  /** Takes a fixed number of steps, so a seed always makes the same ones. */
+  async run(durationMs: number): Promise<void> {
+    for (let step = 0; step < durationMs / STEP_MS; step++) {
+      const change = this.#step().then(
+        () => this.changes++,
+        (error) => {
+          // The API server may be away and the object gone. A request that it calls invalid is the workload's own bug.
+          if (error.code === 400 || error.code === 422) throw error;
+        },
+      );
+      await Promise.all([change, sleep(STEP_MS)]);
+    }
+  }
+
+  #step(): Promise<unknown> {
+    const { items, inputs } = this.#paths;
+    const dice = this.#dice;
+    const [roll, item, input] = [dice.below(100), dice.below(ITEMS), dice.below(INPUTS)];
+    const owner = dice.pick(FUNCTIONS);
+    const child = `${this.#paths[owner]}/item-${item}-${owner}`;
+    if (roll < 45) return this.#putItem(item);
+    if (roll < 57) return this.#delete(`${items}/item-${item}`);
+    if (roll < 70) return this.#putInput(input);
+    if (roll < 75) return this.#delete(`${inputs}/input-${input}`);
+    if (roll < 88) return this.#cluster.api('PATCH', child, { metadata: { annotations: { answer: 'drift' } } });
+    return this.#delete(child);
+  }
+
+  #putItem(n: number): Promise<unknown> {
+    const spec = { value: ++this.#value, input: `input-${this.#dice.below(INPUTS)}`, group: this.#group() };
+    return this.#apply(this.#paths.items, { kind: 'Item', metadata: { name: `item-${n}` }, spec });
+  }
+
+  #putInput(n: number): Promise<unknown> {
+    const metadata = { name: `input-${n}`, labels: { group: this.#group() } };
+    return this.#apply(this.#paths.inputs, { kind: 'Input', metadata, spec: { value: ++this.#value } });
+  }
+
+  #group(): string {
+    return `g${this.#dice.below(GROUPS)}`;
+  }
+
+  #apply(collection: string, object: { kind: string; metadata: { name: string }; spec: object }): Promise<unknown> {
+    const path = `${collection}/${object.metadata.name}?fieldManager=workload&force=true`;
+    const body = { apiVersion: 'chaos.example.com/v1', ...object };
+    return this.#cluster.api('PATCH', path, body, 'application/apply-patch+yaml');
+  }
+
+  async #delete(path: string): Promise<void> {
+    const { uid } = (await this.#cluster.api('GET', path)).metadata;
+    if (!this.deletions.has(uid)) this.deletions.set(uid, now());
+    await this.#cluster.api('DELETE', path, { preconditions: { uid } });
+  }
+}
