@@ -1,4 +1,3 @@
-import { stringify } from 'yaml';
 import { packBundle } from '../../../lib/deployment/bundle.ts';
 import type { Desired, FunctionSpec } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
@@ -8,8 +7,7 @@ import { loadFunctions } from '../../runner/process/load.ts';
 import type { LoadedFunction } from '../../runner/process/types.ts';
 import { confine } from '../confine.ts';
 import { crdsOf } from '../crds.ts';
-
-export type Output = 'json' | 'yaml';
+import { print, type Output } from './print.ts';
 
 export interface FunctionFlags {
   namespace?: string;
@@ -62,15 +60,4 @@ export async function generate(paths: string[], flags: GenerateFlags): Promise<v
     return [...grants, ...parts, object];
   });
   return print(only ? objects : [...crdsOf(functions), ...objects], output);
-}
-
-/** Resolves once it is written, however slow the reader. */
-export function print(items: object[], output: Output): Promise<void> {
-  // kubectl reads YAML 1.1, in which a bare `on` or `no` is a boolean.
-  const options = { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
-  const text =
-    output === 'json'
-      ? `${JSON.stringify({ apiVersion: 'v1', kind: 'List', items }, null, 2)}\n`
-      : items.map((item) => `---\n${stringify(item, options)}`).join('');
-  return new Promise((resolve) => process.stdout.write(text, () => resolve()));
 }

@@ -1,0 +1,67 @@
+import { isApiError } from '../kube/api-error.ts';
+import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
+
+const metadataAs = (kind: string): Record<string, string> => ({
+  accept: `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`,
+});
+
+export const AS_METADATA = metadataAs('PartialObjectMetadata');
+
+/** For `catch`: these answers give undefined, and any other failure is thrown on. */
+export const ignoring =
+  (...codes: number[]) =>
+  (error: unknown): undefined => {
+    if (!codes.some((code) => isApiError(error, code))) throw error;
+  };
+
+/** The object, or undefined when there is none. */
+export function find<T = KubeObject>(
+  client: KubeClient,
+  path: string,
+  headers?: Record<string, string>,
+): Promise<T | undefined> {
+  return client.request<T>({ method: 'GET', path, headers }).catch(ignoring(404));
+}
+
+/** The metadata of a collection's objects, fetched a page at a time. */
+export async function* listMetadata(
+  client: KubeClient,
+  path: string,
+  selectors: { labelSelector?: string; fieldSelector?: string } = {},
+): AsyncGenerator<KubeObject['metadata']> {
+  const headers = metadataAs('PartialObjectMetadataList');
+  let token: string | undefined;
+  do {
+    const query = { ...selectors, limit: '500', continue: token };
+    const page = await client.request<KubeList>({ method: 'GET', path, query, headers });
+    for (const { metadata } of page.items ?? []) yield metadata;
+    token = page.metadata.continue;
+  } while (token);
+}
+
+/** Fails with a 409 if the object has changed since `metadata` was read, so nobody else's finalizer is lost. */
+export function setFinalizers<T = KubeObject>(
+  client: KubeClient,
+  path: string,
+  { resourceVersion }: KubeObject['metadata'],
+  finalizers: string[],
+): Promise<T> {
+  const headers = { 'content-type': 'application/merge-patch+json' };
+  return client.request<T>({ method: 'PATCH', path, headers, body: { metadata: { resourceVersion, finalizers } } });
+}
+
+/** Takes one finalizer off, reading the object again after each conflict. Says whether it was there. */
+export async function dropFinalizer(
+  client: KubeClient,
+  path: string,
+  seen: KubeObject['metadata'],
+  finalizer: string,
+): Promise<boolean> {
+  for (let metadata: typeof seen | undefined = seen; metadata?.uid === seen.uid;) {
+    if (!metadata.finalizers?.includes(finalizer)) break;
+    const others = metadata.finalizers.filter((other) => other !== finalizer);
+    if (await setFinalizers(client, path, metadata, others).catch(ignoring(404, 409))) return true;
+    metadata = (await find(client, path, AS_METADATA))?.metadata;
+  }
+  return false;
+}
