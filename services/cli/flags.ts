@@ -11,6 +11,7 @@ export interface ClusterFlags {
 
 export interface ProcessFlags {
   listen: Address;
+  consoleToken?: string;
   logLevel: LogLevel;
   idleTimeout: number;
   drainTimeout: number;
@@ -74,6 +75,14 @@ function lease(value: string, name: string): number {
   return ms;
 }
 
+function token(value: string, name: string): string {
+  // A token that was read from a file often ends in a newline.
+  if (/^[!-~]+$/.test(value.trim())) return value.trim();
+  throw new UserError(`${name} must be printable ASCII with no spaces. Make one with: openssl rand -hex 24`);
+}
+
+export const tokenFlag = (description: string): Option => parsed(flag('--console-token <token>', description), token);
+
 export const clusterFlags = (): Option[] => [
   flag('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, ~/.kube/config, or in a pod its ServiceAccount)'),
   flag('--context <name>', 'the kubeconfig context'),
@@ -85,6 +94,7 @@ export const namespaceFlag = (): Option[] => [
 
 export const processFlags = (): Option[] => [
   parsed(flag('--listen <host:port>', 'where to serve probes, metrics and the console'), address, '127.0.0.1:9440'),
+  tokenFlag('the token that the console and its API ask for; without one they answer only on loopback'),
   flag('--log-level <level>', 'the least important lines to log')
     .choices(['debug', 'info', 'warn', 'error', 'silent'] satisfies LogLevel[])
     .default('info'),

@@ -3,8 +3,9 @@ import type { KubeClient } from '../../lib/kube/types.ts';
 import { Membership } from '../../lib/store/membership.ts';
 import type { Role } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
-import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+import { startTelemetry } from '../../lib/telemetry/start.ts';
 import { listen } from '../console/server.ts';
+import type { Inspected } from '../console/status.ts';
 import { startDispatch } from '../dispatch/service.ts';
 import { startIngest } from '../ingest/service.ts';
 import { Runner } from '../runner/service.ts';
@@ -32,12 +33,15 @@ export async function startPlatform(
   teardown: Teardown,
 ): Promise<Platform> {
   let unready = (): string | undefined => 'starting';
-  const telemetry = noTelemetry;
-  const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready() }));
+  let inspected: Inspected | undefined = undefined;
+  // Started first, so that it is closed last and exports the spans of the drain.
+  const { telemetry, metrics, onSpans, observe } = teardown.closing(await startTelemetry({ env: process.env, log }));
+  const console = roles.includes('console') ? { token: flags.consoleToken, inspected: () => inspected } : undefined;
+  const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready(), metrics, console }));
   const client = teardown.closing(await openCluster(flags, { log, telemetry }));
   const backend = await openBackend(flags, client, log, teardown);
   const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs });
-  const parts = { ...backend, client, log, telemetry, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
+  const parts = { ...backend, client, log, telemetry, onSpans, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
 
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
   const stopIngest = roles.includes('ingest') ? startIngest(parts, membership) : undefined;
@@ -49,7 +53,10 @@ export async function startPlatform(
     await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained]);
     await membership.stop();
   });
+  const shared = { store: backend.store, queue: backend.queue, membership };
+  observe(shared);
   await membership.start();
+  inspected = shared;
   const { server, context } = client.cluster;
   log.info({ server, context, mode: backend.mode, roles, replica: membership.id }, 'connected to the cluster');
 

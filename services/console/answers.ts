@@ -1,0 +1,58 @@
+import type { Source } from '../../lib/manifest/manifest.ts';
+import type { QueueDepth } from '../../lib/queue/queue.ts';
+import type { Role, SourceReport } from '../../lib/store/report.ts';
+import type { Failure } from '../../lib/store/store.ts';
+
+// What the API answers, and so what `-o json` prints. Times are epoch milliseconds.
+
+export interface Status {
+  at: number;
+  /** What keeps work from being done, each in a sentence. Failing keys are not among them. */
+  problems: string[];
+  sources: SourceStatus[];
+  functions: FunctionStatus[];
+  replicas: ReplicaStatus[];
+}
+
+export interface SourceStatus extends Source, Partial<Omit<SourceReport, 'state'>> {
+  description: string;
+  /** `unassigned` while no replica watches it. */
+  state: SourceReport['state'] | 'unassigned';
+  /** The cache can be read, and every key of the current revisions has been queued. */
+  synced: boolean;
+  checkpoint: string;
+  objects: number;
+  /** The replica that watches it. */
+  replica?: string;
+}
+
+/** Counted since a replica loaded the revision. */
+export interface Counters {
+  runs: number;
+  errors: number;
+  runMs: number;
+}
+
+/** Its counters are the sums over the live replicas. */
+export interface FunctionStatus extends Counters {
+  name: string;
+  revision: string;
+  /** The kind of its keys. */
+  kind: string;
+  /** The replicas that take its keys. */
+  runners: number;
+  processes: number;
+  queue: QueueDepth;
+  /** Of the delayed keys, those with a run to come that was put off. Only when asked for: it reads every key. */
+  putOff?: number;
+  failing: { count: number; keys: (Failure & { key: string })[] };
+}
+
+export interface ReplicaStatus {
+  id: string;
+  roles: Role[];
+  host: string;
+  pid: number;
+  startedAt: number;
+  functions: Record<string, Counters & { revision: string }>;
+}
