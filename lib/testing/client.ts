@@ -1,0 +1,93 @@
+import { isApiError } from '../kube/api-error.ts';
+import { resourcePath } from '../kube/paths.ts';
+import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
+import type { Desired, ObjectOf, Patch, ResourceName } from '../sdk/objects.ts';
+
+/** A name in the namespace `default`, or an object. */
+type Target = string | { metadata: { name: string; namespace?: string } };
+type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
+
+/** An administrator's client. Nothing is cached, and the namespace is `default` unless one is given. */
+export interface TestClient {
+  create<const R extends ResourceName>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  /** Forced server-side apply. */
+  apply<const R extends ResourceName>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  get<const R extends ResourceName>(
+    resource: R,
+    name: string,
+    options?: { namespace?: string },
+  ): Promise<ObjectOf<R> | undefined>;
+  /** From every namespace, unless one is given. */
+  list<const R extends ResourceName>(
+    resource: R,
+    options?: { namespace?: string; labelSelector?: string; fieldSelector?: string },
+  ): Promise<ObjectOf<R>[]>;
+  /** A merge patch: `null` clears a field. */
+  patch<const R extends ResourceName>(
+    resource: R,
+    target: Target,
+    patch: NoInfer<Patch<ObjectOf<R>>>,
+  ): Promise<ObjectOf<R>>;
+  /** Merges into the status, as the kind's own controller would. */
+  patchStatus<const R extends ResourceName>(
+    resource: R,
+    target: Target,
+    status: NoInfer<Patch<StatusOf<ObjectOf<R>>>>,
+  ): Promise<ObjectOf<R>>;
+  /** Begins the deletion. An object that is already gone is a success. */
+  delete(resource: ResourceName, target: Target): Promise<void>;
+}
+
+type Place = { name?: string; namespace?: string };
+
+const MERGE = { 'content-type': 'application/merge-patch+json' };
+const APPLY = { 'content-type': 'application/apply-patch+yaml' };
+// A misspelt field in a test's object should fail the test, not vanish.
+const WRITE = { fieldManager: 'evenkeel-test', fieldValidation: 'Strict' };
+
+const placeOf = (target: Target): Place => (typeof target === 'string' ? { name: target } : target.metadata);
+
+export function unlessMissing(error: unknown): undefined {
+  if (!isApiError(error, 404) || error.reason === 'KindNotInstalled') throw error;
+}
+
+export function createTestClient(kube: KubeClient): TestClient {
+  const pathOf = async (resource: ResourceName, { name, namespace = 'default' }: Place, subresource?: string) =>
+    resourcePath(await kube.resolve(resource), { name, namespace, subresource });
+  const typed = <T extends object>({ apiVersion, kind }: ResourceName, object: T) => ({ ...object, apiVersion, kind });
+
+  const client = {
+    async create(resource: ResourceName, object: { metadata?: Place }) {
+      const path = await pathOf(resource, { namespace: object.metadata?.namespace });
+      return kube.request({ method: 'POST', path, query: WRITE, body: typed(resource, object) });
+    },
+    async apply(resource: ResourceName, object: { metadata?: Place }) {
+      const path = await pathOf(resource, { name: '', ...object.metadata });
+      const query = { ...WRITE, force: 'true' };
+      return kube.request({ method: 'PATCH', path, query, headers: APPLY, body: typed(resource, object) });
+    },
+    async get(resource: ResourceName, name: string, { namespace }: Place = {}) {
+      return kube.request({ method: 'GET', path: await pathOf(resource, { name, namespace }) }).catch(unlessMissing);
+    },
+    async list(resource: ResourceName, { namespace, ...query }: Record<string, string> = {}): Promise<KubeObject[]> {
+      const path = resourcePath(await kube.resolve(resource), { namespace });
+      const { items } = await kube.request<KubeList>({ method: 'GET', path, query });
+      return items.map((item) => typed(resource, item));
+    },
+    async patch(resource: ResourceName, target: Target, body: unknown) {
+      const path = await pathOf(resource, placeOf(target));
+      return kube.request({ method: 'PATCH', path, query: WRITE, headers: MERGE, body });
+    },
+    async patchStatus(resource: ResourceName, target: Target, status: unknown) {
+      const { subresources } = await kube.resolve(resource);
+      const path = await pathOf(resource, placeOf(target), subresources.includes('status') ? 'status' : undefined);
+      return kube.request({ method: 'PATCH', path, query: WRITE, headers: MERGE, body: { status } });
+    },
+    async delete(resource: ResourceName, target: Target) {
+      const path = await pathOf(resource, placeOf(target));
+      await kube.request({ method: 'DELETE', path, body: { propagationPolicy: 'Background' } }).catch(unlessMissing);
+    },
+  };
+  // The objects' types exist for the compiler alone.
+  return client as unknown as TestClient;
+}

@@ -1,0 +1,116 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseDuration } from '../base/duration.ts';
+import { messageOf, UserError } from '../base/errors.ts';
+import { expectOptions } from '../manifest/expect.ts';
+import { createTestClient, type TestClient } from './client.ts';
+import { startControllers, startControlPlane } from './control-plane.ts';
+import { startInstance, type Instance, type LogLine } from './instance.ts';
+import { poll, type Truthy } from './poll.ts';
+import { ensurePrograms } from './programs.ts';
+import { applySeeds, readSeeds, type Seed } from './seed.ts';
+import { assertSettled } from './settled.ts';
+
+export type { LogLine };
+
+export interface TestClusterOptions {
+  /** Variables for the functions, on top of this process's own. */
+  env?: Record<string, string>;
+  /** What the cluster starts with: objects, YAML files of them, or `defineResource` results for their CRDs. */
+  objects?: readonly Seed[];
+  /** How long `waitFor` and `settled` wait. Default: `'30s'`. */
+  timeout?: string;
+}
+
+export interface TestCluster extends TestClient, AsyncDisposable {
+  /** The path of an administrator's kubeconfig. */
+  readonly kubeconfig: string;
+  /** The latest 10,000 lines, oldest first. */
+  readonly logs: readonly LogLine[];
+  /** Calls `check` until it gives a truthy value without throwing, and gives that value. */
+  waitFor<T>(check: () => T | Promise<T>, options?: { timeout?: string }): Promise<Truthy<T>>;
+  /** Waits until the functions have seen every change, have nothing left to run, and have no failing key. */
+  settled(options?: { timeout?: string }): Promise<void>;
+  /** Stops every process and removes their data. */
+  stop(): Promise<void>;
+}
+
+type Location = string | URL;
+
+function pathsOf(functions: Location | readonly Location[]): string[] {
+  const given: unknown[] = [functions].flat();
+  if (given.length === 0 || !given.every((each) => typeof each === 'string' || each instanceof URL)) {
+    throw new UserError(
+      "Functions run in their own process, so name their files or folders: startTestCluster(new URL('./my-function.ts', import.meta.url)).",
+    );
+  }
+  return given.map((each) => (each instanceof URL || each.startsWith('file:') ? fileURLToPath(each) : resolve(each)));
+}
+
+async function withLog<T>(instance: Instance, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    throw new Error(`${messageOf(error)}\n\nThe log ends with:\n${instance.tail()}`, { cause: error });
+  }
+}
+
+/** Runs the functions in these files or folders on a throwaway API server with garbage collection. */
+export async function startTestCluster(
+  functions: Location | readonly Location[],
+  options: TestClusterOptions = {},
+): Promise<TestCluster> {
+  expectOptions(options, "startTestCluster's second argument", ['env', 'objects', 'timeout']);
+  const paths = pathsOf(functions);
+  const timeoutMs = parseDuration(options.timeout ?? '30s', 'timeout');
+  const limit = (timeout?: string): number => (timeout === undefined ? timeoutMs : parseDuration(timeout, 'timeout'));
+  const seeds = await readSeeds(options.objects ?? []);
+
+  const cleanups: (() => Promise<void>)[] = [];
+  let stopped: Promise<void> | undefined;
+  const stop = (): Promise<void> =>
+    (stopped ??= cleanups.reduceRight((earlier, cleanup) => earlier.finally(cleanup), Promise.resolve()));
+
+  try {
+    const { 'kube-controller-manager': manager } = await ensurePrograms(['kube-controller-manager']);
+    const plane = await startControlPlane();
+    cleanups.push(() => plane.stop());
+    const { kubeconfig } = plane;
+    const { connect } = await import('../kube/connect.ts');
+    const kube = await connect({ kubeconfig, env: {} });
+    cleanups.push(() => kube.close());
+    const client = createTestClient(kube);
+
+    const ofOwnKinds = await applySeeds(client, seeds);
+    const instance = startInstance(paths, kubeconfig, { ...process.env, ...options.env });
+    cleanups.push(() => instance.stop());
+    const url = await withLog(instance, instance.ready());
+    const [stray] = await applySeeds(client, ofOwnKinds);
+    if (stray) throw new UserError(`${stray.kind} (${stray.apiVersion}) is not installed. Add its CRD to \`objects\`.`);
+
+    // Last, because the garbage collector looks for new kinds only twice a minute.
+    const controllers = await startControllers(manager, kubeconfig);
+    cleanups.push(() => controllers.kill());
+
+    const wait = <T>(check: () => T | Promise<T>, what: string, timeout?: string): Promise<Truthy<T>> =>
+      withLog(
+        instance,
+        poll(() => (instance.checkAlive(), check()), what, limit(timeout)),
+      );
+    return {
+      ...client,
+      kubeconfig,
+      logs: instance.logs,
+      waitFor: async (check, { timeout } = {}) => wait(check, String(check), timeout),
+      async settled({ timeout } = {}) {
+        await wait(() => assertSettled(url, kube), 'the functions to settle', timeout);
+      },
+      stop,
+      [Symbol.asyncDispose]: stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

@@ -1,0 +1,120 @@
+import { isApiError } from '../kube/api-error.ts';
+import { resourcePath } from '../kube/paths.ts';
+import type { KubeClient, KubeList, KubeObject, OwnerReference } from '../kube/types.ts';
+import { unlessMissing } from './client.ts';
+import { Hopeless } from './poll.ts';
+
+/** The parts of `/api/v1/status` that tell whether work is left. */
+interface Status {
+  sources: SourceStatus[];
+  functions: FunctionStatus[];
+}
+
+interface SourceStatus {
+  apiVersion: string;
+  kind: string;
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  state: string;
+  synced: boolean;
+  checkpoint: string;
+  objects: number;
+}
+
+interface FunctionStatus {
+  name: string;
+  queue: { waiting: number; active: number; delayed: number };
+  putOff: number;
+  runs: number;
+  failing: { count: number; keys: { key: string; failures: number; message: string }[] };
+}
+
+const METADATA = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json' };
+
+/** The finalizers with which the garbage collector marks its own work. */
+const COLLECTING = ['foregroundDeletion', 'orphan'];
+
+async function readStatus(url: string): Promise<Status> {
+  const response = await fetch(`${url}/api/v1/status?putOff=true`);
+  if (!response.ok) throw new Error(`${url} answered ${response.status}: ${await response.text()}`);
+  return (await response.json()) as Status;
+}
+
+/**
+ * Throws, saying why, unless the functions at `url` have nothing left to do.
+ *
+ * The status is read before and after the live lists. If it is idle both times with the same count of runs, then no
+ * function wrote in between. So the lists show every write, and caches that had reached them have nothing on its way.
+ */
+export async function assertSettled(url: string, kube: KubeClient): Promise<true> {
+  const before = await readStatus(url);
+  assertIdle(before);
+  const live = await Promise.all(before.sources.map((source) => caughtUp(source, kube)));
+  await assertCollected(live.flat(), kube);
+  const after = await readStatus(url);
+  assertIdle(after);
+  const runs = ({ functions }: Status): string => functions.map((each) => each.runs).join();
+  if (runs(before) !== runs(after)) throw new Error(`Runs keep coming.${failures(after)}`);
+
+  const failing = after.functions.filter((each) => each.failing.count > 0);
+  if (failing.length === 0) return true;
+  const retried = after.functions.some(({ queue }) => queue.delayed > 0);
+  if (retried) throw new Error(`Keys are failing.${failures(after)}`);
+  throw new Hopeless(`Keys have failed, and will not be retried.${failures(after)}`);
+}
+
+function failures({ functions }: Status): string {
+  const lines = functions.flatMap(({ name, failing }) =>
+    failing.keys.map(({ key, failures, message }) => `\n  ${name} ${key} (attempt ${failures}): ${message}`),
+  );
+  return lines.join('');
+}
+
+function assertIdle(status: Status): void {
+  if (status.functions.length === 0 || status.sources.length === 0) throw new Error('No function is serving yet.');
+  for (const { name, queue, putOff } of status.functions) {
+    // A debounced run is still owed, unlike one that `requeueAfter` asked for.
+    const waiting = queue.waiting + putOff;
+    if (waiting + queue.active === 0) continue;
+    throw new Error(`${name} has ${queue.active} keys running and ${waiting} waiting.${failures(status)}`);
+  }
+}
+
+/** The source's live objects. A cache that has the newest of them has them all, so a surplus is an unseen deletion. */
+async function caughtUp(source: SourceStatus, kube: KubeClient): Promise<KubeObject[]> {
+  const { apiVersion, kind, namespace, labelSelector, fieldSelector } = source;
+  const info = await kube.resolve({ apiVersion, kind }).catch((error: unknown) => {
+    if (!isApiError(error, 404)) throw error;
+  });
+  if (!info) return [];
+  if (!source.synced) throw new Error(`The watch of ${kind} is ${source.state}.`);
+  const path = resourcePath(info, { namespace });
+  const query = { labelSelector, fieldSelector };
+  const items = (await kube.request<Partial<KubeList>>({ method: 'GET', path, query, headers: METADATA })).items ?? [];
+  const seen = ({ metadata }: KubeObject): boolean => BigInt(metadata.resourceVersion) <= BigInt(source.checkpoint);
+  if (items.length === source.objects && items.every(seen)) return items;
+  throw new Error(`The watch of ${kind} has not caught up.`);
+}
+
+/** An object whose owners are all gone is about to be deleted, which may wake a function. */
+async function assertCollected(objects: KubeObject[], kube: KubeClient): Promise<void> {
+  const present = new Set(objects.map(({ metadata }) => metadata.uid));
+  const exists = async (owner: OwnerReference, namespace?: string): Promise<boolean> => {
+    if (present.has(owner.uid)) return true;
+    const info = await kube.resolve(owner).catch(() => undefined);
+    // The collector leaves alone what it cannot look up.
+    if (!info || (info.namespaced && !namespace)) return true;
+    const path = resourcePath(info, { namespace, name: owner.name });
+    return (await kube.request<KubeObject>({ method: 'GET', path }).catch(unlessMissing))?.metadata.uid === owner.uid;
+  };
+  for (const { metadata } of objects) {
+    const { name, namespace, ownerReferences, deletionTimestamp, finalizers = [] } = metadata;
+    if (deletionTimestamp && finalizers.some((each) => COLLECTING.includes(each))) {
+      throw new Error(`The garbage collector is still at work on ${name}.`);
+    }
+    if (deletionTimestamp || !ownerReferences?.length) continue;
+    const owners = await Promise.all(ownerReferences.map((owner) => exists(owner, namespace)));
+    if (!owners.includes(true)) throw new Error(`The garbage collector has not yet deleted ${name}.`);
+  }
+}
