@@ -1,0 +1,61 @@
+{{/* Names are fixed: a cluster has one installation, and functions' grants name its ServiceAccount. */}}
+
+{{- define "evenkeel.labels" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes a component's name. */}}
+{{- define "evenkeel.selector" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* The Deployments' names, which are also their keys in the values. */}}
+{{- define "evenkeel.components" -}}
+{{ eq .Values.layout "combined" | ternary "combined" "ingest dispatch runner console" }}
+{{- end }}
+
+{{- define "evenkeel.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}
+{{- printf "%s@%s" $image.repository $image.digest }}
+{{- else if kindIs "float64" $image.tag }}
+{{- printf "%s:%d" $image.repository (int64 $image.tag) }}
+{{- else }}
+{{- printf "%s:%v" $image.repository ($image.tag | default .Chart.AppVersion) }}
+{{- end }}
+{{- end }}
+
+{{/* A value as a YAML string. Helm reads a file's numbers as floats, and would print 1000000 as 1e+06. */}}
+{{- define "evenkeel.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) | quote }}
+{{- end }}
+
+{{- define "evenkeel.check" -}}
+{{- $values := .Values }}
+{{- if ne .Release.Namespace "evenkeel-system" }}
+{{- fail (printf "Evenkeel runs in evenkeel-system, not in %s. Add --namespace evenkeel-system --create-namespace." .Release.Namespace) }}
+{{- end }}
+{{- if not $values.image.repository }}
+{{- fail "image.repository is required, since no image is published. Build infra/Dockerfile, push it, and add --set image.repository=YOUR_REPOSITORY." }}
+{{- end }}
+{{- if regexMatch "[:@][^/]*$" $values.image.repository }}
+{{- fail "image.repository ends in a tag or digest. Move that to image.tag or image.digest." }}
+{{- end }}
+{{- if not $values.redis.enabled }}
+{{- if $values.nats.enabled }}
+{{- fail "NATS carries only the events; state and queues need Redis. Set redis.enabled=true." }}
+{{- end }}
+{{- if or (ne $values.layout "combined") (gt (int $values.combined.replicas) 1) $values.combined.autoscaled }}
+{{- fail "Without Redis, pods cannot share the work. Set redis.enabled=true, or layout=combined and combined.replicas=1 with no autoscaler." }}
+{{- end }}
+{{- end }}
+{{- range $name := list "name" "component" }}
+{{- if hasKey $values.podLabels (print "app.kubernetes.io/" $name) }}
+{{- fail (printf "podLabels sets app.kubernetes.io/%s, by which the chart selects its pods. Choose another label." $name) }}
+{{- end }}
+{{- end }}
+{{- end }}

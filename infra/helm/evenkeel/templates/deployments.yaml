@@ -1,0 +1,40 @@
+{{- include "evenkeel.check" . }}
+{{- range $component := include "evenkeel.components" . | splitList " " }}
+{{- $own := get $.Values $component }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: evenkeel-{{ $component }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  {{- if not $own.autoscaled }}
+  replicas: {{ int $own.replicas }}
+  {{- end }}
+  {{- if $.Values.redis.enabled }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 25% }
+  {{- else }}
+  # Two pods that share no store would both run every key.
+  strategy: { type: Recreate }
+  {{- end }}
+  selector:
+    matchLabels: {{- include "evenkeel.selector" $component | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "evenkeel.selector" $component | nindent 8 }}
+        {{- range $name, $value := $.Values.podLabels }}
+        {{ quote $name }}: {{ include "evenkeel.text" $value }}
+        {{- end }}
+      {{- with $.Values.podAnnotations }}
+      annotations:
+        {{- range $name, $value := . }}
+        {{ quote $name }}: {{ include "evenkeel.text" $value }}
+        {{- end }}
+      {{- end }}
+    spec:
+      {{- include "evenkeel.podSpec" (dict "values" $.Values "component" $component "image" (include "evenkeel.image" $)) | nindent 6 }}
+{{- end }}

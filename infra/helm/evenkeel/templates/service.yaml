@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel-console
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "evenkeel.selector" (eq .Values.layout "combined" | ternary "combined" "console") | nindent 4 }}
+  ports:
+    - { name: http, port: 9440, targetPort: http }

@@ -1,0 +1,105 @@
+image:
+  # Required. No image is published: build infra/Dockerfile and push it where the cluster can pull it.
+  repository: ''
+  # Default: the chart's appVersion.
+  tag: ''
+  # sha256:..., which is used in place of the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# separate: a Deployment for each role. combined: one Deployment, whose pods have every role.
+layout: separate
+
+# A Secret in evenkeel-system, which you create. It holds the keys that are named below.
+secretName: evenkeel
+
+redis:
+  # Without Redis, state is in memory: that needs layout=combined and combined.replicas=1.
+  enabled: true
+  urlKey: redis-url
+  # The key of a CA bundle, if the server's certificate is from a private authority.
+  caKey: ''
+
+nats:
+  # Carries events over JetStream in place of Redis Streams.
+  enabled: false
+  urlKey: nats-url
+  caKey: ''
+
+consoleTokenKey: console-token
+
+# The flags of `evenkeel serve` with the same names.
+prefix: evenkeel
+logLevel: info
+lease: 3s
+idleTimeout: 5m
+# Pods get this long to finish their runs, and 15 seconds more to exit.
+drainTimeoutSeconds: 20
+
+# OTEL_* variables, such as OTEL_EXPORTER_OTLP_ENDPOINT. Put those that are secret in extraEnv.
+otel: {}
+# Further entries for each container's `env`. Functions see a runner's variables, except the platform's own.
+extraEnv: []
+
+crd:
+  # Set to false if `evenkeel install` manages the ReconcileFunction CRD. Uninstalling never removes it.
+  install: true
+
+ingest:
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
+
+dispatch:
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
+
+runner:
+  replicas: 2
+  # Leaves the number of replicas to an autoscaler.
+  autoscaled: false
+  # The limit covers the runner and the process of every function that is awake.
+  resources:
+    requests: { cpu: 250m, memory: 512Mi }
+    limits: { memory: 2Gi }
+
+console:
+  replicas: 1
+  resources:
+    requests: { cpu: 50m, memory: 160Mi }
+    limits: { memory: 384Mi }
+
+# Used in place of the four above with layout=combined.
+combined:
+  replicas: 2
+  autoscaled: false
+  resources:
+    requests: { cpu: 500m, memory: 768Mi }
+    limits: { memory: 2Gi }
+
+# For each Deployment.
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# Of /tmp, the only folder that a pod can write to.
+tmpSizeLimit: 512Mi
+
+podAnnotations:
+  prometheus.io/scrape: 'true'
+  prometheus.io/port: '9440'
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  seccompProfile: { type: RuntimeDefault }
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+affinity: {}
