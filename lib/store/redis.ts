@@ -28,6 +28,12 @@ const scripts = {
 
 const PAGE = 500;
 
+/**
+ * A tag or topic as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a surrogate
+ * pair. Two that become one only wake too many.
+ */
+const plain = (text: string): string => text.toWellFormed().replaceAll('\0', '\ufffd');
+
 /** The shared store. lua/prelude.lua has its key layout. */
 export class RedisStore implements store.StateStore {
   readonly #server: RedisServer;
@@ -132,10 +138,11 @@ export class RedisStore implements store.StateStore {
       wakeLimit: store.WAKE_LIMIT,
       state: Object.entries(state).flatMap(([field, value]) => [field, JSON.stringify(value)]),
       handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
-      tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${each}\0${name}`)),
-      untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${each}\0${name}`)),
+      tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${plain(each)}\0${name}`)),
+      untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${plain(each)}\0${name}`)),
       signals: signals.map(({ cause, lane, keys, topics }) => {
-        return { cause: JSON.stringify(cause), lane, topics, members: keys.map((each) => each.join('\0')) };
+        const members = keys.map((each) => each.join('\0'));
+        return { cause: JSON.stringify(cause), lane, topics: topics.map(plain), members };
       }),
       settle: settle && { views: settle.views, cause: JSON.stringify(settle.cause) },
     };
@@ -166,8 +173,11 @@ export class RedisStore implements store.StateStore {
   }
 
   async read(lock: store.Lock, { source, view, find, topics, writing = '' }: store.Query): Promise<store.Answer> {
-    const by = 'name' in find ? ['name', find.name, ''] : ['tag', find.tag, find.namespace ? `${find.namespace}/` : ''];
-    return toAnswer(await this.#runFor<AnswerReply>(lock, 'read', [writing, source, view, ...by, ...topics]));
+    const by =
+      'name' in find ? ['name', find.name, ''] : ['tag', plain(find.tag), find.namespace ? `${find.namespace}/` : ''];
+    return toAnswer(
+      await this.#runFor<AnswerReply>(lock, 'read', [writing, source, view, ...by, ...topics.map(plain)]),
+    );
   }
 
   async markWrite(lock: store.Lock, kind: string): Promise<void> {
@@ -175,7 +185,7 @@ export class RedisStore implements store.StateStore {
   }
 
   async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
-    const rest = { floor, ahead, keep: keep?.map(({ source, topic }) => `${source}\0${topic}`) };
+    const rest = { floor, ahead, keep: keep?.map(({ source, topic }) => `${source}\0${plain(topic)}`) };
     const args = [state, failure, rest].map((each) => (each ? JSON.stringify(each) : ''));
     return (await this.#runFor(lock, 'finish', args)) === 1;
   }

@@ -182,6 +182,27 @@ describe.each([
     expect([await woken('kept'), await woken('dropped')]).toEqual([['ns/k'], []]);
   });
 
+  test('a NUL or half a character in a tag, topic or key disturbs no other', async () => {
+    const odd = ['name:x\0fn', 'name:\ud800'];
+    const depend = async (key: string, topics: string[]) => {
+      const { lock } = await begin(key);
+      await read(lock, { name: 'x' }, topics);
+      await store.finish(lock, { state: STATE, keep: topics.map((topic) => ({ source: 's', topic })), ahead: [] });
+    };
+    await depend('k\0odd', odd);
+    await depend('k', ['name:x']);
+    expect([await woken('name:x'), await woken(odd[0]!), await woken(odd[1]!)]).toEqual([
+      ['k'],
+      ['k\0odd'],
+      ['k\0odd'],
+    ]);
+    await depend('k\0odd', []);
+    expect(await woken(odd[0]!)).toEqual([]);
+
+    await commit({ changes: [put('a/x', odd)] });
+    expect((await read((await begin()).lock, { tag: odd[0]! })).entries).toHaveLength(1);
+  });
+
   test('a later begin ends the earlier lock, and learns what that run may have written', async () => {
     const { lock } = await begin();
     await store.markWrite(lock, 'ConfigMap');

@@ -21,7 +21,7 @@ if rest.keep then
   local keep = {}
   for _, dependency in ipairs(rest.keep) do keep[key .. '\0' .. dependency] = true end
   for _, read in ipairs(with_prefix(of_function(name, 'reads'), key .. '\0')) do
-    if not keep[read] then undepend(name, read) end
+    if not keep[read] and split_read(read) == key then undepend(name, read) end
   end
 end
 

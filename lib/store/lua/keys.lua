@@ -14,8 +14,11 @@ local function depend(name, key, source, topic)
   if topic ~= '' then call('ZADD', of_source(source, 'dependents'), 0, topic .. '\0' .. name .. '\0' .. key) end
 end
 
+-- Returns key, source and topic. Of these, only a key can hold a NUL.
+local function split_read(read) return read:match('^(.*)%z(%Z*)%z(%Z*)$') end
+
 local function undepend(name, read)
-  local key, source, topic = read:match('^(%Z*)%z(%Z*)%z(.*)$')
+  local key, source, topic = split_read(read)
   call('ZREM', of_function(name, 'reads'), read)
   if topic == '' then
     call('ZREM', of_source(source, 'ahead'), name .. '\0' .. key)
