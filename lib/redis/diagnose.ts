@@ -13,6 +13,9 @@ export function explainFailure(address: string, reason: string): UserError {
     const where = sentinel ? 'as ?sentinelPassword=PASSWORD' : 'as [USER]:PASSWORD@ before the host';
     return new UserError(`${server} refused the login: the password is wrong or missing. Put it in the URL ${where}.`);
   }
+  if (/^NOPERM.*'info'/i.test(cause)) {
+    return new UserError(`${server} does not let this user run INFO, which reveals a restart. Add +info to its ACL.`);
+  }
   if (/DB index/i.test(cause)) return new UserError(`${server} has no such database. Use a lower number in the URL.`);
   if (sentinel && (cause === '' || cause.includes('No such master'))) {
     return new UserError(`${server} knows no master of that name. Use the name from its "sentinel monitor" line.`);

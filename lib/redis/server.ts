@@ -124,8 +124,10 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
     await firstReady(commands).catch((error: unknown) => {
       throw explainFailure(address, messageOf(error));
     });
-    // An ACL may forbid INFO, which only advises.
-    const warning = inspectServer(address, await commands.info().catch(() => ''));
+    const info = await commands.info().catch((error: unknown) => {
+      throw explainFailure(address, messageOf(error));
+    });
+    const warning = inspectServer(address, info);
     if (warning) log.warn({ redis: address }, warning);
     if (warning?.includes(FULL_ADVICE)) warnedAt = performance.now();
   } catch (error) {

@@ -108,6 +108,12 @@ test('Redis takes a user, password and database, and an outage is one warning an
   expect(JSON.stringify(lines)).not.toContain('hunter2');
 });
 
+test('a Redis user who may not run INFO is told what to allow', async () => {
+  const args = ['--user', 'app', 'on', '>hunter2', '~*', '&*', '+@all', '-@dangerous'];
+  const { port } = await stopping(startRedis({ args }));
+  await refused(redisAt(`redis://app:hunter2@127.0.0.1:${port}`), /Add \+info to its ACL/);
+});
+
 test.each([
   [['--maxmemory-policy', 'allkeys-lru'], /allkeys-lru.*noeviction/],
   [['--maxmemory', '1'], /Redis is full/],
