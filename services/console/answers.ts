@@ -1,5 +1,6 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
+import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
 import type { Role, SourceReport } from '../../lib/store/report.ts';
 import type { Failure } from '../../lib/store/store.ts';
 
@@ -55,4 +56,44 @@ export interface ReplicaStatus {
   pid: number;
   startedAt: number;
   functions: Record<string, Counters & { revision: string }>;
+}
+
+export interface Why {
+  at: number;
+  function: string;
+  key: string;
+  state:
+    'running' | 'queued' | 'put-off' | 'failing' | 'scheduled' | 'idle' | 'unsynced' | 'out-of-scope' | 'not-found';
+  /** The state, and the reason for it, in words. */
+  summary: string;
+  /** Present when `changed` kept the object's latest change from waking the key. */
+  filtered?: string;
+  /** Of the cached object. */
+  resourceVersion?: string;
+  /** Failures in a row. */
+  failures: number;
+  /** When its timer fires. */
+  nextAt?: number;
+  /** What has woken it since its last run began. */
+  pending: Waking[];
+  /** In words, what would wake it. */
+  dependencies: string[];
+  /** Newest first. */
+  runs: (Omit<RunRecord, 'causes'> & { causes: Waking[] })[];
+}
+
+export interface Waking extends Pick<Cause, 'reason' | 'at' | 'kind' | 'name'> {
+  description: string;
+}
+
+export interface Triggered {
+  function: string;
+  /** How many keys. */
+  queued: number;
+}
+
+export interface Keys {
+  keys: string[];
+  /** There may be others that match. */
+  more: boolean;
 }

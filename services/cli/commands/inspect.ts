@@ -1,3 +1,46 @@
-import type { Command } from 'commander';
+import type { Command, Option } from 'commander';
+import { UserError } from '../../../lib/base/errors.ts';
+import { addFlags, flag, parsed, tokenFlag } from '../flags.ts';
+import type { InspectFlags } from '../inspect/inspect.ts';
 
-export function addInspectCommands(_program: Command): void {}
+function baseUrl(value: string, name: string): string {
+  const url = URL.parse(value);
+  if (url?.username || url?.password) throw new UserError(`${name} holds credentials. Use --console-token instead.`);
+  if (url && /^https?:$/.test(url.protocol)) return url.origin + url.pathname.replace(/\/+$/, '');
+  throw new UserError(`${name} is ${JSON.stringify(value)}. Write a URL, such as http://127.0.0.1:9440.`);
+}
+
+const inspectFlags = (): Option[] => [
+  parsed(flag('--url <url>', "the instance's --listen address"), baseUrl, 'http://127.0.0.1:9440'),
+  tokenFlag("the instance's console token, if it has one"),
+  flag('-o, --output <format>', 'print the whole answer, for programs').choices(['json', 'yaml']),
+];
+
+const KEY = 'NAMESPACE/NAME, or NAME for a cluster-scoped kind';
+const load = () => import('../inspect/inspect.ts');
+
+export function addInspectCommands(program: Command): void {
+  const status = program
+    .command('status')
+    .description("show a running instance's sources, functions, failing keys and replicas")
+    .action(async (flags: InspectFlags) => (await load()).status(flags));
+  addFlags(status, inspectFlags());
+
+  const why = program
+    .command('why')
+    .description('say why a key ran, or why it did not')
+    .argument('<function>', "the function's name")
+    .argument('<key>', KEY)
+    .action(async (name: string, key: string, flags: InspectFlags) => (await load()).why(name, key, flags));
+  addFlags(why, inspectFlags());
+
+  const trigger = program
+    .command('trigger')
+    .description("run a key now, or all of a function's keys")
+    .argument('<function>', "the function's name")
+    .argument('[key]', `${KEY} (default: every key)`)
+    .action(async (name: string, key: string | undefined, flags: InspectFlags) =>
+      (await load()).trigger(name, key, flags),
+    );
+  addFlags(trigger, inspectFlags());
+}

@@ -1,0 +1,45 @@
+import type { Status, Triggered, Why } from '../../console/answers.ts';
+import { ask, type Instance } from './ask.ts';
+import { renderStatus, renderWhy } from './render.ts';
+import { isPrintable, printable, printableDocument } from './text.ts';
+
+export interface InspectFlags extends Instance {
+  output?: 'json' | 'yaml';
+}
+
+export async function status(flags: InspectFlags): Promise<void> {
+  await print(await ask<Status>(flags, { route: 'status', expect: 'replicas' }), flags, renderStatus);
+}
+
+export async function why(name: string, key: string, flags: InspectFlags): Promise<void> {
+  await print(
+    await ask<Why>(flags, { route: 'why', query: { function: name, key }, expect: 'runs' }),
+    flags,
+    renderWhy,
+  );
+}
+
+export async function trigger(name: string, key: string | undefined, flags: InspectFlags): Promise<void> {
+  const query = { function: name, ...(key !== undefined && { key }) };
+  const answer = await ask<Triggered>(flags, { method: 'POST', route: 'trigger', query, expect: 'queued' });
+  await print(answer, flags, ({ queued }) =>
+    printable(`Queued ${key ?? (queued === 1 ? '1 key' : `${queued} keys`)} for ${name}.`),
+  );
+}
+
+async function print<T>(answer: T, { output }: InspectFlags, render: (answer: T) => string): Promise<void> {
+  if (!output) console.log(render(answer));
+  else console.log(printableDocument(output === 'json' ? JSON.stringify(answer, null, 2) : await toYaml(answer)));
+}
+
+async function toYaml(answer: unknown): Promise<string> {
+  const { Document, visit } = await import('yaml');
+  const document = new Document(answer, { compat: 'yaml-1.1' });
+  visit(document, {
+    Scalar(_, node) {
+      // Only double quotes can hold an escape.
+      if (typeof node.value === 'string' && !isPrintable(node.value)) node.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }).trimEnd();
+}

@@ -1,0 +1,74 @@
+import { formatDuration } from '../../../lib/base/duration.ts';
+import type { FunctionStatus, Status, Waking, Why } from '../../console/answers.ts';
+import { paragraphs, relative, table } from './text.ts';
+
+const MESSAGE_CHARACTERS = 120;
+
+export function renderStatus({ at, problems, sources, functions, replicas }: Status): string {
+  const sourceRows = sources.map(({ description, state, synced, objects, lastContact, metadataOnly }) => [
+    description + (metadataOnly ? ', metadata only' : ''),
+    state === 'live' && !synced ? 'syncing' : state,
+    objects,
+    lastContact === undefined ? '-' : relative(lastContact, at),
+  ]);
+  const functionRows = functions.map(({ name, revision, runners, queue, failing, runs, errors }) => [
+    ...[name, revision, runners, queue.waiting, queue.active, queue.delayed, failing.count, runs, errors],
+  ]);
+  const replicaRows = replicas.map(({ id, roles, startedAt }) => [
+    id,
+    roles.join(',') || 'stopping',
+    relative(startedAt, at),
+    sources.filter(({ replica }) => replica === id).length,
+  ]);
+  const work = ['FUNCTION', 'REVISION', 'RUNNERS', 'WAITING', 'RUNNING', 'DELAYED', 'FAILING', 'RUNS', 'ERRORS'];
+  return paragraphs(
+    problems.map((problem) => `Problem: ${problem}`),
+    sources.length > 0 ? table(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT'], sourceRows) : [],
+    functions.length > 0 ? table(work, functionRows) : ['No functions.'],
+    failingKeys(functions, at),
+    table(['REPLICA', 'ROLES', 'STARTED', 'WATCHES'], replicaRows),
+  );
+}
+
+function failingKeys(functions: FunctionStatus[], now: number): string[] {
+  const brief = (text: string): string =>
+    text.length > MESSAGE_CHARACTERS ? `${text.slice(0, MESSAGE_CHARACTERS)}...` : text;
+  const rows = functions.flatMap(({ name, failing }) =>
+    failing.keys.map(({ key, failures, at, message }) => [key, name, failures, relative(at, now), brief(message)]),
+  );
+  if (rows.length === 0) return [];
+  const unlisted = functions.reduce((sum, { failing }) => sum + failing.count, 0) - rows.length;
+  const lines = table(['FAILING KEY', 'FUNCTION', 'FAILURES', 'LAST', 'ERROR'], rows);
+  return unlisted > 0 ? [...lines, `and ${unlisted} more`] : lines;
+}
+
+export function renderWhy(why: Why): string {
+  const { at, nextAt, filtered, pending, dependencies, runs } = why;
+  return paragraphs(
+    [
+      `${why.function} ${why.key}: ${why.state}`,
+      why.summary,
+      ...(filtered ? [filtered] : []),
+      ...labelled(
+        'Next run',
+        nextAt === undefined ? [] : [`${relative(Math.max(nextAt, at), at)}, at ${new Date(nextAt).toISOString()}`],
+      ),
+      ...labelled('Woken by', described(pending)),
+    ],
+    dependencies.length > 0 ? ['Depends on', ...dependencies.map((each) => `  ${each}`)] : [],
+    ...runs.map((run) => [
+      `${new Date(run.at).toISOString()} (${relative(run.at, at)})  ${run.handler}: ${run.outcome} in ${run.durationMs > 0 ? formatDuration(run.durationMs) : '<1ms'}`,
+      ...[
+        ...labelled('woken by', described(run.causes)),
+        ...labelled('error', run.error?.split(/\r?\n/) ?? []),
+        ...labelled('wrote', run.writes.length > 0 ? run.writes : ['nothing']),
+        ...labelled('trace', run.traceId ? [run.traceId] : []),
+      ].map((line) => `  ${line}`),
+    ]),
+  );
+}
+
+const described = (causes: Waking[]): string[] => [...new Set(causes.map(({ description }) => description))];
+
+const labelled = (label: string, lines: string[]): string[] =>
+  lines.map((line, index) => (index === 0 ? label : '').padEnd(10) + line);

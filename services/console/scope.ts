@@ -1,0 +1,91 @@
+import { messageOf } from '../../lib/base/errors.ts';
+import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
+import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/plan.ts';
+import { compileView } from '../../lib/manifest/view.ts';
+import { splitName, type ActiveFunction, type Digest, type Entry } from '../../lib/store/store.ts';
+import type { Why } from './answers.ts';
+import { readReports, watchOf, type Inspected } from './status.ts';
+import { selectorsOf } from './words.ts';
+
+/** A question that has no answer as it was put. The message names the cause and the fix. */
+export class Refused extends Error {
+  override name = 'Refused';
+  readonly code: 400 | 404 | 409;
+
+  constructor(code: Refused['code'], message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export interface Located {
+  entry?: Entry;
+  /** Why the function does not run this key, if it does not. */
+  obstacle?: Pick<Why, 'state' | 'summary'>;
+}
+
+export async function findFunction({ store }: Inspected, name: string): Promise<ActiveFunction> {
+  const { functions } = await store.registry();
+  const found = functions.find(({ manifest }) => manifest.name === name);
+  if (found) return found;
+  const names = functions.map(({ manifest }) => manifest.name).sort();
+  const known = names.length > 0 ? `The functions are: ${names.join(', ')}.` : 'This installation has none yet.';
+  throw new Refused(404, `There is no function named ${JSON.stringify(name)}. ${known}`);
+}
+
+/** Whether a cached primary is one of the function's keys. */
+export function isKey({ finalizer }: Manifest, { view }: Binding, digest: Digest): boolean {
+  return view.id in digest.views || (finalizer !== undefined && digest.terminating === true);
+}
+
+/** Finds a key's object in the cache. The cluster is not asked: the answer is what the platform knows. */
+export async function locate(inspected: Inspected, manifest: Manifest, key: string): Promise<Located> {
+  const [primary] = bindingsOf(manifest);
+  const { kind, scope, namespaces } = primary.declaration;
+  const { namespace } = splitName(key);
+  if (!/^([^/]+\/)?[^/]+$/.test(key)) {
+    throw new Refused(
+      400,
+      `${JSON.stringify(key)} is not a key. Write NAMESPACE/NAME, or NAME for a cluster-scoped kind.`,
+    );
+  }
+  if (scope === 'Namespaced' && !namespace) throw new Refused(400, `${kind} is namespaced. Write NAMESPACE/${key}.`);
+  if (scope === 'Cluster' && namespace) throw new Refused(400, `${kind} is cluster-scoped. Write the name alone.`);
+
+  const source = sourceFor(primary, namespace);
+  if (!source) {
+    const summary = `It is out of scope: ${manifest.name} watches ${kind} only in ${namespaces?.join(', ')}.`;
+    return { obstacle: { state: 'out-of-scope', summary } };
+  }
+  const [{ state }, entry] = await Promise.all([
+    inspected.store.summary(source.id),
+    inspected.store.peek(source.id, key),
+  ]);
+  const watch = watchOf(source.id, await readReports(inspected));
+  const trouble =
+    watch.state === 'live'
+      ? ''
+      : ` The watch is ${watch.state}${watch.lastError ? `: ${watch.lastError.message}` : '.'}`;
+  if (state.checkpoint === '' || !state.views.includes(primary.view.id)) {
+    const summary = `It cannot run until the cache of ${describeSource(source)} is synced.${trouble}`;
+    return { entry, obstacle: { state: 'unsynced', summary } };
+  }
+  if (!entry) {
+    const selectors = selectorsOf(source);
+    const summary = `${kind} ${key} does not exist${selectors && `, or does not match ${selectors}`}.${trouble}`;
+    return { obstacle: { state: 'not-found', summary } };
+  }
+  if (isKey(manifest, primary, entry.digest)) return { entry };
+  return { entry, obstacle: { state: 'out-of-scope', summary: `It is out of scope: ${await excuse(primary, entry)}` } };
+}
+
+async function excuse({ view: spec }: Binding, { object }: Entry): Promise<string> {
+  const view = await compileView(spec);
+  if (!view.selects(object)) return `it does not match ${selectorsOf(spec)}.`;
+  try {
+    view.admits(object);
+    return `where \`${spec.where}\` is false for it.`;
+  } catch (error) {
+    return `where \`${spec.where}\` could not be evaluated for it (${messageOf(error)}). Guard optional fields with has().`;
+  }
+}

@@ -1,0 +1,77 @@
+import type { Manifest } from '../../lib/manifest/manifest.ts';
+import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { reached, type Entry, type Inspection } from '../../lib/store/store.ts';
+import type { Why } from './answers.ts';
+import { findFunction, locate } from './scope.ts';
+import { readReports, runnersOf, type Inspected } from './status.ts';
+import { describeDependency, onlyWhen, PUT_OFF, waking } from './words.ts';
+
+export async function readWhy(inspected: Inspected, functionName: string, key: string): Promise<Why> {
+  const active = await findFunction(inspected, functionName);
+  const { manifest } = active;
+  // The object is read first: a change that it shows has left its cause by the time the key is read.
+  const { entry, obstacle } = await locate(inspected, manifest, key);
+  const inspection = await inspected.store.inspect(functionName, key);
+  const { runners } = runnersOf(active, await readReports(inspected));
+  const { state, running, causes } = inspection;
+
+  const at = Date.now();
+  const verdict = (running ? undefined : obstacle) ?? progress(inspection, runners, at);
+  const bindings = bindingsOf(manifest);
+  const reads = inspection.dependencies.flatMap((dependency) => describeDependency(bindings, dependency) ?? []);
+  const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;
+  return {
+    ...{ at, function: functionName, key, ...verdict },
+    filtered: entry && !obstacle ? filtered(manifest, entry, inspection) : undefined,
+    resourceVersion: entry?.digest.resourceVersion,
+    failures: state?.failures ?? 0,
+    nextAt: running || causes.length > 0 ? undefined : state?.nextAt,
+    pending: [...(running ? [] : (state?.putOff?.causes ?? [])), ...causes].map(waking),
+    dependencies: obstacle && !state ? [] : [itself, ...new Set(reads.sort())],
+    runs: (state?.history ?? []).map((run) => ({ ...run, causes: run.causes.map(waking) })),
+  };
+}
+
+function progress(
+  { state, running, causes }: Inspection,
+  runners: number,
+  now: number,
+): Pick<Why, 'state' | 'summary'> {
+  if (running) {
+    const summary =
+      runners > 0 ? 'It is running now.' : 'A run began and has not ended, and no replica runs this function now.';
+    return { state: 'running', summary };
+  }
+  const last = state?.history[0];
+  if (state?.putOff && causes.length === 0) return { state: 'put-off', summary: PUT_OFF[state.putOff.why] };
+  if (!state || causes.length > 0 || (state.failures === 0 && (state.nextAt ?? Infinity) <= now)) {
+    const waits = runners > 0 ? 'and waits for a free worker' : 'but no replica runs this function';
+    return { state: 'queued', summary: `It is due to run, ${waits}.` };
+  }
+  if (state.failures > 0) {
+    const failed = state.failures === 1 ? 'It has failed once' : `It has failed ${state.failures} times in a row`;
+    const next =
+      state.nextAt === undefined ? 'The error is terminal, so it waits for the next change.' : 'It will be retried.';
+    return { state: 'failing', summary: `${failed}. ${next}` };
+  }
+  if (state.nextAt === undefined)
+    return { state: 'idle', summary: 'Its last run succeeded, and nothing has woken it since.' };
+  const asked = last?.outcome === 'requeue';
+  return {
+    state: 'scheduled',
+    summary: asked ? 'Its last run asked to run again later.' : 'Its last run was cut short, so it will run again.',
+  };
+}
+
+/** Dropped events leave no record. But an object that has moved on, by no write of the key's, and woke nothing, had one. */
+function filtered(
+  { for: { changed } }: Manifest,
+  { digest }: Entry,
+  { state, running, causes }: Inspection,
+): string | undefined {
+  const given = state?.history[0]?.resourceVersion;
+  if (!changed || !given || running || causes.length > 0 || state.putOff) return undefined;
+  const { resourceVersion } = digest;
+  if (reached(given, resourceVersion) || state.echoes?.includes(resourceVersion)) return undefined;
+  return `The object has changed since its last run (resourceVersion ${given} to ${resourceVersion}), but in nothing that \`changed\` lists: ${changed.join(', ')}.`;
+}

@@ -1,0 +1,60 @@
+import type { Declaration } from '../../lib/manifest/manifest.ts';
+import type { Binding } from '../../lib/manifest/plan.ts';
+import { describeTopic } from '../../lib/manifest/tags.ts';
+import type { Cause, KeyState } from '../../lib/store/key-state.ts';
+import type { Dependency } from '../../lib/store/store.ts';
+import type { Waking } from './answers.ts';
+
+const REASONS: Record<Cause['reason'], (subject: string) => string> = {
+  created: (subject) => `${subject} was created or first seen`,
+  changed: (subject) => `${subject} changed`,
+  deleted: (subject) => `${subject} was deleted`,
+  terminating: (subject) => `${subject} is being deleted`,
+  'entered-scope': (subject) => `${subject} came into scope`,
+  'left-scope': (subject) => `${subject} left scope`,
+  synced: (subject) => `the cache of ${subject} finished a sync`,
+  revision: () => 'a new revision of the function',
+  resync: () => 'the periodic resync',
+  triggered: () => 'a manual trigger',
+  retry: () => 'a retry',
+  timer: () => 'its timer',
+};
+
+export const PUT_OFF: Record<NonNullable<KeyState['putOff']>['why'], string> = {
+  debounce: 'It is waiting out `debounce`, in case more changes follow.',
+  'hot-loop':
+    'It is in a hot loop: its own writes keep waking it, so it is being slowed. Write only what has changed, or narrow `changed`.',
+  interrupted: 'Its runner died or lost its lock during the last run, so it is backing off before the next.',
+  unsynced: 'It is waiting for the cache of its kind to sync.',
+};
+
+export function waking({ reason, at, kind, name }: Cause): Waking {
+  return { reason, at, kind, name, description: REASONS[reason]([kind, name].filter(Boolean).join(' ')) };
+}
+
+export function onlyWhen({ changed }: Declaration): string {
+  return changed ? ` (changes to ${changed.join(', ')})` : '';
+}
+
+/** Such as `Secret named prod/token`. Nothing for one that only seconds another, or that an earlier revision left. */
+export function describeDependency(bindings: Binding[], { source, topic }: Dependency): string | undefined {
+  const what = describeTopic(topic);
+  const binding = bindings.find(({ sources, view }) => {
+    return topic.startsWith(`${view.id}|`) && sources.some(({ id }) => id === source);
+  });
+  if (!binding || what === undefined) return undefined;
+  const { declaration } = binding;
+  const subject = what.startsWith('named ') ? declaration.kind : `any ${declaration.kind}`;
+  return `${subject} ${what.replace(/^any ?/, '')}`.trimEnd() + onlyWhen(declaration);
+}
+
+export function selectorsOf({
+  labelSelector,
+  fieldSelector,
+}: Pick<Declaration, 'labelSelector' | 'fieldSelector'>): string {
+  const selectors = [
+    labelSelector && `labelSelector \`${labelSelector}\``,
+    fieldSelector && `fieldSelector \`${fieldSelector}\``,
+  ];
+  return selectors.filter(Boolean).join(' and ');
+}
