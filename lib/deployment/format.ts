@@ -55,7 +55,7 @@ export interface ReadyCondition {
 export interface FunctionStatus {
   observedGeneration?: number;
   observedRequest?: string;
-  /** What runners are to run: it covers `serving`, the versions of its Secrets, and whether it is retiring. */
+  /** What runners are to run: it covers `serving` and the versions of its Secrets. Absent when they are to run nothing. */
   revision?: string;
   /** The last spec that loaded. Runners run this, never `spec` itself, so a broken one displaces nothing. */
   serving?: FunctionSpec;
@@ -85,6 +85,10 @@ export const readyOf = (fn: ReconcileFunction | undefined): ReadyCondition | und
 /** The spec and, if there is one, the spec that serves. */
 export const specsOf = ({ spec, status }: ReconcileFunction): FunctionSpec[] =>
   status?.serving ? [spec, status.serving] : [spec];
+
+/** The revision that runners offer. A function that is being removed only finalizes, which makes it another. */
+export const offeredRevision = ({ metadata, status }: ReconcileFunction): string | undefined =>
+  status?.revision && `${status.revision}${metadata.deletionTimestamp ? '-retiring' : ''}`;
 
 export const MEMORY_MB = { least: 32, byDefault: 256, most: 65_536 };
 

@@ -6,7 +6,7 @@ import * as names from './names.ts';
 const { NAMESPACE, PLATFORM_ACCOUNT } = names;
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
-type Granted = Pick<FunctionSpec, 'manifest' | 'envFrom'>;
+export type Granted = Pick<FunctionSpec, 'manifest' | 'envFrom'>;
 
 function rule(group: string, resource: string, verbs: string[], resourceNames?: string[]): PolicyRule {
   return { apiGroups: [group], resources: [resource], ...(resourceNames && { resourceNames }), verbs };
@@ -63,18 +63,24 @@ function servingRules(spec: Granted): Rules {
   const home = [
     rule('', 'serviceaccounts/token', ['create'], [names.accountOf(name)]),
     rule('', 'serviceaccounts', ['delete'], [names.accountOf(name)]),
-    ...spec.envFrom.map(({ secretRef }) => rule('', 'secrets', ['get', 'list', 'watch'], [secretRef.name])),
+    ...spec.envFrom.map(({ secretRef }) => rule('', 'secrets', ['get'], [secretRef.name])),
   ];
   return mergeRules(watchRules(spec.manifest), ...removal, { cluster: [], namespaced: { [NAMESPACE]: home } });
 }
 
-/** A function's ServiceAccount, its rights, and the platform's rights on its behalf. */
-export function functionGrants(spec: Granted): Desired[] {
-  const { name } = spec.manifest;
+/** Roles keep the rules that another spec has for the whole cluster, so they are enough once that spec's are revoked. */
+function union(all: Rules[]): Rules {
+  const { namespaced } = mergeRules(...all.map((rules) => ({ ...rules, cluster: [] })));
+  return { cluster: mergeRules(...all).cluster, namespaced };
+}
+
+/** A function's ServiceAccount, its rights, and the platform's rights on its behalf: enough for each of these specs. */
+export function functionGrants(...specs: [Granted, ...Granted[]]): Desired[] {
+  const { name } = specs[0].manifest;
   const labels = { [names.FUNCTION_LABEL]: name };
   return [
     account(names.accountOf(name), labels),
-    ...roles(names.functionRoleOf(name), ownRules(spec), names.accountOf(name), labels),
-    ...roles(names.platformRoleOf(name), servingRules(spec), PLATFORM_ACCOUNT, labels),
+    ...roles(names.functionRoleOf(name), union(specs.map(ownRules)), names.accountOf(name), labels),
+    ...roles(names.platformRoleOf(name), union(specs.map(servingRules)), PLATFORM_ACCOUNT, labels),
   ];
 }

@@ -1,5 +1,7 @@
+import { messageOf, UserError } from '../base/errors.ts';
 import { isApiError } from '../kube/api-error.ts';
 import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
+import { FUNCTIONS_PATH, KIND } from './names.ts';
 
 const metadataAs = (kind: string): Record<string, string> => ({
   accept: `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`,
@@ -64,4 +66,19 @@ export async function dropFinalizer(
     metadata = (await find(client, path, AS_METADATA))?.metadata;
   }
   return false;
+}
+
+/** Refuses a cluster on which the platform is not installed, or whose functions this identity may not see. */
+export async function expectInstalled(client: KubeClient): Promise<void> {
+  try {
+    await client.request({ method: 'GET', path: FUNCTIONS_PATH, query: { limit: '1' } });
+  } catch (error) {
+    if (isApiError(error, 404)) {
+      throw new UserError(`This cluster has no ${KIND} CRD. Run \`evenkeel install\`, or install the Helm chart.`);
+    }
+    const fix = isApiError(error, 403)
+      ? `Use credentials that may; \`evenkeel install --rbac\` makes the platform's own`
+      : 'Check that the cluster is up';
+    throw new UserError(`Cannot list the deployed functions: ${messageOf(error)}. ${fix}.`);
+  }
 }

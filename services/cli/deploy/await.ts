@@ -1,0 +1,52 @@
+import { pause } from '../../../lib/base/clock.ts';
+import { formatDuration } from '../../../lib/base/duration.ts';
+import { UserError } from '../../../lib/base/errors.ts';
+import { readyOf, type ReadyCondition, type ReconcileFunction } from '../../../lib/deployment/format.ts';
+import { functionPath, REQUEST_ANNOTATION } from '../../../lib/deployment/names.ts';
+import { find } from '../../../lib/deployment/requests.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import { printable, say } from './apply.ts';
+
+/** How long a state lasts before the user is told of it. */
+const PATIENCE_MS = 3000;
+const NO_ANSWER = 'no runner has answered. Check that `evenkeel serve` is running against this cluster.';
+
+export interface Sighting {
+  fn?: ReconcileFunction;
+  /** Absent until the status answers the object as it now is. */
+  ready?: ReadyCondition;
+}
+
+export const findFunction = (client: KubeClient, name: string): Promise<ReconcileFunction | undefined> =>
+  find<ReconcileFunction>(client, functionPath(name));
+
+/** Looks at a function until `done` says so, and tells the user what it is waiting for. */
+export async function awaitFunction(
+  client: KubeClient,
+  name: string,
+  { timeoutMs, goal }: { timeoutMs: number; goal: string },
+  done: (sighting: Sighting) => boolean | Promise<boolean>,
+): Promise<void> {
+  const startedAt = Date.now();
+  let last = { state: '', since: startedAt, told: false };
+  for (;;) {
+    const fn = await findFunction(client, name);
+    const answered =
+      fn?.status?.observedGeneration === fn?.metadata.generation &&
+      fn?.status?.observedRequest === fn?.metadata.annotations?.[REQUEST_ANNOTATION];
+    const ready = answered ? readyOf(fn) : undefined;
+    if (await done({ fn, ready })) return;
+
+    const state = ready ? `${ready.reason}: ${ready.message}` : NO_ANSWER;
+    const now = Date.now();
+    if (now - startedAt >= timeoutMs) {
+      throw new UserError(printable(`Function "${name}" is not ${goal} after ${formatDuration(timeoutMs)}: ${state}`));
+    }
+    if (state !== last.state) last = { state, since: now, told: false };
+    if (!last.told && now - last.since >= PATIENCE_MS) {
+      say(`${name}: waiting: ${state}`);
+      last.told = true;
+    }
+    await pause(Math.min(1000, 100 + (now - startedAt) / 10));
+  }
+}

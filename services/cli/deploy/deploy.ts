@@ -1,0 +1,112 @@
+import { randomUUID } from 'node:crypto';
+import { messageOf, UserError } from '../../../lib/base/errors.ts';
+import { isFailure, readyOf, type Desired, type FunctionSpec } from '../../../lib/deployment/format.ts';
+import { functionGrants } from '../../../lib/deployment/grants.ts';
+import { holdersOf } from '../../../lib/deployment/holders.ts';
+import * as names from '../../../lib/deployment/names.ts';
+import { AS_METADATA, dropFinalizer, expectInstalled, find, ignoring } from '../../../lib/deployment/requests.ts';
+import { isApiError } from '../../../lib/kube/api-error.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import { kindOf } from '../../../lib/manifest/plan.ts';
+import { crdsOf, FOREIGN_CRD, installCrd } from '../crds.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { apply, onCluster, printable, say } from './apply.ts';
+import { awaitFunction, findFunction } from './await.ts';
+import { loadForDeploy, releaseOf, type FunctionFlags, type Release } from './generate.ts';
+import { prune } from './prune.ts';
+
+export interface DeployFlags extends FunctionFlags, ClusterFlags {
+  timeout: number;
+}
+
+export async function deploy(paths: string[], flags: DeployFlags): Promise<void> {
+  const functions = await loadForDeploy(paths, flags);
+  const releases = functions.map((fn) => releaseOf(fn, flags));
+  const crds = crdsOf(functions);
+  await onCluster(flags, 'Deploying to', async (client) => {
+    await expectInstalled(client);
+    for (const { secretRef } of flags.envFrom ?? []) await expectSecret(client, secretRef.name);
+    for (const crd of crds) {
+      say(`CRD ${crd.metadata.name} ${(await installCrd(client, crd)) === 'applied' ? 'applied' : FOREIGN_CRD}`);
+    }
+    // One function's failure does not keep the others from their turn.
+    const outcomes = await Promise.allSettled(releases.map((release) => roll(client, release, flags.timeout)));
+    const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));
+    const unexpected = errors.find((error) => !(error instanceof UserError));
+    if (unexpected) throw unexpected;
+    if (errors.length > 0) throw new UserError(errors.map(messageOf).join('\n'));
+  });
+}
+
+async function expectSecret(client: KubeClient, name: string): Promise<void> {
+  try {
+    if (await find(client, `${names.CORE_PATH}/secrets/${name}`, AS_METADATA)) return;
+  } catch (error) {
+    // The platform will say, if it is missing.
+    if (isApiError(error, 403)) return;
+    throw error;
+  }
+  throw new UserError(`--env-from names the Secret ${name}, which is not in ${names.NAMESPACE}. Create it there.`);
+}
+
+async function applyAll(client: KubeClient, objects: Desired[]): Promise<void> {
+  for (const object of objects) await apply(client, object);
+}
+
+async function roll(client: KubeClient, { grants, parts, object }: Release, timeoutMs: number): Promise<void> {
+  const { name } = object.metadata;
+  const before = await makeWay(client, name, timeoutMs);
+  // The revision that serves keeps its rights until the new one has taken over.
+  await applyAll(client, before ? functionGrants(object.spec, before) : grants);
+  await applyAll(client, parts);
+  const request = randomUUID();
+  const annotations = { [names.REQUEST_ANNOTATION]: request };
+  const { metadata } = await apply(client, { ...object, metadata: { ...object.metadata, annotations } });
+
+  let revision: string | undefined;
+  await awaitFunction(client, name, { timeoutMs, goal: 'serving' }, async ({ fn, ready }) => {
+    if (fn?.metadata.uid !== metadata.uid || fn.metadata.generation !== metadata.generation) {
+      throw new UserError(`Function "${name}" was changed or removed by somebody else meanwhile. Deploy it again.`);
+    }
+    if (ready && isFailure(ready.reason)) {
+      throw new UserError(printable(`Function "${name}" was refused (${ready.reason}): ${ready.message}`));
+    }
+    // On a quick rollback, the parts may have been collected just after they were applied.
+    if (ready?.reason === 'BundleMissing') await applyAll(client, parts);
+    revision = fn.status?.revision;
+    return ready?.reason === 'Serving';
+  });
+  if (before) await applyAll(client, grants);
+  await prune(client, name, grants);
+  say(`${name}: revision ${revision} is serving`);
+  if (before) await warnOfStranded(client, before.manifest, object.spec.manifest).catch(ignoring(403));
+}
+
+/** A deletion cannot be taken back, so a function that stayed to finalize is let go first. Gives the spec that served. */
+async function makeWay(client: KubeClient, name: string, timeoutMs: number): Promise<FunctionSpec | undefined> {
+  const existing = await findFunction(client, name);
+  if (!existing?.metadata.deletionTimestamp) return existing?.status?.serving;
+  await awaitFunction(client, name, { timeoutMs, goal: 'removed' }, async ({ fn }) => {
+    if (fn?.metadata.uid !== existing.metadata.uid) return true;
+    // In that state the platform is taking its grants away, and would take the new ones.
+    if (readyOf(fn)?.reason === 'Removed') return false;
+    await dropFinalizer(client, names.functionPath(name), fn.metadata, names.RETIRE_FINALIZER);
+    return false;
+  });
+  say(`${name}: was being removed, and is put back in service`);
+  return undefined;
+}
+
+/** A revision that no longer answers for a finalizer leaves its holders unable to be deleted. */
+async function warnOfStranded(client: KubeClient, before: Manifest, after: Manifest): Promise<void> {
+  const { namespaces } = after.for;
+  const same = before.finalizer === after.finalizer && kindOf(before.for) === kindOf(after.for);
+  if (same && (!namespaces || before.for.namespaces?.every((each) => namespaces.includes(each)))) return;
+  for await (const { key, metadata } of holdersOf(client, before)) {
+    if (same && (!metadata.namespace || namespaces?.includes(metadata.namespace))) continue;
+    return say(
+      `${after.name}: warning: objects such as ${before.for.kind} ${key} hold the finalizer ${before.finalizer}, which this revision will not remove. Deploy the earlier one and \`evenkeel undeploy --orphan\`, or remove it by hand.`,
+    );
+  }
+}

@@ -1,0 +1,72 @@
+import { UserError } from '../../../lib/base/errors.ts';
+import { holdersOf } from '../../../lib/deployment/holders.ts';
+import { functionPath, NAMESPACE, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
+import { dropFinalizer, expectInstalled, ignoring } from '../../../lib/deployment/requests.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { onCluster, say } from './apply.ts';
+import { awaitFunction, findFunction } from './await.ts';
+import { prune } from './prune.ts';
+
+export interface UndeployFlags extends ClusterFlags {
+  orphan?: boolean;
+  timeout: number;
+}
+
+/** How long `--orphan` leaves the removal to the platform, which may not be running, before it finishes by itself. */
+const ORPHAN_PATIENCE_MS = 10_000;
+
+const objects = (count: number): string => (count === 1 ? '1 object' : `${count} objects`);
+
+export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
+  return onCluster(flags, 'Undeploying from', async (client) => {
+    await expectInstalled(client);
+    const found = await findFunction(client, name);
+    if (!found) {
+      throw new UserError(
+        `No function "${name}" is deployed. \`kubectl get reconcilefunctions -n ${NAMESPACE}\` lists those that are.`,
+      );
+    }
+    const { uid } = found.metadata;
+    const manifest = found.status?.serving?.manifest;
+    const path = functionPath(name);
+    await client.request({ method: 'DELETE', path, body: { preconditions: { uid } } }).catch(ignoring(404));
+
+    const stripped = new Set<string>();
+    let giveUpAt: number | undefined;
+    let held: string[] = [];
+    await awaitFunction(client, name, { timeoutMs: flags.timeout, goal: 'removed' }, async ({ fn, ready }) => {
+      // Again at each look, since a run that was under way may have put the finalizer back.
+      if (flags.orphan && manifest) await strip(client, manifest, stripped);
+      if (fn?.metadata.uid !== uid) return true;
+      if (flags.orphan) {
+        giveUpAt ??= Date.now() + Math.min(ORPHAN_PATIENCE_MS, flags.timeout / 2);
+        return Date.now() >= giveUpAt && dropFinalizer(client, path, fn.metadata, RETIRE_FINALIZER);
+      }
+      if (ready?.reason === 'Finalizing' && manifest) held = await holderKeys(client, manifest);
+      return held.length > 0;
+    });
+
+    if (held.length > 0) {
+      return say(
+        `${name}: stays to finalize ${objects(held.length)} holding ${manifest?.finalizer}, such as ${held[0]}. It reconciles nothing more, and goes when the last is deleted. --orphan strips the finalizer instead.`,
+      );
+    }
+    if (!(await findFunction(client, name))) await prune(client, name);
+    if (stripped.size > 0) say(`${name}: stripped ${manifest?.finalizer} from ${objects(stripped.size)}`);
+    say(`${name}: removed. Its CRDs and the objects that it made are left as they are.`);
+  });
+}
+
+async function holderKeys(client: KubeClient, manifest: Manifest): Promise<string[]> {
+  const keys: string[] = [];
+  for await (const { key } of holdersOf(client, manifest)) keys.push(key);
+  return keys;
+}
+
+async function strip(client: KubeClient, manifest: Manifest, stripped: Set<string>): Promise<void> {
+  for await (const { key, path, metadata } of holdersOf(client, manifest)) {
+    if (await dropFinalizer(client, path, metadata, manifest.finalizer!)) stripped.add(key);
+  }
+}
