@@ -52,7 +52,7 @@ export class Gauges {
     };
   }
 
-  async addTo(snapshot: Snapshot, { run, watched }: Subjects): Promise<void> {
+  async addTo(snapshot: Snapshot, { run, queued, watched }: Subjects): Promise<void> {
     const { installation, problem, sources } = this.#observed.membership;
     const led = watched.filter(({ id }) => sources.has(id));
     for (const source of led) this.#addSource(snapshot, source, sources.get(source.id)!);
@@ -65,7 +65,8 @@ export class Gauges {
       snapshot.add('evenkeel_replicas', { role }, count);
     }
     await Promise.all([
-      ...run.map((name) => this.#addKeys(snapshot, name)),
+      // Dispatch reports the queues too, since a backlog matters most when no runner is left to report it.
+      ...[...new Set([...run, ...queued])].map((name) => this.#addKeys(snapshot, name)),
       ...led.map((source) => this.#addCache(snapshot, source)),
     ]);
   }

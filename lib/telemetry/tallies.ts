@@ -1,6 +1,6 @@
 import type { Source } from '../manifest/manifest.ts';
 import { Histogram, type Labels, type Snapshot } from './families.ts';
-import type { RunResult, Telemetry } from './telemetry.ts';
+import { WATCH_ERRORS, type RunResult, type Telemetry } from './telemetry.ts';
 
 const RECONCILE_BOUNDS = [
   0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 1.75, 2,
@@ -136,7 +136,8 @@ export class Tallies {
     for (const source of this.#subjects.watched) {
       const { relists, errors, since } = this.#watched.get(source.id)!;
       snapshot.add('evenkeel_source_relists_total', sourceLabels(source), relists, since);
-      for (const [errorClass, { count }] of errors) {
+      for (const errorClass of WATCH_ERRORS) {
+        const count = errors.get(errorClass)?.count ?? 0;
         snapshot.add('evenkeel_source_errors_total', { ...sourceLabels(source), class: errorClass }, count, since);
       }
     }

@@ -22,6 +22,25 @@ export interface SpanOptions {
   attributes?: Attributes;
 }
 
+/** Each has its series from the start: one that appeared at 1 would hide the first failure from `rate`. */
+export const WATCH_ERRORS = [
+  'expired',
+  'rewound',
+  'throttled',
+  'server-error',
+  'unreachable',
+  'silence',
+  'empty-watch',
+  'malformed',
+  'oversized',
+  'unauthorized',
+  'forbidden',
+  'kind-missing',
+  'not-acceptable',
+  'no-streaming-list',
+  'rejected',
+] as const;
+
 export type RunResult = 'success' | 'error' | 'requeue' | 'requeue_after';
 
 /** What the stages report. Every method is cheap, and none throws. */
@@ -30,7 +49,7 @@ export interface Telemetry {
   /** `code` is the HTTP status, or `<error>` when no answer came. */
   apiRequest(method: string, host: string, code: string): void;
   /** `errorClass` is the classifier's name for the failure. */
-  watchFailed(source: Source, errorClass: string): void;
+  watchFailed(source: Source, errorClass: (typeof WATCH_ERRORS)[number]): void;
   relisted(source: Source): void;
   /** `dropped` counts the events that predicates kept from waking anything. */
   batchApplied(source: Source, batch: { events: number; dropped: number; lagMs: number }): void;

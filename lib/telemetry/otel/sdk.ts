@@ -67,7 +67,8 @@ export function startSdk({ settings, log, clock, collect, exportFailed }: SdkOpt
     ),
     // Not the process detector: it exports the command line, where a Redis or NATS URL may hold a password.
     resourceDetectors: [serviceInstanceIdDetector, hostDetector, osDetector, envDetector],
-    contextManager: null,
+    // Parents are passed as text, and following every promise costs CPU. The SDK takes null, though its type does not.
+    contextManager: null as never,
     textMapPropagator: null,
     idGenerator: ids,
     // For a signal that is left undefined, the SDK makes an exporter from the environment, or one for localhost.
