@@ -1,0 +1,21 @@
+const PATIENCE_MS = 10_000;
+
+export const token = {
+  get: () => sessionStorage.getItem('evenkeel-token'),
+  set: (value) => sessionStorage.setItem('evenkeel-token', value),
+};
+
+/** Resolves to `{ answer }`, or to `{ error, code }`. It never rejects. */
+export async function ask(route, query = {}, method = 'GET') {
+  try {
+    const response = await fetch(`api/v1/${route}?${new URLSearchParams(query)}`, {
+      method,
+      headers: token.get() ? { authorization: `Bearer ${token.get()}` } : {},
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    const body = await response.json();
+    return response.ok ? { answer: body } : { error: body.error, code: response.status };
+  } catch {
+    return { error: 'The instance does not answer.' };
+  }
+}

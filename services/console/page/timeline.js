@@ -1,0 +1,77 @@
+import { badge, h } from './dom.js';
+import { relative, span } from './format.js';
+
+const STATE_TONES = {
+  idle: 'good',
+  scheduled: 'good',
+  running: 'busy',
+  queued: 'busy',
+  failing: 'bad',
+  'put-off': 'warn',
+  unsynced: 'warn',
+};
+const OUTCOME_TONES = { success: 'good', requeue: 'good', aborted: 'warn' };
+const CANNOT_RUN = ['not-found', 'out-of-scope', 'unsynced'];
+
+/** The API's sentences mark code with backquotes. */
+const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));
+const described = (causes) => [...new Set(causes.map(({ description }) => description))];
+const fact = (label, lines) =>
+  lines.length > 0 && [
+    h('dt', {}, label),
+    h(
+      'dd',
+      {},
+      lines.map((line) => h('div', {}, line)),
+    ),
+  ];
+
+/** A key's state and its last runs. `note` is what came of pressing the button. */
+export function timeline({ at, state, summary, filtered, nextAt, pending, dependencies, runs }, note) {
+  return [
+    h(
+      'div.verdict',
+      {},
+      badge(STATE_TONES[state] ?? 'quiet', state.replaceAll('-', ' ')),
+      h('small', { role: 'status' }, note),
+      h('button.primary', { id: 'trigger', type: 'button', disabled: CANNOT_RUN.includes(state) && '' }, 'Run again'),
+    ),
+    h('p', {}, prose(summary), filtered && [' ', prose(filtered)]),
+    h(
+      'dl',
+      {},
+      fact('Next run', nextAt === undefined ? [] : [relative(Math.max(nextAt, at), at)]),
+      fact('Woken by', described(pending)),
+      fact('Depends on', dependencies),
+    ),
+    runs.length > 0 && h('h3', {}, 'Last runs'),
+    h(
+      'ol.timeline',
+      { 'aria-label': 'Last runs' },
+      runs.map((run) => entry(run, at)),
+    ),
+  ];
+}
+
+function entry({ at, handler, outcome, durationMs, error, causes, writes, traceId }, now) {
+  const time = new Date(at).toISOString();
+  return h(
+    'li',
+    {},
+    h(
+      'header',
+      {},
+      h(`strong.dot.${OUTCOME_TONES[outcome] ?? 'bad'}`, {}, outcome),
+      h('small', {}, `${handler}, ${span(durationMs)}`),
+      h('time', { datetime: time, title: time }, relative(at, now)),
+    ),
+    error && h('pre', {}, error),
+    h(
+      'dl',
+      {},
+      fact('Woken by', described(causes)),
+      fact('Wrote', writes),
+      fact('Trace', traceId ? [h('code', {}, traceId)] : []),
+    ),
+  );
+}
