@@ -7,7 +7,7 @@ import { checkConvergence, checkOneAtATime, checkReadYourWrites, type Violation 
 import { planRounds, type Fault } from './plan.ts';
 import { now, readRuns, type Run } from './records.ts';
 import { Rig, type RigOptions, type Servers } from './rig.ts';
-import { collections, Workload } from './workload.ts';
+import { collections, KEYS, Workload } from './workload.ts';
 
 export interface ChaosOptions extends Pick<RigOptions, 'mode' | 'broken'> {
   seed: number;
@@ -40,7 +40,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const dir = join(ROOT, '.cache/chaos', `seed-${seed}-${mode}-${namespace}`);
   await mkdir(dir, { recursive: true });
   const origin = { monotonic: now(), wall: Date.now() };
-  const workload = new Workload(cluster, namespace, seed);
+  const workload = new Workload(cluster, namespace, seed, broken === 'stripped-finalizer');
   const rig = await Rig.create(servers, { mode, namespace, dir, broken });
 
   const unconverged = async (): Promise<Violation[]> => {
@@ -59,7 +59,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   try {
     await rig.start();
     await waitFor(() => workload.populate().then(() => true), { what: 'the CRDs to be served' });
-    await waitFor(() => readRuns(dir).length > 0, { what: 'the first run' });
+    await waitFor(() => new Set(readRuns(dir).map(({ key }) => key)).size === KEYS, { what: 'a run of every key' });
     for (const { loadMs, faults } of planRounds(seed, durationMs, mode)) {
       await Promise.all([workload.run(loadMs), ...(broken ? [] : faults.map((fault) => rig.inject(fault)))]);
       violations = await converge();

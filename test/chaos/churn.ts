@@ -69,6 +69,7 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
     async create(count: number): Promise<void> {
       for (let done = 0; done < count; done += WAVE) await createWave();
     },
+    clear: (): Promise<unknown> => cluster.api('DELETE', path),
     async comeAndGo(count: number): Promise<void> {
       for (let done = 0; done < count; done += WAVE) {
         await Promise.all((await createWave()).map((name) => cluster.api('DELETE', `${path}/${name}`)));

@@ -43,6 +43,7 @@ export const FAULTS = {
   'wipe-nats': 'nats',
   'restart-api-server': 'api',
   'cut-watches': 'api',
+  'expire-watches': 'api',
 } as const;
 export type FaultKind = keyof typeof FAULTS;
 export type ChaosMode = 'redis' | 'nats';

@@ -19,7 +19,7 @@ export async function startServers(): Promise<Servers> {
   return { ...backends, cluster, stop: async () => void (await Promise.all([cluster.stop(), backends.stop()])) };
 }
 
-export const BREAKS = ['two-installations', 'dropped-change', 'stale-read'] as const;
+export const BREAKS = ['two-installations', 'dropped-change', 'stale-read', 'stripped-finalizer'] as const;
 
 export interface RigOptions {
   mode: ChaosMode;
@@ -34,6 +34,7 @@ type Link = Record<'redis' | 'nats', TcpProxy>;
 
 /** Keeps the cache behind the functions' writes, so that every read after a write is a test. */
 const WATCH_LAG_MS = 200;
+const EXPIRED = { kind: 'Status', status: 'Failure', reason: 'Expired', code: 410, message: 'too old' };
 
 /** Three replicas, each with its own connections to Redis and NATS, and the faults that can befall them. */
 export class Rig {
@@ -143,7 +144,21 @@ export class Rig {
         return during(cluster.killApiServer, cluster.startApiServer);
       case 'cut-watches':
         return during(this.#api.cut, hold, this.#api.cut);
+      case 'expire-watches':
+        return during(() => this.#expireWatches(holdMs));
     }
+  }
+
+  /** The watches miss all that happens for a while and may not resume, so only a relist can show what changed. */
+  async #expireWatches(blindMs: number): Promise<void> {
+    const release = this.#api.hold();
+    await sleep(blindMs);
+    const rule = this.#api.inject(({ type }) => type === 'watch', { code: 410, body: EXPIRED });
+    const open = this.#api.cut();
+    release();
+    // A leader that another fault has hit may not come back for its answer.
+    await waitFor(() => rule.hits >= open, { timeout: 2 * LEASE_MS }).catch(() => undefined);
+    rule.remove();
   }
 
   async #end(process: Launched, signal: NodeJS.Signals): Promise<void> {

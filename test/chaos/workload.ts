@@ -5,6 +5,7 @@ import { now } from './records.ts';
 
 export const FUNCTIONS = ['plain', 'guarded'] as const;
 const ITEMS = 16;
+export const KEYS = ITEMS * FUNCTIONS.length;
 const INPUTS = 8;
 const GROUPS = 6;
 const STEP_MS = 50;
@@ -26,9 +27,12 @@ export class Workload {
   readonly #cluster: Cluster;
   readonly #paths: ReturnType<typeof collections>;
   readonly #dice: Dice;
+  readonly #forceful: boolean;
   #value = 0;
 
-  constructor(cluster: Cluster, namespace: string, seed: number) {
+  /** A `forceful` one takes an object's finalizers off just before it deletes it. */
+  constructor(cluster: Cluster, namespace: string, seed: number, forceful: boolean) {
+    this.#forceful = forceful;
     this.#cluster = cluster;
     this.#paths = collections(namespace);
     this.#dice = new Dice(seed, 'workload');
@@ -90,6 +94,7 @@ export class Workload {
   async #delete(path: string): Promise<void> {
     const { uid } = (await this.#cluster.api('GET', path)).metadata;
     if (!this.deletions.has(uid)) this.deletions.set(uid, now());
+    if (this.#forceful) await this.#cluster.api('PATCH', path, { metadata: { finalizers: null } });
     await this.#cluster.api('DELETE', path, { preconditions: { uid } });
   }
 }
