@@ -40,6 +40,7 @@ export async function prepare(
   const { finalizer } = run.scope.manifest;
   const { name, namespace } = splitName(run.lock.key);
   const entry = answer.entries[0];
+  run.stamps.set(source.id, answer.stamp);
   if (!entry && run.ledger.earlier[kindOf(source)] === undefined) return undefined;
   const kind = await kindFor(run, declared.declaration);
   if (kind.info.namespaced !== (namespace !== undefined)) return undefined;

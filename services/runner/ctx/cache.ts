@@ -22,6 +22,7 @@ export async function readCache(
     const answer = await run.locked((store, lock) => store.read(lock, whole));
     if (answer.checkpoint !== '') {
       for (const topic of query.topics) run.depend(source.id, topic);
+      if (!run.stamps.has(source.id)) run.stamps.set(source.id, answer.stamp);
       return answer;
     }
     if (waited >= SYNC_WAIT_MS) {

@@ -51,6 +51,8 @@ export class Run {
   readonly redactor = new Redactor();
   readonly dependencies = new Map<string, Dependency>();
   readonly ahead = new Map<string, Ahead>();
+  /** By source: its stamp when this run first read it. */
+  readonly stamps = new Map<string, string>();
   /** `KeyState.settled` as it was, and the entries that this run has renewed. */
   readonly settled: { before: Record<string, string>; renewed: Record<string, string> };
   /** Set before the function is called. */

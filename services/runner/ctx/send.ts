@@ -30,8 +30,6 @@ export interface Write {
 export interface Current {
   stored?: Stored;
   marked: boolean;
-  /** Runs the key again if a sync skips over what it is about to write. */
-  follow?(written: Stored): void;
 }
 
 /** The whole object as it stands before a write, from the cache where that can say. */
@@ -48,7 +46,6 @@ export async function current(call: Call, target: Target, track: boolean): Promi
     stored: live ? (await freshest(call, target, from, true)).stored : found.stored,
     // After a live read, time has passed since the lock was checked.
     marked: !live && call.run.ledger.object(target.id) === undefined,
-    follow: ({ object }) => call.run.sawAhead(source.id, answer.stamp, object.metadata.resourceVersion),
   };
 }
 
@@ -97,6 +94,7 @@ export async function send({ run, traceparent }: Call, target: Target, write: Wr
   // Taking the last finalizer off deletes the object, at a version that the answer does not give.
   if (deletionTimestamp && !finalizers?.length) return stored;
   ledger.closed(target.mark, resourceVersion);
+  follow(run, target, resourceVersion);
   if (whole) {
     const id = objectId(target.info, nameOf(raw.metadata));
     ledger.saw(id, stored);
@@ -104,6 +102,15 @@ export async function send({ run, traceparent }: Call, target: Target, write: Wr
     if (raw.metadata.uid === run.object.metadata.uid && raw.apiVersion === run.object.apiVersion) run.primary = stored;
   }
   return stored;
+}
+
+/** A write that is undone while the watch is down leaves no event. So the key runs again if a sync skips over it. */
+function follow(run: Run, target: Target, resourceVersion: string): void {
+  for (const declared of target.declared) {
+    const source = sourceFor(declared, target.namespace);
+    const stamp = source && run.stamps.get(source.id);
+    if (source && stamp !== undefined) run.sawAhead(source.id, stamp, resourceVersion);
+  }
 }
 
 /** Decides whether a write can be skipped, and learns from its result when comparing values is not enough. */

@@ -69,7 +69,7 @@ export async function apply(call: Call, target: Target, object: Given): Promise<
   const owned = target.declared.some(({ role }) => role === 'owns');
   const body = owned ? controlled(run, target, addressed(target, object)) : addressed(target, object);
   // A child wakes its owner anyway. Anything else that was applied is followed by name, so that drift is repaired.
-  const { stored, marked, follow } = await current(call, target, !owned);
+  const { stored, marked } = await current(call, target, !owned);
   const other = owned && stored && rival(run, stored.object);
   if (other) {
     await current(call, target, true);
@@ -79,9 +79,7 @@ export async function apply(call: Call, target: Target, object: Given): Promise<
   }
   const repeat = new Repeat(run, target, body, (state) => applyChangesNothing(body, state, run.manager));
   if (stored && repeat.needless(stored)) return stored.object;
-  const result = repeat.sent(await send(call, target, { verb: 'apply', type: 'apply', body, marked }));
-  follow?.(result);
-  return result.object;
+  return repeat.sent(await send(call, target, { verb: 'apply', type: 'apply', body, marked })).object;
 }
 
 export async function create(call: Call, target: Target, object: Given): Promise<KubeObject> {

@@ -1,0 +1,263 @@
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
+import { startProbes, type Probes } from '../support/probes.ts';
+import { waitFor } from '../support/wait.ts';
+
+let cluster: Cluster;
+let backends: Backends;
+
+beforeAll(async () => {
+  [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
+});
+afterAll(() => Promise.all([cluster?.stop(), backends?.stop()]));
+
+const DEPLOYMENT = `(env) => ({
+  metadata: { name: object.metadata.name },
+  spec: {
+    selector: { matchLabels: { app: 'x' } },
+    template: {
+      metadata: { labels: { app: 'x' } },
+      spec: { containers: [{ name: 'main', image: 'x', env, ports: [{ containerPort: 80 }], resources: { limits: { cpu: '1000m' } } }] },
+    },
+  },
+})`;
+
+describe.each(MODES)('ctx, %s', (mode) => {
+  let p: Probes;
+  beforeAll(async () => void (p = await startProbes(cluster, backends.flags(mode))));
+  afterEach(() => p.proxy.clear());
+  afterAll(() => p?.stop());
+
+  const service = (name: string, port: number, labels = {}) =>
+    cluster.api('POST', p.core('services'), {
+      metadata: { name, labels },
+      spec: { clusterIP: 'None', ports: [{ port }] },
+    });
+  const names = (call: string): string => `say((await ${call}).map((each) => each.metadata.name))`;
+  const deployment = (name: string) => cluster.get(`/apis/apps/v1/namespaces/${p.namespace}/deployments/${name}`);
+  /** What a run's error says. */
+  const refusal = async (call: string): Promise<string> => {
+    const probe = await p.make({ run: `await ${call}.then(() => say('allowed'), (error) => say(error.message))` });
+    return waitFor(() => probe.said()[0]);
+  };
+
+  test('what was read by name wakes the key when it appears, changes or goes, subject to `changed`', async () => {
+    const probe = await p.make({ run: "say((await ctx.get(Service, 'db'))?.spec.ports[0].port)" });
+    await probe.says(null);
+    await service('db', 1);
+    await probe.says(1);
+    await cluster.api('PATCH', p.core('services', 'db'), { metadata: { annotations: { ignored: 'yes' } } });
+    await p.idle();
+    await cluster.api('PATCH', p.core('services', 'db'), { spec: { ports: [{ port: 2 }] } });
+    await probe.says(2);
+    await cluster.api('DELETE', p.core('services', 'db'));
+    await probe.says(null);
+    expect(probe.said()).toEqual([null, 1, 2, null]);
+  });
+
+  test('what a run no longer reads no longer wakes it', async () => {
+    const probe = await p.make({ run: "say(await ctx.get(Service, 'former'))" });
+    await probe.says(null);
+    await probe.edit({ run: "say('moved on')" });
+    await p.idle();
+    await service('former', 3);
+    await p.idle();
+    expect(probe.runs()).toHaveLength(2);
+  });
+
+  test('an object that it created, and that was deleted before the watch saw either, is made again', async () => {
+    const probe = await p.make({
+      run: `await gate('unseen');
+        if (!(await ctx.get(ConfigMap, 'unseen'))) say((await ctx.create(ConfigMap, { metadata: { name: 'unseen' } })).kind)`,
+    });
+    await waitFor(() => probe.runs().length === 1);
+    p.proxy.stall();
+    p.open('unseen');
+    await probe.says('ConfigMap');
+    await cluster.api('DELETE', p.core('configmaps', 'unseen'));
+    const gone = { kind: 'Status', status: 'Failure', code: 410, reason: 'Expired', message: 'too old' };
+    p.proxy.inject(({ type, path }) => type === 'watch' && path.endsWith('configmaps'), { code: 410, body: gone }, 1);
+    p.proxy.cut();
+    await waitFor(() => cluster.get(p.core('configmaps', 'unseen')));
+  });
+
+  test('entering or leaving a list by label wakes the key, whatever `changed` says', async () => {
+    const probe = await p.make({ run: names("ctx.list(Service, { labelSelector: 'team=a,muted!=yes' })") });
+    await service('one', 4);
+    await probe.says([]);
+    const label = (labels: object) => cluster.api('PATCH', p.core('services', 'one'), { metadata: { labels } });
+    await label({ team: 'a' });
+    await probe.says(['one']);
+    await label({ muted: 'yes' });
+    await probe.says([]);
+    await label({ muted: null });
+    await probe.says(['one']);
+  });
+
+  test('a list by index follows the indexed field', async () => {
+    await Promise.all([service('left', 5432), service('right', 6379)]);
+    const probe = await p.make({ run: names("ctx.list(Service, { index: ['port', '5432'] })") });
+    await probe.says(['left']);
+    await cluster.api('PATCH', p.core('services', 'right'), { spec: { ports: [{ port: 5432 }] } });
+    await probe.says(['left', 'right']);
+  });
+
+  test('`owned` lists its own children, so it can delete the ones that it no longer wants', async () => {
+    const run = `const wanted = object.spec.children.map((child) => object.metadata.name + child);
+      for (const name of wanted) await ctx.apply(ConfigMap, { metadata: { name } });
+      for (const child of await ctx.list(ConfigMap, { owned: true })) if (!wanted.includes(child.metadata.name)) await ctx.delete(ConfigMap, child);
+      ${names('ctx.list(ConfigMap, { owned: true })')}`;
+    const [probe, other] = [await p.make({ run, children: ['a', 'b'] }), await p.make({ run, children: ['c'] })];
+    await probe.says([`${probe.name}a`, `${probe.name}b`]);
+    await probe.edit({ children: ['b'] });
+    await probe.says([`${probe.name}b`]);
+    await other.says([`${other.name}c`]);
+    await p.idle();
+    expect(p.writes(`${probe.name}a`).map(({ method }) => method)).toEqual(['PATCH', 'DELETE']);
+  });
+
+  test('a miss under a selector is confirmed live, and metadataOnly hands over metadata alone', async () => {
+    await cluster.api('POST', p.core('serviceaccounts'), {
+      metadata: { name: 'unlabelled' },
+      automountServiceAccountToken: true,
+    });
+    const probe = await p.make({
+      run: `say([Object.keys(await ctx.get(ServiceAccount, 'unlabelled')).sort(), await ctx.get(ServiceAccount, 'nobody'), await ctx.list(ServiceAccount)])`,
+    });
+    await probe.says([['apiVersion', 'kind', 'metadata'], null, []]);
+  });
+
+  test("a Secret comes with its data, follows its changes, and stays out of the run's log and errors", async () => {
+    const body = { metadata: { name: 'key', labels: { mine: 'yes' } }, stringData: { value: 'hunter2hunter2' } };
+    await cluster.api('POST', p.core('secrets'), body);
+    const probe = await p.make({
+      run: `const value = atob((await ctx.get(Secret, 'key')).data.value);
+        const [listed] = await ctx.list(Secret, { labelSelector: 'mine=yes' });
+        say([value.length, atob(listed.data.value).length, value]);
+        throw new TerminalError('leaking ' + value);`,
+    });
+    await probe.says([14, 14, '[redacted]']);
+    await cluster.api('PATCH', p.core('secrets', 'key'), { stringData: { value: 'hunter2hunter2!' } });
+    await probe.says([15, 15, '[redacted]']);
+    expect(probe.errors()[0]).toBe('leaking [redacted]');
+    expect(p.instance.stdout()).not.toContain('hunter2');
+  });
+
+  test('a converged run sends no writes, also where the server normalizes, and a dropped field is removed', async () => {
+    const run = `await ctx.apply(Deployment, (${DEPLOYMENT})(object.spec.env));
+      await ctx.apply(Secret, { metadata: { name: object.metadata.name }, stringData: object.spec.secret });
+      await ctx.patch(Probe, object, { metadata: { labels: { seen: 'yes', absent: null } } });
+      await ctx.patchStatus({ ready: true, gone: null });
+      await ctx.setCondition({ type: 'Ready', status: true, reason: 'Done' });
+      await ctx.delete(ConfigMap, { metadata: { name: object.metadata.name } });`;
+    const probe = await p.make({
+      run,
+      env: [
+        { name: 'EMPTY', value: '' },
+        { name: 'B', value: 'b' },
+      ],
+      secret: { a: 'x', b: 'y' },
+    });
+    await p.idle();
+    expect([probe.errors(), p.writes(probe.name).length]).toEqual([[], 5]);
+    const runs = probe.runs().length;
+    await p.cli('trigger', 'probe', `${p.namespace}/${probe.name}`);
+    await p.idle();
+    expect([probe.runs().length, p.writes(probe.name).length]).toEqual([runs + 1, 5]);
+
+    await probe.edit({ env: [{ name: 'EMPTY', value: '' }], secret: { b: null } });
+    await p.idle();
+    expect((await deployment(probe.name)).spec.template.spec.containers[0].env).toEqual([{ name: 'EMPTY' }]);
+    expect((await cluster.get(p.core('secrets', probe.name))).data).toEqual({ a: btoa('x') });
+  });
+
+  test('patch reaches subresources and takes every type', async () => {
+    const probe = await p.make({
+      run: `const made = await ctx.get(Deployment, object.metadata.name) ?? await ctx.create(Deployment, (${DEPLOYMENT})([]));
+        const scale = await ctx.patch(Deployment, made, { spec: { replicas: 3 } }, { subresource: 'scale' });
+        await ctx.patch(Deployment, made, { spec: { template: { spec: { containers: [{ name: 'main', image: 'y' }] } } } }, { type: 'strategic' });
+        if (!made.spec.paused) await ctx.patch(Deployment, made, [{ op: 'add', path: '/spec/paused', value: true }], { type: 'json' });
+        say([scale.kind, (await ctx.get(Deployment, object.metadata.name)).spec.replicas]);`,
+    });
+    await probe.says(['Scale', 3]);
+    await p.idle();
+    const { spec } = await deployment(probe.name);
+    expect(spec).toMatchObject({
+      paused: true,
+      template: { spec: { containers: [{ image: 'y', ports: [{ containerPort: 80 }] }] } },
+    });
+    expect(p.writes(probe.name)).toHaveLength(3);
+  });
+
+  test('patch and delete leave a later object of the same name alone', async () => {
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'successor' } });
+    const stale = "{ metadata: { name: 'successor', uid: '00000000-0000-0000-0000-000000000000' } }";
+    expect(await refusal(`ctx.patch(ConfigMap, ${stale}, { data: { a: 'b' } })`)).toMatch(/made again|UID/);
+    expect(await refusal(`ctx.delete(ConfigMap, ${stale})`)).toBe('allowed');
+    expect(await cluster.get(p.core('configmaps', 'successor'))).not.toHaveProperty('data');
+  });
+
+  test("a condition keeps its transition time until its status changes, and others' conditions survive", async () => {
+    const run =
+      "await gate('condition'); await ctx.setCondition({ type: 'Ready', status: object.spec.ready, reason: 'Told' })";
+    const probe = await p.make({ run, ready: 'False' });
+    await waitFor(() => probe.runs().length === 1);
+    const old = { status: 'False', reason: 'Old', message: '', lastTransitionTime: '2020-01-01T00:00:00Z' };
+    const conditions = [
+      { type: 'Theirs', ...old },
+      { type: 'Ready', ...old },
+    ];
+    await cluster.api('PATCH', `${probe.path}/status`, { status: { conditions } });
+    p.open('condition');
+    await p.idle();
+    expect((await probe.get()).status.conditions).toEqual([
+      conditions[0],
+      { ...conditions[1], reason: 'Told', observedGeneration: 1 },
+    ]);
+    await probe.edit({ ready: 'True' });
+    await p.idle();
+    const [, ready] = (await probe.get()).status.conditions;
+    expect(ready).toMatchObject({
+      status: 'True',
+      observedGeneration: 2,
+      lastTransitionTime: expect.not.stringMatching(/^2020/),
+    });
+  });
+
+  test('repeated Events fold into a series', async () => {
+    const event = "ctx.recordEvent({ type: 'Normal', reason: 'Again', message: 'é'.repeat(900) })";
+    const probe = await p.make({ run: `for (let i = 0; i < 3; i++) await ${event}; say('done')` });
+    await probe.says('done');
+    const { items } = await cluster.api('GET', `${p.core('events')}?fieldSelector=involvedObject.name=${probe.name}`);
+    expect(items).toMatchObject([{ reason: 'Again', series: { count: 3 } }]);
+  });
+
+  test("request reaches any path, and a failure is an ApiError with the server's Status", async () => {
+    const probe = await p.make({
+      run: `const { major } = await ctx.request('GET', '/version');
+        const error = await ctx.request('GET', '/api/v1/namespaces/nowhere').catch((error) => error);
+        say([major, error instanceof ApiError, error.code, error.reason, error.details.name]);`,
+    });
+    await probe.says(['1', true, 404, 'NotFound', 'nowhere']);
+  });
+
+  test('a mistaken call says what to change', async () => {
+    const owner = { apiVersion: 'v1', kind: 'Pod', name: 'boss', uid: 'u', controller: true };
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'taken', ownerReferences: [owner] } });
+    await p.idle();
+    const cases: [string, string][] = [
+      ["ctx.get({ apiVersion: 'v1', kind: 'Pod' }, 'x')", 'Add `reads: [Pod]`'],
+      ["ctx.get(Service, 'x', { namespace: 'other' })", `namespaces: ['${p.namespace}', 'other']`],
+      ["ctx.list(Service, { index: ['nope', 'x'] })", 'has no index "nope"'],
+      ["ctx.list(Service, { selector: 'a=b' })", 'has no "selector"'],
+      ['ctx.get(Service, undefined)', 'the name must be a string'],
+      [
+        "ctx.apply(ConfigMap, { metadata: { name: 'x', namespace: 'other' } })",
+        "keeps a child in its owner's namespace",
+      ],
+      ["ctx.apply(ConfigMap, { metadata: { name: 'taken' } })", 'is controlled by Pod "boss"'],
+    ];
+    for (const [call, advice] of cases) expect(await refusal(call)).toContain(advice);
+  });
+});
