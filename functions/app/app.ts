@@ -1,7 +1,8 @@
 import { ApiError, defineFunction, defineResource, TerminalError, z, type Context, type ObjectOf } from 'evenkeel';
 import { Deployment, Ingress, Service } from 'evenkeel/kinds';
 
-const quantities = z.record(z.string(), z.string()).optional();
+const quantity = z.union([z.int(), z.string().regex(/^(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$/)]);
+const quantities = z.record(z.string(), quantity).optional();
 
 export const App = defineResource({
   apiVersion: 'examples.evenkeel.dev/v1',

@@ -71,7 +71,8 @@ export default defineFunction({
     try {
       const { protocol, host, pathname } = serverUrl();
       const url = `${protocol}//${username}:${encodeURIComponent(password)}@${host}${pathname}`;
-      // The Secret comes first, so that Redis never has a password that nobody knows.
+      // The cluster is told first, so that Redis never has a user or a password that nobody knows.
+      await ctx.patchStatus({ username });
       await ctx.apply(Secret, { metadata: { name }, stringData: { username, password, url } });
       await setUser(username, [
         'on',
@@ -83,13 +84,13 @@ export default defineFunction({
       await ready('NotSynced', (error as Error).message);
       throw error;
     }
-    await ctx.patchStatus({ username });
     await ready('Synced', `The credentials are in Secret ${name}`);
     // Redis cannot be watched, and it forgets its users when it restarts.
     return { requeueAfter: '1m' };
   },
 
-  async finalize({ metadata }) {
-    await acl('DELUSER', usernameOf(metadata));
+  async finalize({ metadata, status }) {
+    // With no REDIS_URL no user was made, and nothing should hold the deletion up.
+    if (status?.username) await acl('DELUSER', usernameOf(metadata));
   },
 });

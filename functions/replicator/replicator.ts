@@ -4,6 +4,8 @@ import { Namespace, type ConfigMap, type Secret } from 'evenkeel/kinds';
 
 /** On a source: a label selector for namespaces. */
 const TO = 'replicator.evenkeel.dev/to';
+/** On a namespace: its objects may be sources. Without it, any tenant could plant objects in any namespace. */
+const TRUSTED = 'replicator.evenkeel.dev/trusted';
 /** On a source: the namespaces where another object has its name. */
 const SKIPPED = 'replicator.evenkeel.dev/skipped';
 /** The label that makes an object a copy. Its value is the source's namespace. */
@@ -40,6 +42,10 @@ export function replicator(kind: Kind): FunctionDefinition {
         return void (await ctx.patch(kind, source, { metadata }));
       }
       if (NEVER_COPIED.includes(source.type ?? '')) throw new TerminalError(`A ${source.type} is never copied.`);
+      if ((await ctx.get(Namespace, home!))?.metadata.labels?.[TRUSTED] !== 'true') {
+        await prune(kind, source, [], ctx);
+        throw new TerminalError(`Nothing is copied out of ${home} until that namespace has the label ${TRUSTED}=true.`);
+      }
 
       const chosen = await ctx.list(Namespace, { labelSelector }).catch(async (error: Error) => {
         await ctx.recordEvent({ type: 'Warning', reason: 'CannotSelect', message: `${TO}: ${error.message}` });

@@ -1,0 +1,7 @@
+apiVersion: examples.evenkeel.dev/v1
+kind: RedisUser
+metadata:
+  name: cart
+spec:
+  access: ReadWrite
+  keys: ['cart:*']
