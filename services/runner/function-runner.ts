@@ -20,6 +20,8 @@ export interface RunnableFunction extends Offer {
   bundle: Bundle;
   /** The whole environment of its process. */
   env: Record<string, string>;
+  /** The Secrets behind `env`, whose values are kept out of logs and errors. */
+  secrets?: unknown[];
   memoryMb?: number;
   /** Acts as the function. */
   client: KubeClient;
@@ -55,14 +57,24 @@ export class FunctionRunner {
   #activation = '';
 
   static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
-    const { manifest, bundle, env, memoryMb, client, retiring = false } = fn;
+    const { manifest, bundle, env, secrets, memoryMb, client, retiring = false } = fn;
     const { store, telemetry, idleTimeoutMs, onSpans } = parts;
     const { name } = manifest;
     const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as JobScope['declared'];
     return new FunctionRunner(parts.queue, fn.revision, {
-      ...{ manifest, declared, client, store, telemetry, instance, retiring },
+      ...{ manifest, declared, client, store, telemetry, instance, retiring, secrets },
       log: parts.log.child({ function: name }),
-      host: createFunctionHost({ name, bundle, env, memoryMb, idleTimeoutMs, log: parts.log, telemetry, onSpans }),
+      host: createFunctionHost({
+        name,
+        bundle,
+        env,
+        secrets,
+        memoryMb,
+        idleTimeoutMs,
+        log: parts.log,
+        telemetry,
+        onSpans,
+      }),
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
       active: new Map(),
       totals: { runs: 0, errors: 0, runMs: 0 },

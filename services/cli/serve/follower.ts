@@ -49,11 +49,18 @@ export class Follower {
     if (known?.revision === revision) return;
     if (revision && fn.status?.serving) {
       const fetchedFor = fn.status.revision;
-      const { manifest, bundle, env, memoryMb } =
-        known && known.fetchedFor === fetchedFor ? known : await fetchMaterials(this.#client, name, fn.status.serving);
+      const {
+        manifest,
+        bundle,
+        env,
+        secrets = [],
+        memoryMb,
+      } = known && known.fetchedFor === fetchedFor
+        ? known
+        : await fetchMaterials(this.#client, name, fn.status.serving);
       const client = known?.client ?? clientOf(this.#client, name);
       const retiring = fn.metadata.deletionTimestamp !== undefined;
-      this.#loaded.set(name, { manifest, bundle, env, memoryMb, client, revision, retiring, fetchedFor });
+      this.#loaded.set(name, { manifest, bundle, env, secrets, memoryMb, client, revision, retiring, fetchedFor });
     } else this.#loaded.delete(name);
     await this.#runner.setFunctions([...this.#loaded.values()]);
     this.#log.info({ function: name, revision }, revision ? 'function loaded' : 'function removed');

@@ -39,6 +39,8 @@ export interface FunctionScope {
   responses: LRUCache<string, Stored>;
   /** Names this replica in Events. */
   instance: string;
+  /** The Secrets behind its environment. */
+  secrets?: unknown[];
 }
 
 export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
@@ -75,6 +77,7 @@ export class Run {
     this.#job = job;
     this.ledger = new Ledger(state.marks);
     this.settled = { before: state.settled ?? {}, renewed: {} };
+    for (const secret of scope.secrets ?? []) this.redactor.learn(secret);
   }
 
   get manager(): string {

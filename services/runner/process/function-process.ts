@@ -1,6 +1,7 @@
 import { systemClock } from '../../../lib/base/clock.ts';
 import { formatDuration } from '../../../lib/base/duration.ts';
 import { messageOf } from '../../../lib/base/errors.ts';
+import { Redactor } from '../ctx/redactor.ts';
 import type { HostOptions, Timings } from './host.ts';
 import { LineBudget } from './output.ts';
 import type { CallError, FromChild } from './protocol.ts';
@@ -30,6 +31,7 @@ export interface ProcessEvents {
 
 /** The runs in one process. Each gets exactly one outcome, whatever the process does. */
 export class FunctionProcess {
+  readonly #redactor = new Redactor();
   readonly #options: HostOptions;
   readonly #timings: Timings;
   readonly #events: ProcessEvents;
@@ -53,14 +55,16 @@ export class FunctionProcess {
     const budget = new LineBudget((limit) =>
       log.warn({ function: name }, `The function prints over ${limit} lines a second; the rest are dropped`),
     );
+    for (const secret of options.secrets ?? []) this.#redactor.learn(secret);
     this.#subprocess = new Subprocess({
       env,
       memoryMb,
       onMessage: (message) => this.#receive(message),
-      onOutput(stream, line) {
-        if (budget.take()) log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line);
+      onOutput: (stream, line) => {
+        if (budget.take())
+          log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, this.#redactor.text(line));
       },
-      onGone: (cause) => this.#onGone(cause),
+      onGone: (cause) => this.#onGone(this.#redactor.text(cause)),
     });
     this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name });
     this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
@@ -149,7 +153,10 @@ export class FunctionProcess {
         this.#loadFailure = failure(`Function ${name} failed to load: ${message.message}`, message.stack);
         return this.#subprocess.kill('failed to load');
       case 'dying':
-        return log.error({ function: name, stack: message.stack }, `Uncaught exception: ${message.message}`);
+        return log.error(
+          { function: name, ...this.#redactor.fields({ stack: message.stack }) },
+          `Uncaught exception: ${this.#redactor.text(message.message)}`,
+        );
     }
   }
 
