@@ -126,7 +126,9 @@ export class Lifecycle {
       verdictOf,
     );
     const message = `Objects such as ${key} hold its finalizer, so it stays to finalize them when they are deleted. \`evenkeel undeploy ${name} --orphan\` strips the finalizer instead.`;
-    return this.#report(fn, running, problem ?? stuck ?? { reason: 'Finalizing', message });
+    if (stuck) return this.#report(fn, running, problem ?? stuck);
+    const note = problem ? ` Its spec is not in use (${problem.reason}): ${problem.message}` : '';
+    return this.#report(fn, running, { reason: 'Finalizing', message: message + note });
   }
 
   /** Says whether it is out of the registry. Runners that never offered it would keep it there for minutes. */
