@@ -35,11 +35,13 @@ const METADATA = { accept: 'application/json;as=PartialObjectMetadataList;g=meta
 /** The finalizers with which the garbage collector marks its own work. */
 const COLLECTING = ['foregroundDeletion', 'orphan'];
 
-async function readStatus(url: string): Promise<Status> {
-  const response = await fetch(`${url}/api/v1/status?putOff=true`);
+async function ask<T>(url: string, route: string, query: Record<string, string>): Promise<T> {
+  const response = await fetch(`${url}/api/v1/${route}?${new URLSearchParams(query)}`);
   if (!response.ok) throw new Error(`${url} answered ${response.status}: ${await response.text()}`);
-  return (await response.json()) as Status;
+  return (await response.json()) as T;
 }
+
+const readStatus = (url: string): Promise<Status> => ask(url, 'status', { putOff: 'true' });
 
 /**
  * Throws, saying why, unless the functions at `url` have nothing left to do.
@@ -57,10 +59,13 @@ export async function assertSettled(url: string, kube: KubeClient): Promise<true
   const runs = ({ functions }: Status): string => functions.map((each) => each.runs).join();
   if (runs(before) !== runs(after)) throw new Error(`Runs keep coming.${failures(after)}`);
 
-  const failing = after.functions.filter((each) => each.failing.count > 0);
-  if (failing.length === 0) return true;
-  const retried = after.functions.some(({ queue }) => queue.delayed > 0);
-  if (retried) throw new Error(`Keys are failing.${failures(after)}`);
+  if (after.functions.every(({ failing }) => failing.count === 0)) return true;
+  const failing = after.functions.flatMap(({ name, failing }) =>
+    failing.keys.map(({ key }) => ({ function: name, key })),
+  );
+  const whys = await Promise.all(failing.map((query) => ask<{ state: string; nextAt?: number }>(url, 'why', query)));
+  const terminal = whys.length > 0 && whys.every(({ state, nextAt }) => state === 'failing' && nextAt === undefined);
+  if (!terminal) throw new Error(`Keys are failing.${failures(after)}`);
   throw new Hopeless(`Keys have failed, and will not be retried.${failures(after)}`);
 }
 

@@ -1,0 +1,86 @@
+import { existsSync } from 'node:fs';
+import { ConfigMap, Secret } from 'evenkeel/kinds';
+import * as testing from 'evenkeel/testing';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import tasks, { Task } from './fixtures/tasks.ts';
+
+const { startTestCluster } = testing;
+const FILE = new URL('./fixtures/tasks.ts', import.meta.url);
+let cluster: testing.TestCluster;
+
+beforeAll(async () => {
+  const seed = { apiVersion: Task.apiVersion, kind: 'Task', metadata: { name: 'seed' }, spec: { text: 'sown' } };
+  cluster = await startTestCluster(FILE, { env: { PREFIX: '>' }, objects: [seed], timeout: '1m' });
+});
+afterAll(() => cluster?.stop());
+
+async function outcome(name: string): Promise<string | undefined> {
+  await cluster.settled();
+  const text = (await cluster.get(Secret, name))?.data?.text;
+  return text && atob(text);
+}
+
+test('it exports one helper, which passes on objects and variables, and keeps the log', async () => {
+  expect(Object.keys(testing)).toEqual(['startTestCluster']);
+  expect(await outcome('seed')).toBe('>sown');
+  expect(await cluster.list(ConfigMap, { labelSelector: 'task' })).toMatchObject([{ kind: 'ConfigMap' }]);
+  expect(cluster.logs).toContainEqual(expect.objectContaining({ msg: 'working', key: 'default/seed', text: 'sown' }));
+});
+
+test('settled waits for a chain of functions, a debounce and the garbage collector, every time', async () => {
+  for (let round = 0; round < 4; round++) {
+    for (const text of [`a${round}`, `b${round}`]) {
+      await cluster.apply(Task, { metadata: { name: 'chain' }, spec: { text } });
+      expect(await outcome('chain')).toBe(`>${text}`);
+    }
+    await cluster.delete(Task, 'chain');
+    expect(await outcome('chain')).toBeUndefined();
+  }
+});
+
+test('settled waits for retries, but not for a timer', async () => {
+  await cluster.create(Task, { metadata: { name: 'flaky' }, spec: { text: 'at last', act: 'flaky' } });
+  expect(await outcome('flaky')).toBe('>at last');
+  await cluster.create(Task, { metadata: { name: 'timer' }, spec: { text: 'tick', act: 'timer' } });
+  expect(await outcome('timer')).toBe('>tick');
+});
+
+test('settled fails at once on a terminal failure, whatever timers other keys have', async () => {
+  await cluster.apply(Task, { metadata: { name: 'timer' }, spec: { text: 'tick', act: 'timer' } });
+  await cluster.create(Task, { metadata: { name: 'terminal' }, spec: { text: '', act: 'terminal' } });
+  await expect(cluster.settled()).rejects.toThrow(/will not be retried.*first default\/terminal \(attempt 1\): never/s);
+  await cluster.delete(Task, 'terminal');
+  await cluster.settled();
+});
+
+test.each([
+  ['fail', 'reconcile failed', /Waited 1s for the functions to settle.*not yet/s],
+  ['loop', 'hot loop', /Waited 1s for the functions to settle.*hot loop/s],
+] as const)('settled does not return while a key does this: %s', async (act, logged, error) => {
+  await cluster.create(Task, { metadata: { name: act }, spec: { text: '', act } });
+  await cluster.waitFor(() => cluster.logs.some(({ key, msg }) => key === `default/${act}` && msg.startsWith(logged)));
+  await expect(cluster.settled({ timeout: '1s' })).rejects.toThrow(error);
+  await cluster.delete(Task, act);
+  await cluster.settled();
+});
+
+test('a misspelt field and a wait in vain each fail with the reason', async () => {
+  const misspelt = { metadata: { name: 'typo' }, spec: { text: '', akt: 'fail' } };
+  await expect(cluster.create(Task, misspelt)).rejects.toThrow('unknown field "spec.akt"');
+  await expect(cluster.waitFor(() => cluster.get(Task, 'typo'), { timeout: '200ms' })).rejects.toThrow(
+    /Waited 200ms for .*typo.*The log ends with/s,
+  );
+});
+
+test('stop removes the cluster, and may be repeated', async () => {
+  await cluster.stop();
+  expect(existsSync(cluster.kubeconfig)).toBe(false);
+  await expect(cluster.settled()).rejects.toThrow('The test cluster has been stopped');
+});
+
+test('a mistaken start says what to mend', async () => {
+  await expect(startTestCluster(tasks as any)).rejects.toThrow('name their files or folders');
+  await expect(startTestCluster(FILE, { object: [] } as any)).rejects.toThrow('object');
+  await expect(startTestCluster(FILE, { objects: ['absent.yaml'] })).rejects.toThrow('Cannot read the objects in');
+  await expect(startTestCluster('absent.ts')).rejects.toThrow(/exited with code 2.*absent.ts does not exist/s);
+});
