@@ -6,7 +6,7 @@ import type { Dependency } from '../../lib/store/store.ts';
 import type { Waking } from './answers.ts';
 
 const REASONS: Record<Cause['reason'], (subject: string) => string> = {
-  created: (subject) => `${subject} was created or first seen`,
+  created: (subject) => `${subject} appeared`,
   changed: (subject) => `${subject} changed`,
   deleted: (subject) => `${subject} was deleted`,
   terminating: (subject) => `${subject} is being deleted`,

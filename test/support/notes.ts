@@ -19,6 +19,8 @@ export async function applyNote(
   const apiVersion = 'test.example.com/v1';
   const path = `/apis/${apiVersion}/namespaces/${namespace}/${kind.toLowerCase()}s/${name}?fieldManager=test`;
   const object = { apiVersion, kind, metadata: { name, labels }, spec: kind === 'Note' ? { size: 1, ...spec } : spec };
-  await cluster.api('PATCH', path, object, 'application/apply-patch+yaml');
+  // The server reads it as YAML, which takes some characters only as escapes.
+  const body = JSON.stringify(object).replace(/[\x7f-\x9f]/g, (each) => `\\u00${each.charCodeAt(0).toString(16)}`);
+  await cluster.api('PATCH', path, body, 'application/apply-patch+yaml');
   return `${namespace}/${name}`;
 }

@@ -61,7 +61,7 @@ export function renderWhy(why: Why): string {
       ...[
         ...labelled('woken by', described(run.causes)),
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
-        ...labelled('wrote', run.writes.length > 0 ? run.writes : ['nothing']),
+        ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),
         ...labelled('trace', run.traceId ? [run.traceId] : []),
       ].map((line) => `  ${line}`),
     ]),

@@ -70,7 +70,7 @@ function entry({ at, handler, outcome, durationMs, error, causes, writes, traceI
       'dl',
       {},
       fact('Woken by', described(causes)),
-      fact('Wrote', writes),
+      fact('Writes sent', writes),
       fact('Trace', traceId ? [h('code', {}, traceId)] : []),
     ),
   );
