@@ -40,8 +40,14 @@ drainTimeoutSeconds: 20
 
 # OTEL_* variables, such as OTEL_EXPORTER_OTLP_ENDPOINT. Put those that are secret in extraEnv.
 otel: {}
-# Further entries for each container's `env`. Functions see a runner's variables, except the platform's own.
+# Further entries for each container's `env`. A function's own variables come from `evenkeel deploy --env`.
 extraEnv: []
+
+# For the Prometheus Operator. Any other Prometheus should scrape /metrics on each pod's port `http`.
+podMonitor:
+  enabled: false
+  # Those by which your Prometheus selects PodMonitors.
+  labels: {}
 
 crd:
   # Set to false if `evenkeel install` manages the ReconcileFunction CRD. Uninstalling never removes it.
@@ -90,9 +96,7 @@ disruptionBudget:
 # Of /tmp, the only folder that a pod can write to.
 tmpSizeLimit: 512Mi
 
-podAnnotations:
-  prometheus.io/scrape: 'true'
-  prometheus.io/port: '9440'
+podAnnotations: {}
 podLabels: {}
 podSecurityContext:
   runAsNonRoot: true

@@ -1,0 +1,26 @@
+# From the top of the checkout: docker build --file infra/Dockerfile --tag YOUR_REPOSITORY:TAG .
+ARG NODE_IMAGE=node:24.16.0-bookworm-slim
+
+FROM ${NODE_IMAGE} AS build
+WORKDIR /app
+COPY package.json package-lock.json .npmrc ./
+RUN npm ci --ignore-scripts --no-audit --no-fund
+COPY tsconfig.json tsconfig.build.json ./
+COPY infra/build.js infra/
+COPY lib lib
+COPY services services
+RUN node infra/build.js
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+
+FROM ${NODE_IMAGE}
+WORKDIR /app
+COPY --from=build /app/node_modules node_modules
+COPY package.json LICENSE ./
+COPY bin bin
+COPY --from=build /app/dist dist
+ENV EVENKEEL_LISTEN=0.0.0.0:9440
+EXPOSE 9440
+# The base image's `node`, by number so that Kubernetes can tell that it is not root. It owns nothing under /app.
+USER 1000:1000
+ENTRYPOINT ["node", "/app/bin/evenkeel.js"]
+CMD ["serve"]

@@ -1,0 +1,26 @@
+# Sizes the runners by the work that is waiting or in hand. See "Autoscaling" in docs/installing.md.
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: evenkeel-runner
+  namespace: evenkeel-system
+spec:
+  scaleTargetRef:
+    name: evenkeel-runner
+  # Never 0: only runners load functions and report the depth, so nothing would ask for the first one.
+  minReplicaCount: 1
+  maxReplicaCount: 10
+  triggers:
+    - type: prometheus
+      metadata:
+        # Change this to your Prometheus.
+        serverAddress: http://prometheus.monitoring.svc:9090
+        # Every runner reports a function's whole queue, hence the max, but only its own runs. Counting those too
+        # keeps runners that are busy, but keeping up, from being taken away. Other controllers use the same names.
+        query: |
+          sum(max by (controller) (workqueue_depth{namespace="evenkeel-system"}))
+          + sum(controller_runtime_active_workers{namespace="evenkeel-system"})
+        # Keys for each runner: a function's default concurrency.
+        threshold: '16'
+        # No runner reports the depth while Redis is away. That must not be read as an empty queue.
+        ignoreNullValues: 'false'
