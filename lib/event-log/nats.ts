@@ -12,6 +12,7 @@ import { nanos } from '@nats-io/transport-node';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
+import { encode } from '../redis/encode.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
 import type { Batch, EventLog } from './event-log.ts';
@@ -66,7 +67,7 @@ class NatsEventLog implements EventLog {
 
   async publish(source: string, batch: Batch): Promise<void> {
     const { subject } = this.#names(source);
-    const parts = split(JSON.stringify(batch), this.#server.connection.info?.max_payload);
+    const parts = split(encode(batch), this.#server.connection.info?.max_payload);
     const send = async (): Promise<void> => {
       this.#requireConnection();
       await Promise.all(parts.map(({ data, headers }) => this.#client.publish(subject, data, { headers, retries: 1 })));

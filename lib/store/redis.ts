@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
 import { messageOf, UserError } from '../base/errors.ts';
 import type { Lane } from '../queue/queue.ts';
+import { encode } from '../redis/encode.ts';
 import { loadScript } from '../redis/script.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Cause, KeyState } from './key-state.ts';
@@ -148,7 +149,7 @@ export class RedisStore implements store.StateStore {
     };
     const args = [lease.source, lease.token, JSON.stringify(step)];
     for (const { name, digest, stored } of changes) {
-      args.push(name, digest ? JSON.stringify(digest) : '', stored ? JSON.stringify(stored) : '');
+      args.push(name, digest ? JSON.stringify(digest) : '', stored ? encode(stored) : '');
     }
     const reply = await this.#run('commit', args);
     if (!reply) return undefined;

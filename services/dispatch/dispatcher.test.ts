@@ -70,6 +70,14 @@ test('an unchanged fingerprint is dropped; creation, termination, recreation and
   expect(await apply([{ ...put('a'), type: 'delete' }])).toEqual(['fresh a']);
 });
 
+test('an object too deep to fingerprint runs at any change, and holds up no other', async () => {
+  await lead({ changed: ['spec'] });
+  await sync([]);
+  const spec = JSON.parse('['.repeat(50_000) + ']'.repeat(50_000));
+  expect(await apply([put('deep', {}, { spec }), put('b')])).toEqual(['fresh b', 'fresh deep']);
+  expect(await apply([put('deep', {}, { spec }), put('b')])).toEqual(['fresh deep']);
+});
+
 test('a change that is undone within one batch still wakes the key', async () => {
   await sync([put('a')]);
   expect(await apply([put('a', { generation: 2 }), put('a')])).toEqual(['fresh a']);

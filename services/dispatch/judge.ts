@@ -20,6 +20,16 @@ export interface Verdict {
   topics: string[];
 }
 
+/** For an object nested too deep to project, any change counts. It must not stop its source. */
+function fingerprintOf(view: View, object: KubeObject): string {
+  try {
+    return view.fingerprint(object);
+  } catch (error) {
+    if (error instanceof RangeError) return `@${object.metadata.resourceVersion}`;
+    throw error;
+  }
+}
+
 /** What to remember of an object, given what was remembered of it before. */
 export function digestOf(object: KubeObject, before: Digest | undefined, judging: Judging): Digest {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
@@ -35,7 +45,7 @@ export function digestOf(object: KubeObject, before: Digest | undefined, judging
       inside = before?.uid === uid && view.spec.id in before.views;
     }
     if (!inside) continue;
-    digest.views[view.spec.id] = view.fingerprint(object);
+    digest.views[view.spec.id] = fingerprintOf(view, object);
     tags.push(...view.indexTags(object));
   }
   return digest;

@@ -101,6 +101,13 @@ describe.each([{ name: 'memory', open: undefined }, ...servers])('the $name even
     reader = open ? await closing(open(prefix)) : writer;
   });
 
+  test('an object passes however deep it is nested', async () => {
+    const deep = batch(1);
+    deep.events[0]!.object.spec = JSON.parse('['.repeat(20_000) + ']'.repeat(20_000));
+    await writer.publish('source', deep);
+    await follow(reader, 'source').reaches(1);
+  });
+
   test('delivers batches in order, from before and after subscribing, and sources never mix', async () => {
     const sources = ['source', 'apps/v1 *.> {é}\n', 'source:2'];
     const publish = (sequences: number[]): Promise<unknown> =>

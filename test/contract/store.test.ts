@@ -182,6 +182,12 @@ describe.each([
     expect([await woken('kept'), await woken('dropped')]).toEqual([['ns/k'], []]);
   });
 
+  test('an object is kept however deep it is nested', async () => {
+    const object = { name: 'deep', spec: JSON.parse('['.repeat(20_000) + ']'.repeat(20_000)) } as any;
+    await commit({ changes: [{ ...put('deep'), stored: { object } }] });
+    expect((await store.peek('s', 'deep'))!.object.name).toBe('deep');
+  });
+
   test('a NUL or half a character in a tag, topic or key disturbs no other', async () => {
     const odd = ['name:x\0fn', 'name:\ud800'];
     const depend = async (key: string, topics: string[]) => {
