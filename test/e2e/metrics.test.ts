@@ -1,0 +1,173 @@
+import { execFile, spawnSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { FAMILIES } from '../../lib/telemetry/families.ts';
+import { ensurePrograms } from '../../lib/testing/programs.ts';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { ROOT, startEvenkeel, WIDGET, type Instance } from '../support/evenkeel.ts';
+import { isWatch, startFaultProxy, status, type FaultProxy } from '../support/fault-proxy.ts';
+import { PROMETHEUS_FOLDER, scrape, startPrometheus, total, type Prometheus } from '../support/prometheus.ts';
+import { startRedis, type TestServer } from '../support/servers.ts';
+import { waitFor } from '../support/wait.ts';
+
+const read = (...path: string[]) => readFileSync(join(...path), 'utf8');
+const DASHBOARDS = join(ROOT, 'infra/observability/grafana/dashboards');
+const dashboards = readdirSync(DASHBOARDS).map((file) => JSON.parse(read(DASHBOARDS, file)));
+const rules: any[] = parse(read(PROMETHEUS_FOLDER, 'alerts.yml')).groups.flatMap(({ rules }: any) => rules);
+
+let promtool: string;
+beforeAll(async () => void ({ promtool } = await ensurePrograms(['promtool'])));
+
+test('promtool passes the configuration, and a test in which each alert fires', async () => {
+  const run = (...args: string[]) => promisify(execFile)(promtool, args, { cwd: PROMETHEUS_FOLDER });
+  expect((await run('check', 'config', 'prometheus.yml')).stdout).toContain(`${rules.length} rules found`);
+  expect((await run('test', 'rules', 'alerts.test.yml')).stdout).toContain('SUCCESS');
+  const cases: any[] = parse(read(PROMETHEUS_FOLDER, 'alerts.test.yml')).tests.flatMap(
+    (each: any) => each.alert_rule_test,
+  );
+  const fired = cases.filter(({ exp_alerts }) => exp_alerts).map(({ alertname }) => alertname);
+  expect(new Set(fired)).toEqual(new Set(rules.map(({ alert }) => alert)));
+});
+
+test('the manual has every metric and alert', () => {
+  const manual = read(ROOT, 'docs/observability.md');
+  const names = [...Object.keys(FAMILIES), ...rules.map(({ alert }) => alert)];
+  expect(names.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
+});
+
+describe('Prometheus, scraping two replicas through faults', () => {
+  let cluster: Cluster;
+  let redis: TestServer;
+  let proxy: FaultProxy;
+  let prometheus: Prometheus;
+  let replicas: Instance[] = [];
+  let namespace: string;
+
+  const maps = () => `/api/v1/namespaces/${namespace}/configmaps`;
+  const create = (name: string, data = {}) =>
+    cluster.api('POST', maps(), { metadata: { name: `object-${name}`, labels: { observed: '' } }, data });
+  const until = (expr: string) => waitFor(async () => (await prometheus.query(expr))[0], { what: expr });
+  /** As Grafana sends it, with every variable at All. */
+  const expand = (expr: string) =>
+    expr.replaceAll('$__rate_interval', '5m').replace(/\$(job|controller|kind)\b/g, '.+');
+  const shown = async (title: string) => {
+    const panel = dashboards.flatMap(({ panels }) => panels).find((each) => each.title === title);
+    return (await prometheus.query(expand(panel.targets[0].expr))).map(({ value }) => value);
+  };
+
+  beforeAll(async () => {
+    [cluster, redis] = await Promise.all([startCluster(), startRedis()]);
+    [proxy, namespace] = await Promise.all([startFaultProxy(cluster), cluster.namespace()]);
+    // The Widget CRD is never installed, so that source stays broken.
+    const functions = [join(ROOT, 'test/e2e/fixtures/observed.ts'), WIDGET];
+    const flags = ['-n', namespace, '--kubeconfig', proxy.kubeconfig, '--redis', redis.url, '--lease', '12s'];
+    replicas = await Promise.all([1, 2].map(() => startEvenkeel(['run', ...functions, ...flags])));
+    prometheus = await startPrometheus(replicas.map(({ url }) => url));
+    await until('count(evenkeel_replicas{role="runner"} == 2) == 2 and sum(evenkeel_source_synced) == 3');
+
+    await Promise.all([
+      create('fine', { child: 'child' }),
+      create('later', { later: 'yes' }),
+      create('failing', { fail: 'yes' }),
+      create('terminal', { fail: 'terminal' }),
+      create('looping', { loop: '0' }),
+    ]);
+    await until('sum(evenkeel_hot_loops_total) == 1');
+    await cluster.api('PATCH', `${maps()}/object-later`, { metadata: { annotations: { unwatched: 'yes' } } });
+    await until('sum(evenkeel_events_dropped_total{kind="ConfigMap"}) == 1');
+
+    const secrets = (request: Parameters<typeof isWatch>[0]) => isWatch(request) && request.path.endsWith('/secrets');
+    proxy.inject(secrets, { code: 500, body: status(500, 'InternalError', 'induced') }, 1);
+    proxy.inject(secrets, { events: [{ type: 'ERROR', object: status(410, 'Expired', 'induced') }] }, 1);
+    proxy.cut(secrets);
+    await until('sum(evenkeel_source_errors_total{class="expired"}) == 1');
+    await until('sum(evenkeel_source_state{state="live"}) == 3');
+  });
+  afterAll(async () => {
+    await Promise.all([prometheus?.stop(), ...replicas.map((replica) => replica.stop('SIGKILL'))]);
+    await Promise.all([proxy?.stop(), redis?.stop(), cluster?.stop()]);
+  });
+
+  test('each fault shows in its own metric', async () => {
+    const runs = (result: string) =>
+      `sum(controller_runtime_reconcile_total{controller="observed",result="${result}"})`;
+    await until(`${runs('success')} >= 14 and ${runs('requeue_after')} == 1 and ${runs('error')} > 3`);
+    await until(`sum(controller_runtime_reconcile_errors_total) == ${runs('error')}`);
+    // Every error but the terminal one is retried, and so is the requeue.
+    await until(`sum(workqueue_retries_total{name="observed"}) == ${runs('error')}`);
+    await until('sum(increase(evenkeel_source_errors_total{kind="Secret",class="server-error"}[5m])) > 0');
+    await until('sum(increase(evenkeel_source_relists_total{kind="Secret"}[5m])) > 0');
+    await until('evenkeel_source_state{kind="Widget",state="kind-missing"} == 1');
+    await until('sum(rest_client_requests_total{code="500",method="GET"}) == 1');
+  });
+
+  test('every dashboard query and variable returns data', async () => {
+    const queries: string[] = dashboards.flatMap(({ panels }) =>
+      panels.flatMap(({ targets }: any) => targets.map(({ expr }: any) => expr)),
+    );
+    expect(queries.length).toBeGreaterThan(30);
+    for (const expr of queries) await until(expand(expr));
+    for (const { query } of dashboards
+      .flatMap(({ templating }) => templating.list)
+      .filter(({ type }) => type === 'query')) {
+      const [, series, label] = /^label_values\((.*), (\w+)\)$/.exec(query)!;
+      expect((await until(expand(series!))).labels).toHaveProperty(label!);
+    }
+  });
+
+  test('the dashboards count once what both replicas report', async () => {
+    const gate = join(cluster.dir, 'gate');
+    await until('count(evenkeel_failing_keys{controller="observed"} == 2) == 2');
+    expect(await shown('Failing keys')).toEqual([2]);
+    expect(await shown('Replicas')).toEqual([2, 2, 2, 2]);
+    expect(await shown('Sources not live')).toEqual([1]);
+
+    await cluster.api('DELETE', `${maps()}/object-failing`);
+    await until('count(evenkeel_failing_keys{controller="observed"} == 1) == 2');
+    for (let made = 0; made < 7; made++) await create(`gated-${made}`, { gate });
+    await until('sum(controller_runtime_active_workers) == 4 and count(workqueue_depth == 3) == 2');
+    expect(await shown('Waiting keys')).toEqual([3]);
+    expect((await shown('Concurrency in use')).sort()).toEqual([0, 1]);
+    await until('sum(workqueue_unfinished_work_seconds) > max(workqueue_longest_running_processor_seconds)');
+    await writeFile(gate, '');
+  });
+
+  test('the alerts read series that exist, and notice the faults', async () => {
+    for (const { expr } of rules) {
+      for (const [selector] of expr.matchAll(/\b(up|(evenkeel|controller_runtime|workqueue)_\w+)\b(\{.*?\})?/g))
+        await until(selector);
+    }
+    await until('ALERTS{alertname="EvenkeelHotLoop",controller="observed",alertstate="firing"}');
+    await until('ALERTS{alertname="EvenkeelKeysFailing",controller="observed"}');
+    await until('ALERTS{alertname="EvenkeelSourceNotLive",kind="Widget"}');
+    const { groups } = await prometheus.api('rules');
+    expect(groups.flatMap((group: any) => group.rules).filter(({ lastError }: any) => lastError)).toEqual([]);
+  });
+
+  test('every metric is served, well formed, and has no label per object and none called namespace', async () => {
+    const samples = (await Promise.all(replicas.map(({ url }) => scrape(url)))).flat();
+    expect(new Set(samples.map(({ name }) => name.replace(/_(bucket|sum|count)$/, '')))).toEqual(
+      new Set(Object.keys(FAMILIES)),
+    );
+    expect([...new Set(samples.flatMap(({ labels }) => Object.keys(labels)))].sort().join(' ')).toBe(
+      'class code controller host kind le method name result role source state watches',
+    );
+    expect(samples.filter(({ labels }) => JSON.stringify(labels).includes('object-'))).toEqual([]);
+    const input = await (await fetch(`${replicas[0]!.url}/metrics`)).text();
+    expect(spawnSync(promtool, ['check', 'metrics'], { input, encoding: 'utf8' })).toMatchObject({
+      status: 0,
+      stderr: '',
+    });
+  });
+
+  test('with Redis down, scrapes are answered and say so', async () => {
+    await redis.kill();
+    await until('count(ALERTS{alertname="EvenkeelStoreDown"}) == 2');
+    const counts = await Promise.all(replicas.map(({ url }) => total(url, 'evenkeel_hot_loops_total')));
+    expect(counts.sort()).toEqual([0, 1]);
+  });
+});
