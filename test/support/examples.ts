@@ -1,0 +1,94 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { connect } from '../../lib/kube/connect.ts';
+import { startControllers } from '../../lib/testing/control-plane.ts';
+import { ensurePrograms } from '../../lib/testing/programs.ts';
+import { assertSettled } from '../../lib/testing/settled.ts';
+import { startCluster } from './cluster.ts';
+import { cli, ROOT, startEvenkeel } from './evenkeel.ts';
+import { startFaultProxy } from './fault-proxy.ts';
+import { waitFor } from './wait.ts';
+
+export type Examples = Awaited<ReturnType<typeof installExamples>>;
+export type Operator = Awaited<ReturnType<Examples['run']>>;
+
+export const base64 = (text: string): string => Buffer.from(text).toString('base64');
+
+/** A control plane with garbage collection, and with the generated CRDs and RBAC of these folders in functions/. */
+export async function installExamples(folders: string[]) {
+  const generate = async (only: string): Promise<string> => {
+    const paths = folders.map((folder) => join(ROOT, 'functions', folder));
+    const { code, stdout, stderr } = await cli(['generate', ...paths, '--only', only]);
+    expect(code, stderr).toBe(0);
+    return stdout;
+  };
+  const [crds, rbac] = await Promise.all([generate('crd'), generate('rbac')]);
+  const cluster = await startCluster();
+  await cluster.api('POST', '/api/v1/namespaces', { metadata: { name: 'evenkeel-system' } });
+  await cluster.kubectl(['apply', '--server-side', '-f', '-'], `${crds}\n---\n${rbac}`);
+  await waitFor(() => cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']));
+  // Last, because the garbage collector looks for new kinds only twice a minute.
+  const programs = await ensurePrograms(['kube-controller-manager']);
+  const controllers = await startControllers(programs['kube-controller-manager'], cluster.kubeconfig);
+  const kube = await connect({ kubeconfig: cluster.kubeconfig, env: {} });
+
+  /** Runs one function with its own ServiceAccount's token, behind a proxy that records what it sends. */
+  async function run(name: string, path: string, env: Record<string, string> = {}) {
+    const account = `/api/v1/namespaces/evenkeel-system/serviceaccounts/fn-${name}`;
+    const { token } = (await cluster.api('POST', `${account}/token`, { spec: {} })).status;
+    const proxy = await startFaultProxy(cluster, { token });
+    const args = ['run', join(ROOT, 'functions', path), '--kubeconfig', proxy.kubeconfig, '--lease', '30s'];
+    let instance = await startEvenkeel(args, { env });
+    const settled = () => waitFor(() => assertSettled(instance.url, kube), { what: `${name} to settle` });
+
+    async function restart(variables: Record<string, string>): Promise<void> {
+      await instance.stop();
+      instance = await startEvenkeel(args, { env: variables });
+    }
+    return {
+      proxy,
+      settled,
+      restart,
+      output: () => instance.stdout() + instance.stderr(),
+      /** Runs every key of a converged cluster again, and gives the writes that this caused. */
+      async writesOnResync(): Promise<string[]> {
+        const runs = async (): Promise<number> =>
+          ((await (await fetch(`${instance.url}/api/v1/status`)).json()) as any).functions[0].runs;
+        await settled();
+        const before = { requests: proxy.requests.length, runs: await runs() };
+        const answer = await fetch(`${instance.url}/api/v1/trigger?function=${name}`, { method: 'POST' });
+        expect(answer.status, await answer.text()).toBe(202);
+        await settled();
+        expect(await runs()).toBeGreaterThan(before.runs);
+        const sent = proxy.requests.slice(before.requests);
+        return sent.flatMap(({ method, path }) => (method === 'GET' ? [] : `${method} ${path}`));
+      },
+      /** Also checks that its RBAC was enough. */
+      async stop(): Promise<void> {
+        await instance.stop('SIGKILL');
+        const refused = instance.logs.filter((line) => / cannot \w+ resource /.test(JSON.stringify(line)));
+        await proxy.stop();
+        expect(refused).toEqual([]);
+      },
+    };
+  }
+
+  return {
+    cluster,
+    run,
+    applySample: (folder: string, namespace?: string) =>
+      cluster.kubectl([
+        ...['apply', '-f', join(ROOT, 'functions', folder, 'sample.yaml')],
+        ...(namespace ? ['-n', namespace] : []),
+      ]),
+    /** The Events about the objects of this name, as `Type Reason: message`. */
+    async events(namespace: string, name: string): Promise<string[]> {
+      const path = `/api/v1/namespaces/${namespace}/events?fieldSelector=involvedObject.name=${name}`;
+      return (await cluster.api('GET', path)).items.map((e: any) => `${e.type} ${e.reason}: ${e.message}`);
+    },
+    async stop(): Promise<void> {
+      await Promise.all([kube.close(), controllers.kill()]);
+      await cluster.stop();
+    },
+  };
+}
