@@ -1,0 +1,52 @@
+import { execFile } from 'node:child_process';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, onTestFinished, test } from 'vitest';
+import { scratchFolder } from '../../lib/testing/server-process.ts';
+import { MAIN } from '../support/evenkeel.ts';
+import { judge, markdown } from './report.ts';
+
+const bench = (...args) => promisify(execFile)(process.execPath, [join(import.meta.dirname, 'main.ts'), ...args]);
+
+test('every contender converges with the same writes, and is reported against the targets', async () => {
+  const folder = await scratchFolder('bench');
+  onTestFinished(folder.remove);
+  const file = join(folder.path, 'results.json');
+  const tiny = ['--scale', '0.01', '--rounds', '1', '--entry', MAIN, '--lease', '30s'];
+  const { stdout } = await bench('converge', ...tiny, '--json', file);
+
+  expect(stdout).toContain('### converge: 20 new Widgets');
+  expect(stdout).toContain('| Median (range) of 1 | limit | baseline | embedded | distributed |');
+  expect(stdout).toContain('| writes per create | 2 | 2 | 2 | 2 |');
+  expect(stdout).toMatch(/^\| CPU, s, against baseline \| distributed \| [\d.]+× \| ≤ 1 \| \S+ \|$/m);
+  const { trials, verdicts } = JSON.parse(await readFile(file, 'utf8')).results.converge;
+  expect(verdicts).toHaveLength(8);
+  for (const [figures] of Object.values(trials)) {
+    expect(figures['CPU, s']).toBeGreaterThan(0);
+    expect(figures['memory, MiB']).toBeGreaterThan(0);
+  }
+});
+
+test('a verdict compares medians, and needs the peer to have run', () => {
+  const rounds = (...values) => values.map((cpu) => ({ cpu }));
+  const trials = { baseline: rounds(10, 90, 8), embedded: rounds(7, 1, 5), distributed: rounds(9, 12, 30) };
+  const targets = [
+    { figure: 'cpu', against: 'baseline', embedded: 0.6, distributed: 1 },
+    { figure: 'cpu', against: 'limit', embedded: 1 },
+    { figure: 'cpu', atLeast: true, embedded: 6 },
+    { figure: 'never measured', embedded: 1 },
+  ];
+  const verdicts = judge(targets, trials);
+  expect(verdicts.map(({ value, met }) => [value, met])).toEqual([
+    [0.5, true],
+    [1.2, false],
+    [5, false],
+    [NaN, false],
+  ]);
+  expect(markdown('title', trials, verdicts)).toContain('| cpu | 10 (8 to 90) | 5 (1 to 7) | 12 (9 to 30) |');
+});
+
+test.each([['nonsense'], ['--contenders=rust'], ['--rounds=1.5'], ['--scale=0']])('%s is refused', async (argument) => {
+  await expect(bench(argument)).rejects.toMatchObject({ code: 2, stderr: expect.stringContaining('invalid') });
+});

@@ -1,0 +1,172 @@
+import { existsSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ensurePrograms } from '../../lib/testing/programs.ts';
+import { ROOT } from '../support/evenkeel.ts';
+import { freePort, startNats, startRedis, type TestServer } from '../support/servers.ts';
+import { total } from './metrics.ts';
+import { launch, type Program } from './program.ts';
+import { sum, usageOf, type ProcessUsage } from './usage.ts';
+
+/** `distributed` is Evenkeel on Redis and NATS, and `redis` is Evenkeel on Redis alone. */
+export const CONTENDERS = ['limit', 'baseline', 'go', 'embedded', 'distributed', 'redis'] as const;
+export type ContenderName = (typeof CONTENDERS)[number];
+
+export interface Setting {
+  kubeconfig: string;
+  caFile: string;
+  /** Evenkeel's program. */
+  entry: string;
+  lease?: string;
+  /** The longest that any one wait may take. */
+  patienceMs: number;
+  /** Where Evenkeel's CPU profiles go. */
+  profile?: string;
+}
+
+export interface StartOptions {
+  /** Evenkeel's functions. Default: the Widget job. */
+  functions?: string;
+  flags?: string[];
+  env?: Record<string, string>;
+  kubeconfig?: string;
+}
+
+export type Replica = Program & { url: string };
+
+export const functionFile = (name: string): string => join(import.meta.dirname, 'functions', `${name}.ts`);
+
+const QUIET_MS = 150;
+
+/** All the processes of one product in one trial: its replicas, their children, and a Redis and NATS of its own. */
+export class Contender {
+  readonly name: ContenderName;
+  readonly isEvenkeel: boolean;
+  replicas: Replica[] = [];
+  redis?: TestServer;
+  nats?: TestServer;
+  readonly #setting: Setting;
+
+  constructor(name: ContenderName, setting: Setting) {
+    this.name = name;
+    this.isEvenkeel = ['embedded', 'distributed', 'redis'].includes(name);
+    this.#setting = setting;
+  }
+
+  /** Launches one more replica, and returns without waiting for it. */
+  async launch(options: StartOptions = {}): Promise<Replica> {
+    const port = await freePort();
+    const command = await this.#command(port, options);
+    const { profile, caFile } = this.#setting;
+    const env: Record<string, string> = {
+      // Evenkeel turns the compile cache on by itself, so the peers get it too.
+      NODE_COMPILE_CACHE: join(ROOT, '.cache/compile'),
+      ROOT_CA_FILE: caFile,
+      ...options.env,
+    };
+    if (profile && this.isEvenkeel) {
+      mkdirSync(profile, { recursive: true });
+      env.NODE_OPTIONS = `--cpu-prof --cpu-prof-dir=${JSON.stringify(profile)}`;
+    }
+    const ready = this.name === 'go' ? /attempting to acquire leader lease/i : /"msg":"ready"/;
+    const replica = Object.assign(launch(command, env, ready), { url: `http://127.0.0.1:${port}` });
+    this.replicas.push(replica);
+    return replica;
+  }
+
+  async start(options?: StartOptions): Promise<Replica> {
+    const replica = await this.launch(options);
+    await this.until(() => replica.readyAt, 'its ready line');
+    return replica;
+  }
+
+  /** Polls until `check` holds, and gives the time. It fails as soon as a replica has died. */
+  async until(check: () => unknown, what: string, everyMs = 20): Promise<number> {
+    for (const deadline = performance.now() + this.#setting.patienceMs; !(await check()); await sleep(everyMs)) {
+      const dead = this.replicas.find(({ died }) => died);
+      if (!dead && performance.now() < deadline) continue;
+      const output = (dead ?? this.replicas[0])?.lastOutput();
+      throw new Error(
+        `${this.name} ${dead ? 'exited' : 'ran out of time'} before ${what}. Its last output:\n${output}`,
+      );
+    }
+    return performance.now();
+  }
+
+  async metrics(replicas = this.replicas): Promise<string> {
+    return (await Promise.all(replicas.map(async ({ url }) => (await fetch(`${url}/metrics`)).text()))).join('\n');
+  }
+
+  async runs(): Promise<number> {
+    return total(await this.metrics(), 'controller_runtime_reconcile_total');
+  }
+
+  /** Waits until it has made that many runs, has synced, and has had nothing to do for a moment. */
+  async settle(leastRuns = 0): Promise<void> {
+    if (this.name === 'limit' || this.name === 'go') return sleep(QUIET_MS);
+    let last = -1;
+    const quiet = async (): Promise<boolean> => {
+      const text = await this.metrics();
+      const runs = total(text, 'controller_runtime_reconcile_total');
+      const busy = total(text, '(workqueue_depth|controller_runtime_active_workers)') > 0;
+      const synced = total(text, 'evenkeel_source_synced') > 0 && !/^evenkeel_source_synced.* 0$/m.test(text);
+      const idle = !busy && runs >= leastRuns && (synced || !this.isEvenkeel);
+      const same = runs === last;
+      last = idle ? runs : -1;
+      return idle && same;
+    };
+    await this.until(quiet, 'an empty queue', QUIET_MS);
+  }
+
+  processes(): ProcessUsage[] {
+    return usageOf([...this.replicas, this.redis, this.nats].flatMap((each) => each?.pid ?? []));
+  }
+
+  cpuSeconds(): number {
+    return sum(this.processes().map(({ cpuSeconds }) => cpuSeconds));
+  }
+
+  memoryMb(): number {
+    return sum(this.processes().map(({ memoryMb }) => memoryMb));
+  }
+
+  /** Stops the replicas in good order. Redis and NATS stay. */
+  async stopReplicas(): Promise<void> {
+    const replicas = this.replicas.splice(0);
+    const pids = replicas.map(({ pid }) => pid);
+    const functions = usageOf(pids).flatMap(({ pid, isFunction }) => (isFunction ? pid : []));
+    await Promise.all(replicas.map((replica) => replica.stop(this.isEvenkeel ? 'SIGTERM' : 'SIGKILL')));
+    const { profile } = this.#setting;
+    for (const file of profile && existsSync(profile) ? readdirSync(profile) : []) {
+      const [prefix, , , pid, thread] = file.split('.');
+      const role = pids.includes(Number(pid)) ? 'platform' : functions.includes(Number(pid)) ? 'function' : 'ended';
+      const name = `${role}-${pid}${thread === '0' ? '' : `-thread-${thread}`}.cpuprofile`;
+      if (prefix === 'CPU') renameSync(join(profile!, file), join(profile!, name));
+    }
+  }
+
+  async stop(): Promise<void> {
+    await this.stopReplicas();
+    await Promise.all([this.redis?.stop(), this.nats?.stop()]);
+    this.redis = this.nats = undefined;
+  }
+
+  async #command(port: number, options: StartOptions): Promise<string[]> {
+    const { kubeconfig = this.#setting.kubeconfig, functions = functionFile('widget'), flags = [] } = options;
+    const { entry, lease, caFile } = this.#setting;
+    if (this.name === 'go') {
+      const programs = await ensurePrograms(['kube-controller-manager']);
+      const only = ['--controllers=root-ca-certificate-publisher-controller', `--root-ca-file=${caFile}`];
+      const unlimited = ['--kube-api-qps=-1', '--secure-port=0'];
+      return [programs['kube-controller-manager'], `--kubeconfig=${kubeconfig}`, ...only, ...unlimited];
+    }
+    if (!this.isEvenkeel) {
+      return [process.execPath, join(import.meta.dirname, 'peers', `${this.name}.js`), kubeconfig, String(port)];
+    }
+    const args = ['run', functions, '--kubeconfig', kubeconfig, '--listen', `127.0.0.1:${port}`, ...flags];
+    if (lease) args.push('--lease', lease);
+    if (this.name !== 'embedded') args.push('--redis', (this.redis ??= await startRedis()).url);
+    if (this.name === 'distributed') args.push('--nats', (this.nats ??= await startNats()).url);
+    return [process.execPath, entry, ...args];
+  }
+}

@@ -1,0 +1,46 @@
+import type { Contender, StartOptions } from '../contender.ts';
+import { CHILD_KEYS, WIDGET_KEYS, type Rig } from '../rig.ts';
+import type { Figures, Scenario } from '../scenario.ts';
+
+/** Starts a contender on new Widgets. Progress is read from etcd, because a watch would load the API server. */
+export async function converge(
+  contender: Contender,
+  rig: Rig,
+  count: number,
+  options?: StartOptions,
+): Promise<Figures> {
+  const { etcd } = rig;
+  await rig.seed(count);
+  const requests = await rig.countRequests();
+  const seeded = await etcd.revision();
+  const { launchedAt } = await contender.launch(options);
+  const firstAt = await contender.until(() => etcd.any(CHILD_KEYS), 'the first child');
+  const done = async (): Promise<boolean> =>
+    (await etcd.revision()) >= seeded + 2 * count && !(await etcd.anyUnchangedSince(WIDGET_KEYS, seeded));
+  const doneAt = await contender.until(done, 'every status');
+  await contender.settle(count);
+  const [cpu, memory] = [contender.cpuSeconds(), contender.memoryMb()];
+  const { writes, reads, lists } = await requests();
+  await rig.verify(count);
+  return {
+    'wall from launch, s': (doneAt - launchedAt) / 1000,
+    'wall from first write, s': (doneAt - firstAt) / 1000,
+    'CPU, s': cpu,
+    'memory, MiB': memory,
+    'writes per create': writes / count,
+    'reads and list pages': reads + lists,
+    ...(contender.name !== 'limit' && { runs: await contender.runs() }),
+  };
+}
+
+export default {
+  title: ({ size }) => `${size(2000)} new Widgets`,
+  contenders: ['limit', 'baseline', 'embedded', 'distributed'],
+  targets: [
+    { figure: 'wall from launch, s', against: 'limit', embedded: 1.25, distributed: 1.5 },
+    { figure: 'wall from first write, s', against: 'limit', embedded: 1.25, distributed: 1.5 },
+    { figure: 'CPU, s', against: 'baseline', embedded: 0.6, distributed: 1 },
+    { figure: 'writes per create', embedded: 2, distributed: 2 },
+  ],
+  trial: (contender, { rig, size }) => converge(contender, rig, size(2000)),
+} satisfies Scenario;

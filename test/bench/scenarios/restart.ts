@@ -1,0 +1,49 @@
+import type { Scenario } from '../scenario.ts';
+
+export default {
+  title: ({ size }) => `${size(10_000, 4)} converged Widgets, from launch until an edit's child has changed`,
+  contenders: ['baseline', 'embedded', 'distributed'],
+  targets: [
+    { figure: 'edit made while down, s', against: 'baseline', embedded: 0.8, distributed: 0.5 },
+    { figure: 'edit made at its first run, s', against: 'baseline', embedded: 0.8, distributed: 0.5 },
+    { figure: 'spare writes', embedded: 0, distributed: 0 },
+    { figure: 'list pages', distributed: 0 },
+    { figure: 'spare runs', distributed: 0 },
+  ],
+  prepare: ({ rig, size }) => rig.seed(size(10_000, 4), { converged: true }),
+  async trial(contender, { rig, size }) {
+    const count = size(10_000, 4);
+    // Only Redis carries anything from one life to the next.
+    const remembers = contender.isEvenkeel && contender.name !== 'embedded';
+    if (remembers) {
+      await contender.start();
+      await contender.settle(count);
+      await contender.stopReplicas();
+    }
+    const seen = await rig.sightings();
+    const requests = await rig.countRequests();
+    const cpuBefore = contender.cpuSeconds();
+
+    const whileDown = await rig.edit(Math.floor(count / 2));
+    const { launchedAt } = await contender.start();
+    await contender.until(() => contender.runs(), 'its first run', 50);
+    const whileUp = await rig.edit(count - 1);
+    await contender.until(() => seen.has(whileDown.message) && seen.has(whileUp.message), 'both edits');
+    await contender.settle(remembers ? 2 : count);
+    const [idleAt, cpu, memory] = [performance.now(), contender.cpuSeconds() - cpuBefore, contender.memoryMb()];
+    const { writes, lists, reads } = await requests();
+    await rig.verify(count);
+    return {
+      'edit made while down, s': (seen.get(whileDown.message)! - launchedAt) / 1000,
+      'edit made at its first run, s': (seen.get(whileUp.message)! - launchedAt) / 1000,
+      'idle again, s': (idleAt - launchedAt) / 1000,
+      'CPU, s': cpu,
+      'memory, MiB': memory,
+      'list pages': lists,
+      reads,
+      // Each edit needs two writes and a run, and its child's change causes one more run.
+      'spare writes': writes - 4,
+      'spare runs': Math.max(0, (await contender.runs()) - 4),
+    };
+  },
+} satisfies Scenario;

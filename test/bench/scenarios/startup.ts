@@ -1,0 +1,29 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { widget } from '../objects.ts';
+import type { Scenario } from '../scenario.ts';
+
+export default {
+  title: () => 'from launch to the first child, and the cost of idling',
+  contenders: ['baseline', 'embedded', 'distributed'],
+  targets: [],
+  async trial(contender, { rig, size }) {
+    await rig.seed(1);
+    const seen = await rig.sightings();
+    const { message } = widget(0).spec;
+    const { launchedAt, readyAt } = await contender.start();
+    await contender.until(() => seen.has(message), 'the first child');
+    await contender.settle(1);
+    await rig.verify(1);
+    const [cpu, idleMs] = [contender.cpuSeconds(), size(3000, 200)];
+    await sleep(idleMs);
+    const functionMb = contender.processes().find(({ isFunction }) => isFunction)?.memoryMb ?? 0;
+    return {
+      'ready, ms': readyAt! - launchedAt,
+      'first child, ms': seen.get(message)! - launchedAt,
+      'CPU to start, s': cpu,
+      'idle CPU, % of a core': ((contender.cpuSeconds() - cpu) / idleMs) * 100_000,
+      'idle memory, MiB': contender.memoryMb(),
+      'the same without the function process': contender.memoryMb() - functionMb,
+    };
+  },
+} satisfies Scenario;
