@@ -17,7 +17,7 @@ export interface Footprint {
 
 const WAVE = 100;
 /** Heartbeat batches come and go, and BullMQ keeps a few keys of its own. */
-const SPARE = { redisKeys: 8, redisEntries: 25, streamMessages: 8 };
+const SPARE = { redisKeys: 3, redisEntries: 9, streamMessages: 2 };
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
 
