@@ -25,7 +25,7 @@ export class Collector {
 
   /** Says whether a sweep has something to delete. */
   follow(functions: Iterable<ReconcileFunction>): boolean {
-    const live = [...functions].filter((fn) => readyOf(fn)?.reason !== 'Removed');
+    const live = [...functions].filter((fn) => fn.status?.serving || readyOf(fn)?.reason !== 'Removed');
     const used = new Set(live.flatMap(specsOf).flatMap(({ bundle }) => bundle.parts));
     this.#dropped = new Set([...this.#dropped, ...this.#used].filter((part) => !used.has(part)));
     this.#used = used;

@@ -3,7 +3,7 @@ import { isFailure, offeredRevision, readyOf, specsOf } from '../../../lib/deplo
 import type { Reason, ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { firstHolder, type Holder } from '../../../lib/deployment/holders.ts';
 import { functionPath, REQUEST_ANNOTATION, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
-import { dropFinalizer, ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
+import { dropFinalizer, setFinalizers } from '../../../lib/deployment/requests.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { currentRevision, type Membership } from '../../../lib/store/membership.ts';
 import type { StateStore } from '../../../lib/store/store.ts';
@@ -16,6 +16,7 @@ import type { Trials, Verdicts } from './trial.ts';
 /** The wait before the next look: short just after a change, since somebody is waiting, and longer as it lasts. */
 const LOOK = { soonestMs: 100, latestMs: 5000 };
 const ROUTINE: Reason[] = ['Serving', 'Starting', 'Finalizing', 'Removed'];
+const REMOVED: Verdict = { reason: 'Removed', message: 'It is being removed.' };
 
 export interface LifecycleParts {
   client: KubeClient;
@@ -102,15 +103,18 @@ export class Lifecycle {
     // Once nothing runs it, nothing adds its finalizer, so the search below is the last word.
     if (leaving && !(await this.#unregister(name))) return;
 
-    try {
-      const search = (only?: Holder): Promise<Holder | undefined> | undefined =>
-        serving && firstHolder(client, serving.manifest, only).catch(leaving ? ignoring(403) : ignoring());
-      this.#holder = (this.#holder && (await search(this.#holder))) ?? (await search());
-    } catch (error) {
-      return leaving ? Promise.reject(error as Error) : this.#report(fn, { serving, revision }, verdictOf(error));
+    if (serving) {
+      try {
+        const known = this.#holder && (await firstHolder(client, serving.manifest, this.#holder));
+        this.#holder = known ?? (await firstHolder(client, serving.manifest));
+      } catch (error) {
+        return this.#report(fn, { serving, revision }, verdictOf(error));
+      }
+      if (this.#holder) return this.#finalize(fn, this.#holder);
     }
-    if (this.#holder) return this.#finalize(fn, this.#holder);
-    if (!leaving) return this.#report(fn, { serving }, { reason: 'Removed', message: 'It is being removed.' });
+    // First the runners let go. `serving` stays until the last search is over, as the way back.
+    if (!leaving) return this.#report(fn, { serving }, REMOVED);
+    if (serving) return this.#report(fn, {}, REMOVED);
 
     await removeAccount(client, name);
     for (const scope of this.#scopes) await revoke(client, name, scope);
