@@ -1,5 +1,5 @@
 {{- /* The CRD is a template, and not in crds/, because Helm never upgrades those. */}}
-{{- range $text := .Files.Get "files/platform.yaml" | splitList "\n---\n" | rest }}
+{{- range $text := .Files.Get "files/platform.yaml" | replace "\r" "" | splitList "\n---\n" | rest }}
 {{- $object := fromYaml $text }}
 {{- $isCrd := eq $object.kind "CustomResourceDefinition" }}
 {{- if and (ne $object.kind "Namespace") (or (not $isCrd) $.Values.crd.install) }}
