@@ -28,6 +28,7 @@ test('a metadata-only object is the same whichever form the server sent', () => 
 test.each([
   ['kubectl.kubernetes.io/last-applied-configuration', 'anything'],
   ['kapp.k14s.io/original', 'anything'],
+  ['openshift.io/token-secret.value', 'a.bare.token'],
   ['example.com/json', copy],
   ['example.com/quoted', JSON.stringify({ previous: copy })],
   ['example.com/yaml', 'kind: Secret\nstringData:\n  password: hunter2\n'],

@@ -7,6 +7,8 @@ type Shape = ResourceRef & { metadataOnly: boolean };
 /** kubectl's, kapp's, Rancher's and Banzai's among others. The last two are compressed, so only the name tells. */
 const COPY_BY_NAME =
   /last-?applied(?![-_.]?(?:hash|time|at$|by$|revision|version))|^kapp\.k14s\.io\/original(?:-diff)?$|^objectset\.rio\.cattle\.io\/applied$/i;
+/** OpenShift repeats a pull Secret's token here, in the clear. */
+const OPENSHIFT_TOKEN = 'openshift.io/token-secret.value';
 /** A `data` or `stringData` key in JSON (perhaps quoted within JSON), or in YAML. */
 const COPY_BY_CONTENT = /"(?:data|stringData)\\*"\s*:|(?:^|[\n{,])[ \t]*'?(?:data|stringData)'?:\s/;
 /** Base64 of gzip or zip. It is not unpacked to look: what cannot be checked cheaply is left out. */
@@ -60,6 +62,7 @@ function dropCopies(metadata: Metadata): void {
 }
 
 function isCopy(key: string, value: string): boolean {
-  if (COPY_BY_NAME.test(key) || COMPRESSED.test(value) || COPY_BY_CONTENT.test(value)) return true;
+  if (key === OPENSHIFT_TOKEN || COPY_BY_NAME.test(key)) return true;
+  if (COMPRESSED.test(value) || COPY_BY_CONTENT.test(value)) return true;
   return BASE64.test(value) && COPY_BY_CONTENT.test(Buffer.from(value, 'base64').toString('latin1'));
 }
