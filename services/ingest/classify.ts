@@ -51,7 +51,7 @@ export function classify(phase: Phase, failure: Failure): Verdict {
     case 'status':
       return classifyStatus(phase, failure);
     case 'silence':
-      return { class: 'silence', action: 'resume', level: 'info' };
+      return { class: 'silence', action: 'resume', level: 'info', strike: phase === 'streaming-list' };
     case 'empty-watch':
       return { class: 'empty-watch', action: 'back-off', level: 'debug', strike: true };
     case 'no-end-bookmark':
@@ -88,7 +88,8 @@ function classifyStatus(phase: Phase, { code, inStream, causes }: Failure & { ki
       class: 'server-error',
       action: 'back-off',
       level: 'debug',
-      strike: code === 500 && (inStream || streaming),
+      // A gateway that buffers answers times out on every streaming list, and passes a paged one.
+      strike: streaming ? code === 500 || code === 504 : code === 500 && inStream,
     };
   }
   return { class: 'rejected', action: 'back-off', level: 'warn', strike: true };

@@ -1,3 +1,4 @@
+import { pause } from '../../lib/base/clock.ts';
 import type { EventLog } from '../../lib/event-log/event-log.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
@@ -17,16 +18,21 @@ export interface IngestParts {
   telemetry: Telemetry;
 }
 
+const LOG_POLL_MS = 100;
+
 /** Watches this replica's share of the sources. Returns the way to stop. */
 export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const memory = createIngestMemory();
   const duty = (source: Source): Duty => ({
     signature: '',
-    async run({ token: term }, { checkpoint, relist }, signal) {
+    async run({ token: term }, { checkpoint, relist, sync }, signal) {
+      // A term dies at its first batch while the log is away, and each new one would ask the API server afresh.
+      while (!parts.eventLog.healthy() && !signal.aborted) await pause(LOG_POLL_MS, signal);
       try {
         await ingestTerm({
           ...{ ...parts, source, term, memory, signal },
           checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
+          cached: sync !== '',
           report: (report) => void membership.sources.set(source.id, report),
           async progress() {
             const { state } = await store.load(source.id, []);

@@ -103,7 +103,7 @@ async function streamingList(step: Step): Promise<State> {
       update.checkpoint = object.metadata.resourceVersion;
     }
   };
-  for await (const chunk of body) {
+  for await (const chunk of breakAsCut(body)) {
     // A server that ignores the request for a bookmark goes on to live events, which must not put off the alarm.
     if (initial) exchange.silence.heard();
     health.contact();
@@ -120,6 +120,15 @@ async function streamingList(step: Step): Promise<State> {
   }
   if (clock.now() - startedAt >= timeoutSeconds * 1000) throw late();
   throw symptom('cut', 'the streaming list ended before its end bookmark');
+}
+
+/** A server that has begun to answer is not away, so a break counts against the streaming list as an early end does. */
+async function* breakAsCut(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
+  try {
+    yield* body;
+  } catch (error) {
+    throw symptom('cut', failureOf(error).message);
+  }
 }
 
 /**

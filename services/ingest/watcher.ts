@@ -21,6 +21,8 @@ export interface WatchOptions extends Partial<Timings> {
   source: Source;
   /** Where to resume. Without one, the watcher begins with a full sync. */
   checkpoint?: string;
+  /** With no checkpoint: an earlier sync, whole or broken, may have left objects downstream. */
+  cached?: boolean;
   /** Gets the changes in order. While a promise that it returned is pending, the socket is not read. */
   sink: (update: Update) => Promise<void> | void;
   report: (report: SourceReport) => void;
@@ -81,7 +83,7 @@ class Watcher {
     this.#health = new Health({ ...options, clock, warnAfterMs: this.#timings.warnAfterMs });
     this.#known = memory.of(source);
     this.#pageSize = this.#timings.pageSize;
-    this.#handedOn = checkpoint ? checkpoint !== KIND_GONE : this.#known.listed === true;
+    this.#handedOn = checkpoint ? checkpoint !== KIND_GONE : options.cached === true || this.#known.listed === true;
     this.#state =
       checkpoint && checkpoint !== KIND_GONE ? { name: 'validate', resourceVersion: checkpoint } : this.#sync();
   }

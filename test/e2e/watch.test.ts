@@ -218,11 +218,28 @@ describe('syncing', () => {
     expect(first.logs).toMatchObject([{ level: 'info', class: 'no-streaming-list' }]);
   });
 
-  test('three streaming lists that end early give way to a paged list', async () => {
+  test.each<[string, Fault]>([
+    ['end early', { events: [] }],
+    ['are cut off', { rewrite: (line, cut) => (cut(), line) }],
+    ['time out in a gateway', { code: 504, body: '<h1>Gateway Timeout</h1>' }],
+  ])('three streaming lists that %s give way to a paged list', async (_name, fault) => {
     await create('a');
-    proxy.inject(type('streaming-list'), { events: [] });
+    proxy.inject(type('streaming-list'), fault);
     await follow().matches(list);
     expect(seen('streaming-list')).toHaveLength(3);
+  });
+
+  test('three streaming lists that a buffering proxy holds back give way to a paged list', async () => {
+    const clock = new VirtualClock();
+    await create('a');
+    const rule = proxy.inject(type('streaming-list'), 'hang');
+    const { matches, failures } = follow({ clock });
+    for (let count = 1; count <= 3; count++) {
+      await waitFor(() => rule.hits === count);
+      await clock.advance(60_000);
+    }
+    await matches(list);
+    expect(failures).toEqual(['silence', 'silence', 'silence']);
   });
 
   test.each([false, true])(
