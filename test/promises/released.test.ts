@@ -1,0 +1,39 @@
+import { readFile } from 'node:fs/promises';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { cli, startBackends, startEvenkeel, type Backends, type Instance } from '../support/evenkeel.ts';
+import { natsStreams, redisEntries } from '../support/inspect-servers.ts';
+import { waitFor } from '../support/wait.ts';
+
+let cluster: Cluster;
+let backends: Backends;
+let evenkeel: Instance;
+
+beforeAll(async () => {
+  [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
+});
+afterAll(async () => {
+  await evenkeel?.stop('SIGKILL');
+  await Promise.all([cluster?.stop(), backends?.stop()]);
+});
+
+// released/format-1.yaml is what `generate` printed for the Widget example in that format. It is never rewritten.
+test('a function deployed in format 1 serves, and its state goes where format 1 keeps it', async () => {
+  const admin = ['--kubeconfig', cluster.kubeconfig];
+  expect((await cli(['install', ...admin])).code).toBe(0);
+  const deployed = await readFile(new URL('released/format-1.yaml', import.meta.url), 'utf8');
+  await cluster.kubectl(['apply', '-f', '-'], deployed);
+  evenkeel = await startEvenkeel(['serve', ...admin, '--lease', '10s', ...backends.flags('nats', 'p')]);
+  const widget = { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec: { message: 'kept' } };
+  await waitFor(() => cluster.api('POST', '/apis/example.com/v1/namespaces/default/widgets', widget));
+  const child = await waitFor(() => cluster.get('/api/v1/namespaces/default/configmaps/w'));
+  expect(child.data).toEqual({ message: 'kept' });
+
+  const layout = async (): Promise<string> => {
+    const keys = Object.keys(await redisEntries(backends.redis.url, 'p')).filter((key) => key.startsWith('{p:store}'));
+    const streams = (await natsStreams(backends.nats.url, 'p')).map(({ name }) => name);
+    return `${[...keys, ...streams].sort().join('\n')}\n`;
+  };
+  const expected = await readFile(new URL('released/format-1-keys.txt', import.meta.url), 'utf8');
+  await expect.poll(layout, { timeout: 60_000 }).toBe(expected);
+});
