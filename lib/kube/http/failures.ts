@@ -38,7 +38,8 @@ export function networkFailure(peer: string, error: Error): ApiError {
   const first = error instanceof AggregateError ? ((error.errors[0] as Error | undefined) ?? error) : error;
   const { code = '' } = first as NodeJS.ErrnoException;
   const text = first.message.split(/[\n;]/)[0]?.slice(0, MAX_QUOTED_CHARS) || code;
-  if (!/CERT|^ERR_(?:TLS|SSL)_|^UNABLE_TO_/.test(code)) {
+  // A damaged record can come after the server has acted, so it must not pass for a handshake, which is repeated.
+  if (!/CERT|^ERR_(?:TLS|SSL)_|^UNABLE_TO_/.test(code) || /RECORD_MAC|DECRYPTION_FAILED/.test(code)) {
     return unanswered('NetworkError', `The connection to ${peer} failed: ${text}`, error);
   }
   const check = code === 'ERR_TLS_CERT_ALTNAME_INVALID' ? 'tls-server-name' : 'certificate-authority';
