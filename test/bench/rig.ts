@@ -28,6 +28,8 @@ export class Rig {
   readonly etcd: Etcd;
   readonly #watches = new Set<{ destroy(): void }>();
   #edits = 0;
+  /** The name that was seeded last. */
+  #last = nameOf(0);
 
   static async start(): Promise<Rig> {
     const cluster = await startCluster();
@@ -46,6 +48,11 @@ export class Rig {
   async clear(): Promise<void> {
     for (const prefix of [WIDGET_KEYS, CHILD_KEYS, 'namespaces/ca-', 'configmaps/ca-']) await this.etcd.remove(prefix);
     await this.etcd.remove('leases/kube-system/kube-controller-manager');
+    // Asking for the last object is cheap. Listing them all again and again would hold the caches up.
+    for (const path of [WIDGETS, CHILDREN]) {
+      const gone = async (): Promise<boolean> => !(await this.cluster.get(`${path}/${this.#last}?resourceVersion=0`));
+      await waitFor(gone, { timeout: 180_000 });
+    }
     const ours = ({ metadata: { name, namespace } }: any): boolean =>
       namespace === NAMESPACE || (namespace ?? name).startsWith('ca-');
     for (const path of [WIDGETS, '/api/v1/configmaps', '/api/v1/namespaces']) {
@@ -54,10 +61,11 @@ export class Rig {
   }
 
   async seed(count: number, { converged = false, from = 0 } = {}): Promise<void> {
+    this.#last = nameOf(from + count - 1);
     const put = async (keys: string, path: string, make: (index: number) => unknown): Promise<void> => {
       const objects = Array.from({ length: count }, (_, offset) => make(from + offset));
       await this.etcd.put(keys, objects);
-      await waitFor(() => this.cluster.get(`${path}/${nameOf(from + count - 1)}?resourceVersion=0`));
+      await waitFor(() => this.cluster.get(`${path}/${this.#last}?resourceVersion=0`));
     };
     await put(WIDGET_KEYS, WIDGETS, (index) => widget(index, converged));
     if (converged) await put(CHILD_KEYS, CHILDREN, child);
