@@ -19,10 +19,12 @@ const FIRST = ['CustomResourceDefinition', 'Namespace'];
 async function readObjects(file: string | URL): Promise<unknown[]> {
   try {
     const text = await readFile(String(file).startsWith('file:') ? new URL(file) : file, 'utf8');
-    return parseAllDocuments(text).flatMap((document): unknown => {
+    const objects = parseAllDocuments(text).flatMap((document): unknown => {
       if (document.errors[0]) throw document.errors[0];
       return document.toJS() ?? [];
     });
+    if (objects.length === 0) throw new Error('it holds none. Add one, or leave the file out.');
+    return objects;
   } catch (error) {
     throw new UserError(`Cannot read the objects in ${String(file)}: ${messageOf(error)}`);
   }

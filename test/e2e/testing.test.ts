@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { ConfigMap, Secret } from 'evenkeel/kinds';
 import * as testing from 'evenkeel/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -82,5 +83,6 @@ test('a mistaken start says what to mend', async () => {
   await expect(startTestCluster(tasks as any)).rejects.toThrow('name their files or folders');
   await expect(startTestCluster(FILE, { object: [] } as any)).rejects.toThrow('object');
   await expect(startTestCluster(FILE, { objects: ['absent.yaml'] })).rejects.toThrow('Cannot read the objects in');
+  await expect(startTestCluster(FILE, { objects: [devNull] })).rejects.toThrow('it holds none');
   await expect(startTestCluster('absent.ts')).rejects.toThrow(/exited with code 2.*absent.ts does not exist/s);
 });
