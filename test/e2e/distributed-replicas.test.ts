@@ -1,9 +1,20 @@
 import { expect, test } from 'vitest';
+import { digest } from '../../lib/base/json.ts';
+import type { Batch } from '../../lib/event-log/event-log.ts';
 import { status, type Fault, type FaultProxy, type SeenRequest } from '../support/fault-proxy.ts';
+import { redisCommand, withJetStream } from '../support/inspect-servers.ts';
 import { waitFor } from '../support/wait.ts';
 import { listed, names, overlaps, SHARED_MODES, useServers } from './fixtures/distributed/installation.ts';
 
 const servers = useServers();
+
+async function publish(mode: 'redis' | 'nats', prefix: string, source: string, batch: Batch) {
+  const { redis, nats } = servers.backends;
+  const text = JSON.stringify(batch);
+  if (mode === 'redis') await redisCommand(redis.url, 'XADD', `{${prefix}:log:${source}}`, '*', 'batch', text);
+  else await withJetStream(nats.url, (manager) => manager.jetstream().publish(`${prefix}.log.${digest(source)}`, text));
+}
+
 const ofChildren = ({ path }: SeenRequest) => path.endsWith('/configmaps');
 
 test.each(SHARED_MODES)('replicas share sources and runs, and a key has one run at a time, %s', async (mode) => {
@@ -103,10 +114,14 @@ test.each(SHARED_MODES)('a replica that thaws after its lease has its batches an
   const frozen = await site.start({ lease: '3s' });
   await site.create(['contested'], { text: 'stale', gate: 'go' });
   await site.recorded({ event: 'waiting' });
+  const { id } = (await frozen.status()).sources.find(({ kind }: any) => kind === 'Item');
+  const state = async (field: string) =>
+    JSON.parse(await redisCommand(servers.backends.redis.url, 'HGET', `{${site.prefix}:store}:s:${id}:state`, field));
+  const term = await state('term');
   frozen.signal('SIGSTOP');
 
   // The frozen replica's socket holds this creation, and never the deletion.
-  await site.create(['ghost']);
+  const [ghost] = await site.create(['ghost']);
   const peer = await site.start({ lease: '6s' });
   await site.recorded({ event: 'end', name: 'ghost' });
   expect(frozen.proxy.stall()).toBeGreaterThan(0);
@@ -115,6 +130,17 @@ test.each(SHARED_MODES)('a replica that thaws after its lease has its batches an
   site.open('go');
   await site.converged();
   const ghostRuns = site.runs({ name: 'ghost' });
+
+  // On thawing it may learn that its term is over before it publishes, so its batch is also sent for it.
+  const events = [{ type: 'put' as const, object: ghost }];
+  await publish(mode, site.prefix, id, {
+    term,
+    sequence: (await state('sequence')) + 1,
+    events,
+    receivedAt: Date.now(),
+  });
+  await site.create(['behind-the-batch']);
+  await site.converged();
 
   frozen.signal('SIGCONT');
   const refusal = await site.recorded({ event: 'refused', replica: frozen.name });
