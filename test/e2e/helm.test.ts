@@ -149,9 +149,10 @@ test.each([
   [{ podLabels: { 'app.kubernetes.io/component': 'x' } }, 'Choose another label'],
   [{ runners: { replicas: 3 } }, 'runners'],
   [{ lease: 3 }, 'lease'],
+  [{ nats: null }, /missing property .nats|nats is required/],
   [{ otel: { ENDPOINT: 'x' } }, 'ENDPOINT'],
 ])('%j is refused', async (values, message) => {
-  await expect(render(values)).rejects.toMatchObject({ stderr: expect.stringContaining(message) });
+  await expect(render(values)).rejects.toMatchObject({ stderr: expect.stringMatching(message) });
 });
 
 test('another namespace is refused', async () => {

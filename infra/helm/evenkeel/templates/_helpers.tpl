@@ -54,7 +54,7 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 {{- end }}
 {{- range $name := list "name" "component" }}
-{{- if hasKey $values.podLabels (print "app.kubernetes.io/" $name) }}
+{{- if hasKey ($values.podLabels | default dict) (print "app.kubernetes.io/" $name) }}
 {{- fail (printf "podLabels sets app.kubernetes.io/%s, by which the chart selects its pods. Choose another label." $name) }}
 {{- end }}
 {{- end }}

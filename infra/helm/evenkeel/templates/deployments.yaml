@@ -9,7 +9,7 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "evenkeel.labels" $ | nindent 4 }}
 spec:
-  {{- if not $own.autoscaled }}
+  {{- if and (not $own.autoscaled) (hasKey $own "replicas") }}
   replicas: {{ int $own.replicas }}
   {{- end }}
   {{- if $.Values.redis.enabled }}
