@@ -41,7 +41,7 @@ test.each([
 
 test('no fault excuses a write that is accepted from a run which has lost its lock', () => {
   const first = run('a', 0, 0, 5000, access('write', 4500, version(3)));
-  const second = run('b', 1, 3000, 3100, access('write', 3050, version(2)));
+  const second = run('b', 1, 3000, 3100, access('read', 3050, version(2)));
   expect(checkOneAtATime(runsOf([...first, ...second]), [fault('freeze-replica', 0)]).violations).toHaveLength(1);
 });
 

@@ -90,6 +90,15 @@ function lockAtRisk(faults: Fault[], replica: number, span: { start: number; end
   });
 }
 
+/** A read or write is accepted only under the lock. A write that changed nothing may never have been sent. */
+function heldLockAfter(run: Run, time: number): boolean {
+  const reads = accesses([run], 'read');
+  const sent = accesses([run], 'write').filter(
+    ({ seen, at }) => !reads.some((read) => read.at < at && read.seen.version === seen.version),
+  );
+  return [...reads, ...sent].some(({ sentAt }) => sentAt > time);
+}
+
 export function checkOneAtATime(runs: Run[], faults: Fault[]): Verdict {
   const verdict: Verdict = { violations: [], excused: 0 };
   for (const [key, ofKey] of Map.groupBy(runs, (run) => run.key)) {
@@ -99,8 +108,8 @@ export function checkOneAtATime(runs: Run[], faults: Fault[]): Verdict {
         if (second.start >= first.lines.at(-1)!.at) break;
         const pair = [first, second];
         // No fault excuses this: once both have begun, one of them has lost the lock, whether or not it knows.
-        if (pair.every((run) => accesses([run], 'write').some(({ sentAt }) => sentAt > second.start))) {
-          violated(`runs ${first.id} and ${second.id} both had writes accepted after both had begun`);
+        if (pair.every((run) => heldLockAfter(run, second.start))) {
+          violated(`runs ${first.id} and ${second.id} both had calls accepted after both had begun`);
         } else if (second.start >= first.end) continue;
         else if (pair.some((run) => lockAtRisk(faults, run.replica, run, second.start))) verdict.excused++;
         else violated(`runs ${first.id} and ${second.id} overlapped, and no fault could have cost either its lock`);
