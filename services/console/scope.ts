@@ -75,6 +75,12 @@ export async function locate(inspected: Inspected, manifest: Manifest, key: stri
     const summary = `${kind} ${key} does not exist${selectors && `, or does not match ${selectors}`}.${trouble}`;
     return { obstacle: { state: 'not-found', summary } };
   }
+  const { finalizers = [] } = entry.object.metadata;
+  if (manifest.finalizer && entry.digest.terminating && !finalizers.includes(manifest.finalizer)) {
+    const held = finalizers.length > 0 ? ` Its deletion waits for ${finalizers.join(', ')}.` : '';
+    const summary = `It is being deleted and does not hold ${manifest.finalizer}, so nothing is left to run.${held}`;
+    return { entry, obstacle: { state: 'out-of-scope', summary } };
+  }
   if (isKey(manifest, primary, entry.digest)) return { entry };
   return { entry, obstacle: { state: 'out-of-scope', summary: `It is out of scope: ${await excuse(primary, entry)}` } };
 }

@@ -1,6 +1,7 @@
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
+import { cli, MODES, startBackends, startEvenkeel, writeFiles, type Backends } from '../support/evenkeel.ts';
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -172,6 +173,71 @@ describe.each(MODES)('ctx, %s', (mode) => {
     expect((await cluster.get(p.core('secrets', probe.name))).data).toEqual({ a: btoa('x') });
   });
 
+  test('a refused patch of a Secret does not quote the Secret', async () => {
+    await cluster.api('POST', p.core('secrets'), { metadata: { name: 'quoted' }, stringData: { a: 'swordfish' } });
+    const said = await refusal(
+      "ctx.patch(Secret, { metadata: { name: 'quoted' } }, [{ op: 'add', path: '/data/b', value: 'not base64' }], { type: 'json' })",
+    );
+    expect(said).toContain('illegal base64');
+    expect(said).not.toContain(btoa('swordfish'));
+  });
+
+  test('Secrets from `request` are redacted too, and so is a value that begins with another', async () => {
+    const stringData = { a: 'operator', b: 'operator:opensesame' };
+    await cluster.api('POST', p.core('secrets'), { metadata: { name: 'nested' }, stringData });
+    const probe = await p.make({
+      run: `const { items } = await ctx.request('GET', '${p.core('secrets')}?fieldSelector=metadata.name=nested');
+        say(atob(items[0].data.b));`,
+    });
+    expect(await waitFor(() => probe.said()[0])).toBe('[redacted]');
+  });
+
+  test('a patch that adds an empty object is sent, once', async () => {
+    const probe = await p.make({
+      run: `await ctx.patchStatus({ ready: true });
+        await ctx.patchStatus({ selector: {} });
+        say((await ctx.patchStatus({ selector: {} })).status);`,
+    });
+    expect(await waitFor(() => probe.said()[0])).toEqual({ ready: true, selector: {} });
+    expect(p.writes(probe.name)).toHaveLength(2);
+  });
+
+  test('a status write is not skipped after one whose answer was lost', async () => {
+    const probe = await p.make({
+      run: `say((await ctx.patchStatus({ phase: 'old' })).status.phase);
+        await gate('lost');
+        await ctx.patchStatus({ phase: 'new' }).catch(() => say('lost'));
+        await ctx.patchStatus({ phase: 'old' });
+        say('done');`,
+    });
+    await probe.says('old');
+    p.proxy.inject(({ method }) => method === 'PATCH', { rewrite: () => '{' }, 1);
+    p.open('lost');
+    await probe.says('done');
+    expect([probe.said(), (await probe.get()).status]).toEqual([['old', 'lost', 'done'], { phase: 'old' }]);
+  });
+
+  test('a write that the server ignored does not excuse the same write to a subresource', async () => {
+    const probe = await p.make({
+      run: `await ctx.patchStatus({ phase: 'old' });
+        await ctx.patch(Probe, object, { status: { phase: 'new' } });
+        say((await ctx.patchStatus({ phase: 'new' })).status);`,
+    });
+    expect(await waitFor(() => probe.said()[0])).toEqual({ phase: 'new' });
+  });
+
+  test("why names others' finalizers once its own is off", async () => {
+    const probe = await p.make({}, 'Held', { finalizers: ['example.com/theirs'] });
+    await waitFor(() => probe.runs().length > 0);
+    await probe.delete();
+    await waitFor(async () => (await probe.get()).metadata.finalizers.length === 1);
+    await p.idle();
+    expect(await probe.why()).toMatchObject({
+      state: 'out-of-scope',
+      summary: expect.stringContaining('waits for example.com/theirs'),
+    });
+  });
+
   test('patch reaches subresources and takes every type', async () => {
     const probe = await p.make({
       run: `const made = await ctx.get(Deployment, object.metadata.name) ?? await ctx.create(Deployment, (${DEPLOYMENT})([]));
@@ -259,5 +325,59 @@ describe.each(MODES)('ctx, %s', (mode) => {
       ["ctx.apply(ConfigMap, { metadata: { name: 'taken' } })", 'is controlled by Pod "boss"'],
     ];
     for (const [call, advice] of cases) expect(await refusal(call)).toContain(advice);
+  });
+});
+
+describe('a function of its own', () => {
+  /** Runs a function over one object of a new kind. Each run says the expression's value. */
+  async function start(kind: string, namespace: string, reads: string, expression: string) {
+    const dir = await writeFiles(join(cluster.dir, kind), {
+      'fn.ts': `import { defineFunction, defineResource, z } from 'evenkeel';
+        import { Secret } from 'evenkeel/kinds';
+        const resource = defineResource({ apiVersion: 'test.example.com/v1', kind: '${kind}', spec: z.object({}), status: z.object({}) });
+        export default defineFunction({ name: 'own', for: { resource, changed: ['generation'] }, reads: ${reads},
+          reconcile: async (_, ctx) => ctx.log.info('said', { said: ${expression} }) });`,
+    });
+    const flags = ['--install-crds', '--kubeconfig', cluster.kubeconfig, '-n', namespace, '--lease', '30s'];
+    const instance = await startEvenkeel(['run', dir, ...flags]);
+    onTestFinished(async () => void (await instance.stop('SIGKILL')));
+    const collection = `/apis/test.example.com/v1/namespaces/${namespace}/${kind.toLowerCase()}s`;
+    await cluster.api('POST', collection, { apiVersion: 'test.example.com/v1', kind, metadata: { name: 'one' } });
+    const said = (run: number) => waitFor(() => instance.logs.filter(({ msg }) => msg === 'said')[run]?.said);
+    return { url: instance.url, path: `${collection}/one`, said };
+  }
+
+  test('a field that the CRD pruned is written once the CRD has it', async () => {
+    const namespace = await cluster.namespace();
+    const write = '(await ctx.patchStatus({ late: 1 })).status ?? {}';
+    const { url, path, said } = await start('Pruned', namespace, '[]', write);
+    expect(await said(0)).toEqual({});
+    const status = '/spec/versions/0/schema/openAPIV3Schema/properties/status';
+    await cluster.api(
+      'PATCH',
+      '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/pruneds.test.example.com',
+      [{ op: 'add', path: `${status}/properties/late`, value: { type: 'integer' } }],
+      'application/json-patch+json',
+    );
+    await waitFor(
+      async () => (await cluster.api('PATCH', `${path}/status?dryRun=All`, { status: { late: 1 } })).status.late,
+    );
+    await cli(['trigger', 'own', `${namespace}/one`, '--url', url]);
+    expect(await said(1)).toEqual({ late: 1 });
+  });
+
+  test('an object comes whole if any declaration that covers it is not metadataOnly', async () => {
+    const namespace = await cluster.namespace();
+    for (const [name, labels] of Object.entries({ mine: { mine: 'yes' }, other: {} })) {
+      const body = { metadata: { name, labels }, stringData: { a: 'b' } };
+      await cluster.api('POST', `/api/v1/namespaces/${namespace}/secrets`, body);
+    }
+    const { said } = await start(
+      'Mixed',
+      namespace,
+      "[{ resource: Secret, metadataOnly: true }, { resource: Secret, labelSelector: 'mine=yes' }]",
+      "[await ctx.get(Secret, 'mine'), await ctx.get(Secret, 'other'), ...(await ctx.list(Secret))].map((each) => 'data' in each)",
+    );
+    expect(await said(0)).toEqual([true, false, true, false]);
   });
 });

@@ -120,6 +120,9 @@ const handlers: Record<CtxMethod, Handler> = {
       traceparent,
     );
     if (isRecord(answer) && answer.kind === 'Secret') run.redactor.learn(answer);
+    if (isRecord(answer) && answer.kind === 'SecretList' && Array.isArray(answer.items)) {
+      for (const secret of answer.items) run.redactor.learn(secret);
+    }
     return answer;
   },
 };

@@ -45,7 +45,9 @@ export async function guardedPatch(
       if (raw.metadata.uid !== uid) throw replaced(target);
     }
     const change = build(stored.object);
-    const repeat = new Repeat(run, target, change, ({ object }) => mergeChangesNothing(change, object));
+    const repeat = new Repeat(run, target, { type, subresource, body: change }, ({ object }) =>
+      mergeChangesNothing(change, object),
+    );
     if (!change || repeat.needless(stored)) return stored;
     const { resourceVersion } = stored.object.metadata;
     const body = { ...change, metadata: { resourceVersion, ...(change.metadata as object) } };

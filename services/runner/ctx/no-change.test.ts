@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { applyChangesNothing, mergeChangesNothing } from './no-change.ts';
+import { applyChangesNothing, mergeChangesNothing, pruned } from './no-change.ts';
 
 describe('an apply', () => {
   const port = (name: string) => ({ '.': {}, 'f:port': {}, ...(name && { 'f:name': {} }) });
@@ -53,9 +53,22 @@ test.each([
   [{ a: 1 }, { a: 1, b: 2 }, true],
   [{ a: null, b: { c: null } }, {}, true],
   [{ a: null }, { a: 0 }, false],
+  [{ a: { b: {} } }, {}, false],
+  [{ a: {} }, { a: { b: 1 } }, true],
   [{ a: [1] }, { a: [1, 2] }, false],
   [{ a: { b: 1 } }, { a: 'text' }, false],
   [{ constructor: null }, {}, true],
 ])('the merge patch %j on %j changes nothing: %s', (patch, current, expected) => {
   expect(mergeChangesNothing(patch, current)).toBe(expected);
+});
+
+test.each([
+  [{ a: { b: 1 } }, { a: {} }, true],
+  [{ a: [{ b: 1 }] }, { a: [{}] }, true],
+  [{ a: '1000m' }, { a: '1' }, false],
+  [{ a: '', b: 0, c: false, d: [], e: {}, f: null }, {}, false],
+  [{ a: { $patch: 'replace' } }, { a: {} }, false],
+  [{ conditions: [{ observedGeneration: 1 }] }, { conditions: [{}] }, false],
+])('the write %j, stored as %j, was pruned: %s', (write, result, expected) => {
+  expect(pruned(write, result)).toBe(expected);
 });

@@ -12,8 +12,25 @@ const isEmpty = (value: unknown): boolean =>
 export function mergeChangesNothing(patch: unknown, current: unknown): boolean {
   if (patch === null) return current === undefined;
   if (!isRecord(patch)) return current !== undefined && equal(patch, current);
-  if (current !== undefined && !isRecord(current)) return false;
-  return Object.entries(patch).every(([key, value]) => mergeChangesNothing(value, own(current, key)));
+  // An empty object can say something, as `emptyDir: {}` does.
+  if (current === undefined ? isEmpty(patch) : !isRecord(current)) return false;
+  return Object.entries(patch).every(([key, value]) => mergeChangesNothing(value, own(current as Fields, key)));
+}
+
+/**
+ * Whether the server left out a value that was written, as it does with a field that its schema lacks. It also leaves
+ * out empty values, and the parts of a condition that a kind's own conditions do not have; those do not count.
+ */
+export function pruned(write: unknown, result: unknown): boolean {
+  if (typeof write !== 'object' || write === null) return !!write && result === undefined;
+  if (Array.isArray(write)) {
+    if (!Array.isArray(result)) return write.length > 0;
+    return write.length === result.length && write.some((item, index) => pruned(item, result[index]));
+  }
+  const kept = isRecord(result) ? result : undefined;
+  return Object.entries(write).some(
+    ([key, value]) => key !== 'conditions' && !key.startsWith('$') && pruned(value, own(kept, key)),
+  );
 }
 
 /** True when the manager's last apply set exactly these fields, and they still have these values. */

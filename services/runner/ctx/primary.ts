@@ -25,7 +25,9 @@ function patchPrimary(call: Call, part: 'status' | 'metadata', build: Build): Pr
     const { uid, name, namespace } = run.object.metadata;
     const target = targetIn(run, await kindFor(run, declared.declaration), name, namespace);
     const subresource = part === 'status' && target.info.subresources.includes('status') ? 'status' : undefined;
-    const stored = part === 'status' && declared.declaration.metadataOnly ? undefined : run.primary;
+    const unknown =
+      run.ledger.object(target.id) === UNSURE || (part === 'status' && declared.declaration.metadataOnly === true);
+    const stored = unknown ? undefined : run.primary;
     try {
       run.primary = await guardedPatch(call, target, { uid, stored, subresource }, build);
     } catch (error) {

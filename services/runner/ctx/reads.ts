@@ -26,8 +26,13 @@ export function handed({ declaration }: Declared, object: KubeObject): KubeObjec
   return declaration.metadataOnly ? metadataOf(object) : object;
 }
 
+/** An object that two declarations cover is handed over whole if either says so. */
+function wholeFirst(candidates: Declared[]): Declared[] {
+  return candidates.toSorted((a, b) => +!!a.declaration.metadataOnly - +!!b.declaration.metadataOnly);
+}
+
 export async function get(call: Call, target: Target, live: boolean): Promise<KubeObject | undefined> {
-  const candidates = covering(target, target.namespace);
+  const candidates = wholeFirst(covering(target, target.namespace));
   for (const declared of candidates) {
     const source = sourceFor(declared, target.namespace)!;
     const topics = [topic(declared.view.id, nameTag(target.key))];
@@ -41,7 +46,7 @@ export async function get(call: Call, target: Target, live: boolean): Promise<Ku
     if (found.stored && found.inside) return handed(declared, found.stored.object);
     if (seesAll(declared)) return undefined;
 
-    if (hasSelector(declared) && declared === candidates.findLast(hasSelector)) {
+    if (declared === candidates.findLast(hasSelector) && !candidates.some(seesAll)) {
       // The watch is blind to what its selector leaves out, so only the server can say that the object is absent.
       const { stored } = await freshest(call, target, from, true);
       call.run.sawAhead(source.id, from.answer.stamp);
@@ -54,7 +59,7 @@ export async function get(call: Call, target: Target, live: boolean): Promise<Ku
 export async function list(call: Call, kind: Kind, options: ListOptions): Promise<KubeObject[]> {
   const namespace = kind.info.namespaced ? options.namespace : undefined;
   const found = new Map<string, KubeObject>();
-  for (const declared of listedFrom(kind, { ...options, namespace })) {
+  for (const declared of wholeFirst(listedFrom(kind, { ...options, namespace }))) {
     const everywhere = kind.info.namespaced && namespace === undefined;
     for (const source of everywhere ? declared.sources : [sourceFor(declared, namespace)!]) {
       for (const object of await listSource(call, kind, declared, source, { ...options, namespace })) {

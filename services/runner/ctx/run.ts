@@ -17,7 +17,7 @@ import {
 } from '../../../lib/store/store.ts';
 import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
 import { Ledger } from './ledger.ts';
-import { Redactor } from './redactor.ts';
+import { Redactor, withoutQuotedObject } from './redactor.ts';
 
 /** A binding with its view ready to judge what is read live. */
 export interface Declared extends Binding {
@@ -140,7 +140,8 @@ export class Run {
       });
       span?.end();
       return result;
-    } catch (error) {
+    } catch (thrown) {
+      const error = isApiError(thrown) && request.path.includes('/secrets/') ? withoutQuotedObject(thrown) : thrown;
       const attributes = { 'http.response.status_code': isApiError(error) ? error.code : undefined };
       span?.end({ error: this.redactor.text(messageOf(error)), attributes });
       throw error;

@@ -7,7 +7,7 @@ import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { nameOf, type Stored } from '../../../lib/store/store.ts';
 import { freshest, readCache } from './cache.ts';
 import { getLive, received } from './live.ts';
-import { touchedPart } from './no-change.ts';
+import { pruned, touchedPart } from './no-change.ts';
 import { objectId, type Call, type Run } from './run.ts';
 import { hasSelector, type Target } from './target.ts';
 
@@ -117,13 +117,13 @@ function follow(run: Run, target: Target, resourceVersion: string): void {
 export class Repeat {
   readonly #run: Run;
   readonly #target: Target;
-  readonly #body: unknown;
+  readonly #write: Omit<Write, 'verb'>;
   readonly #changesNothing: (stored: Stored) => boolean;
 
-  constructor(run: Run, target: Target, body: unknown, changesNothing: (stored: Stored) => boolean) {
+  constructor(run: Run, target: Target, write: Omit<Write, 'verb'>, changesNothing: (stored: Stored) => boolean) {
     this.#run = run;
     this.#target = target;
-    this.#body = body;
+    this.#write = write;
     this.#changesNothing = changesNothing;
   }
 
@@ -132,20 +132,23 @@ export class Repeat {
     const { before, renewed } = this.#run.settled;
     const key = this.#key();
     const known = renewed[key] ?? before[key];
-    if (known === undefined || known !== touchedPart(this.#body, stored, this.#run.manager)) return false;
+    if (known === undefined || known !== touchedPart(this.#write.body, stored, this.#run.manager)) return false;
     renewed[key] = known;
     return true;
   }
 
   sent(result: Stored): Stored {
+    const { type, body } = this.#write;
+    // A pruned field is sent again, since its CRD may gain it. In an apply the server refuses such a field.
+    if (type !== 'apply' && pruned(body, result.object)) return result;
     // Not even a digest of a Secret's data is stored.
     if (!isSecret(this.#target.info) && !this.#changesNothing(result)) {
-      this.#run.settled.renewed[this.#key()] = touchedPart(this.#body, result, this.#run.manager);
+      this.#run.settled.renewed[this.#key()] = touchedPart(body, result, this.#run.manager);
     }
     return result;
   }
 
   #key(): string {
-    return digest([this.#target.id, this.#body]);
+    return digest([this.#target.id, this.#write]);
   }
 }

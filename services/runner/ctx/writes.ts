@@ -77,7 +77,9 @@ export async function apply(call: Call, target: Target, object: Given): Promise<
       `${target.info.kind} ${target.key} is controlled by ${other.kind} "${other.name}", so it is left alone. Choose another name, or remove that owner reference.`,
     );
   }
-  const repeat = new Repeat(run, target, body, (state) => applyChangesNothing(body, state, run.manager));
+  const repeat = new Repeat(run, target, { type: 'apply', body }, (state) =>
+    applyChangesNothing(body, state, run.manager),
+  );
   if (stored && repeat.needless(stored)) return stored.object;
   return repeat.sent(await send(call, target, { verb: 'apply', type: 'apply', body, marked })).object;
 }
@@ -111,7 +113,9 @@ export async function patch(
   }
 
   const { stored, marked } = await current(call, target, false);
-  const repeat = new Repeat(call.run, target, wanted, ({ object }) => mergeChangesNothing(wanted, object));
+  const repeat = new Repeat(call.run, target, { type, body: wanted }, ({ object }) =>
+    mergeChangesNothing(wanted, object),
+  );
   if (stored && (!uid || uid === stored.object.metadata.uid) && repeat.needless(stored)) return stored.object;
   const body = uid ? { ...wanted, metadata: { ...(wanted.metadata as object), uid } } : wanted;
   try {
