@@ -68,19 +68,13 @@ function servingRules(spec: Granted): Rules {
   return mergeRules(watchRules(spec.manifest), ...removal, { cluster: [], namespaced: { [NAMESPACE]: home } });
 }
 
-/** Roles keep the rules that another spec has for the whole cluster, so they are enough once that spec's are revoked. */
-function union(all: Rules[]): Rules {
-  const { namespaced } = mergeRules(...all.map((rules) => ({ ...rules, cluster: [] })));
-  return { cluster: mergeRules(...all).cluster, namespaced };
-}
-
-/** A function's ServiceAccount, its rights, and the platform's rights on its behalf: enough for each of these specs. */
-export function functionGrants(...specs: [Granted, ...Granted[]]): Desired[] {
-  const { name } = specs[0].manifest;
+/** A function's ServiceAccount, its rights, and the platform's rights on its behalf. */
+export function functionGrants(spec: Granted): Desired[] {
+  const { name } = spec.manifest;
   const labels = { [names.FUNCTION_LABEL]: name };
   return [
     account(names.accountOf(name), labels),
-    ...roles(names.functionRoleOf(name), union(specs.map(ownRules)), names.accountOf(name), labels),
-    ...roles(names.platformRoleOf(name), union(specs.map(servingRules)), PLATFORM_ACCOUNT, labels),
+    ...roles(names.functionRoleOf(name), ownRules(spec), names.accountOf(name), labels),
+    ...roles(names.platformRoleOf(name), servingRules(spec), PLATFORM_ACCOUNT, labels),
   ];
 }

@@ -2,7 +2,8 @@ import { isApiError } from '../kube/api-error.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeObject } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
-import { listMetadata } from './requests.ts';
+import { kindOf } from '../manifest/plan.ts';
+import { listFunctions, listMetadata } from './requests.ts';
 
 export interface Holder {
   /** `namespace/name`, or the name alone. */
@@ -11,13 +12,21 @@ export interface Holder {
   metadata: KubeObject['metadata'];
 }
 
-/** The objects that hold a function's finalizer, whatever its selectors say. `only` narrows the search to one. */
-export async function* holdersOf(
-  client: KubeClient,
-  { for: primary, finalizer }: Manifest,
-  only?: Holder,
-): AsyncGenerator<Holder> {
+/** The other functions in service that use this one's finalizer on its kind, as after a rename. */
+async function heirsOf(client: KubeClient, { name, for: primary, finalizer }: Manifest): Promise<Manifest[]> {
+  return (await listFunctions(client))
+    .flatMap(({ metadata, status }) => (metadata.deletionTimestamp ? [] : (status?.serving?.manifest ?? [])))
+    .filter((other) => other.name !== name && other.finalizer === finalizer && kindOf(other.for) === kindOf(primary));
+}
+
+/**
+ * The objects that hold a function's finalizer, whatever its selectors say, less those that another function will
+ * finalize. `only` narrows the search to one.
+ */
+export async function* holdersOf(client: KubeClient, manifest: Manifest, only?: Holder): AsyncGenerator<Holder> {
+  const { for: primary, finalizer } = manifest;
   if (!finalizer) return;
+  const heirs = await heirsOf(client, manifest);
   try {
     const info = await client.resolve(primary);
     const namespaces = only ? [only.metadata.namespace] : info.namespaced && primary.namespaces;
@@ -26,6 +35,7 @@ export async function* holdersOf(
       for await (const metadata of listMetadata(client, resourcePath(info, { namespace: within }), { fieldSelector })) {
         if (!metadata.finalizers?.includes(finalizer)) continue;
         const { name, namespace } = metadata;
+        if (heirs.some((heir) => !namespace || (heir.for.namespaces?.includes(namespace) ?? true))) continue;
         yield { key: namespace ? `${namespace}/${name}` : name, path: resourcePath(info, metadata), metadata };
       }
     }

@@ -1,6 +1,7 @@
 import { messageOf, UserError } from '../base/errors.ts';
 import { isApiError } from '../kube/api-error.ts';
 import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
+import type { ReconcileFunction } from './format.ts';
 import { FUNCTIONS_PATH, KIND } from './names.ts';
 
 const metadataAs = (kind: string): Record<string, string> => ({
@@ -39,6 +40,11 @@ export async function* listMetadata(
     for (const { metadata } of page.items ?? []) yield metadata;
     token = page.metadata.continue;
   } while (token);
+}
+
+/** As they are now, where a watch may be behind. */
+export async function listFunctions(client: KubeClient): Promise<ReconcileFunction[]> {
+  return (await client.request<{ items: ReconcileFunction[] }>({ method: 'GET', path: FUNCTIONS_PATH })).items;
 }
 
 /** Fails with a 409 if the object has changed since `metadata` was read, so nobody else's finalizer is lost. */

@@ -5,6 +5,7 @@ import { packBundle } from '../../lib/deployment/bundle.ts';
 import { connect } from '../../lib/kube/connect.ts';
 import { Collector, SWEEP_MS } from '../../services/cli/serve/collector.ts';
 import { clientOf } from '../../services/cli/serve/token.ts';
+import { Trials, type Verdicts } from '../../services/cli/serve/trial.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, startEvenkeel, WIDGET, type Instance } from '../support/evenkeel.ts';
 import { newFunction, SYSTEM } from '../support/serverless.ts';
@@ -14,6 +15,8 @@ import { waitFor } from '../support/wait.ts';
 
 const CORE = `/api/v1/namespaces/${SYSTEM}`;
 const FINALIZE = `async finalize(item, ctx) { ctx.log.info('finalized'); },`;
+/** The CLI's environment has this variable, and a runner passes it to no function. */
+const LOADS_ONLY_HERE = `if (!process.env.NODE_COMPILE_CACHE) throw new Error('no cache here');`;
 
 let cluster: Cluster;
 let platform: Instance;
@@ -152,6 +155,81 @@ test('a function that stays to finalize can be mended or put back, and --orphan 
   expect(new Set(finalized)).toEqual(new Set([`${fn.namespace}/two`]));
 });
 
+test('a redeploy goes by the roles that exist, not by the status, and a deleted namespace holds nothing up', async () => {
+  const fn = await newFunction(cluster);
+  const first = await cluster.namespace();
+  await fn.deploy({ fields: FINALIZE }, '-n', first);
+  const dropNamespace = async (name: string): Promise<void> => {
+    await cluster.kubectl(['delete', 'role,rolebinding', '--all', '-n', name]);
+    await cluster.api('DELETE', `/api/v1/namespaces/${name}`);
+  };
+  await dropNamespace(first);
+  await fn.deploy({ fields: FINALIZE });
+
+  // With a spec that does not load, the runner keeps what the status says is serving.
+  await cluster.api('PATCH', fn.path, { spec: { bundle: { digest: 'sha256:0' } } });
+  await fn.reason('BundleInvalid');
+  const permissions = [{ apiGroups: [''], resources: ['nodes'], verbs: ['get'] }];
+  await cluster.api('PATCH', `${fn.path}/status`, { status: { serving: { manifest: { permissions } } } });
+  expect((await fn.tryDeploy({ fields: FINALIZE, top: LOADS_ONLY_HERE })).stderr).toContain('LoadFailed');
+  expect(await fn.belongings('clusterrole')).toEqual([]);
+
+  await dropNamespace(fn.namespace);
+  expect(await fn.undeploy('--timeout', '30s')).toMatchObject({ code: 0, stdout: expect.stringContaining('removed') });
+  expect([await cluster.get(fn.path), await fn.belongings()]).toEqual([undefined, []]);
+});
+
+test('a renamed function leaves its finalizer to its successor, and one that never loaded strands none', async () => {
+  const [old, next] = await Promise.all([newFunction(cluster), newFunction(cluster)]);
+  const finalizer = `evenkeel.dev/${old.name}`;
+  const fields = `finalizer: '${finalizer}', ${FINALIZE}`;
+  const finalizers = async (): Promise<string[]> => (await cluster.get(`${old.items}/one`)).metadata.finalizers;
+  await Promise.all([old.deploy({ fields }), next.deploy({ fields }, '-n', old.namespace)]);
+  await old.create('one');
+  await old.converged();
+  expect(await old.undeploy('--orphan')).toMatchObject({ code: 0, stdout: expect.not.stringContaining('stripped') });
+  expect(await finalizers()).toEqual([finalizer]);
+
+  await cluster.api('DELETE', next.path);
+  await next.reason('Finalizing');
+  expect((await next.tryDeploy({ fields, top: LOADS_ONLY_HERE }, '-n', old.namespace)).stderr).toContain('LoadFailed');
+  const { code, stderr } = await next.undeploy();
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/stays for 1 object.*LoadFailed.*--orphan/)]);
+  expect((await next.undeploy('--orphan')).code).toBe(0);
+  expect([await finalizers(), await cluster.get(next.path)]).toEqual([undefined, undefined]);
+});
+
+test('a verdict on a bundle stands until its parts change, and no longer', async () => {
+  const fn = await newFunction(cluster);
+  const objects = objectsOf(await fn.generate());
+  const [{ spec }, part, account] = ['ReconcileFunction', 'ConfigMap', 'ServiceAccount'].map((kind) =>
+    objects.find((each) => each.kind === kind),
+  );
+  const path = `${CORE}/configmaps/${part.metadata.name}`;
+  await apply([account, { ...part, binaryData: { part: 'AAAA' } }]);
+  const admin = await connect({ kubeconfig: cluster.kubeconfig, env: {} });
+  let fetched = 0;
+  const request = (given: any): any => (
+    (fetched += Number(given.path === path && !given.headers)),
+    admin.request(given)
+  );
+  const trials = new Trials({ ...admin, request });
+  const verdicts: Verdicts = new Map();
+  const verdict = (): Promise<string> =>
+    trials.try(fn.name, spec, 'another', verdicts).then(
+      () => 'loads',
+      (error) => error.reason,
+    );
+
+  expect([await verdict(), await verdict(), fetched]).toEqual(['BundleInvalid', 'BundleInvalid', 1]);
+  await cluster.api('PATCH', path, { binaryData: part.binaryData });
+  expect([await verdict(), await verdict(), fetched]).toEqual(['loads', 'loads', 2]);
+  // As in a rollback to a revision whose bundle has been collected.
+  await cluster.api('DELETE', path);
+  expect(await verdict()).toBe('BundleMissing');
+  await admin.close();
+});
+
 test("a function's token lasts ten minutes, and is renewed before that and after a refusal", async () => {
   const accounts = `${CORE}/serviceaccounts`;
   await cluster.api('POST', accounts, { metadata: { name: 'fn-renewed' } });
@@ -205,7 +283,8 @@ test('a bundle whose function never arrives is collected after a wait, and no ot
   const collector = new Collector(client, () => now);
   const { items } = await cluster.get('/apis/evenkeel.dev/v1/reconcilefunctions');
   collector.follow([...items, { spec: { bundle: { parts: ['unrelated'] } } }]);
-  collector.follow(items);
+  // A watch that is behind knows none of them.
+  collector.follow([]);
 
   await collector.sweep();
   expect(await names()).toEqual(before);

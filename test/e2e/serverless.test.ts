@@ -101,9 +101,9 @@ test('a redeploy under load loses no edit, and the old bundle is collected', asy
 });
 
 test('a revision that cannot load leaves the old one serving, with its rights, also on later runners', async () => {
-  const fn = await newFunction(cluster);
+  const [fn, removed] = await Promise.all([newFunction(cluster), newFunction(cluster)]);
   const says = `(await ctx.apply(ConfigMap, { metadata: { name: item.metadata.name }, data: { n: '' + item.spec.value } })).kind`;
-  const good = await fn.deploy({ fields: 'owns: [ConfigMap],', says });
+  const [good] = await Promise.all([fn.deploy({ fields: 'owns: [ConfigMap],', says }), removed.deploy()]);
   // It loads where it is deployed from, whose environment has this variable, and on no runner.
   const broken = await fn.tryDeploy({ top: `if (!process.env.NODE_COMPILE_CACHE) throw new Error('no cache here');` });
   expect(broken.code).toBe(2);
@@ -113,7 +113,11 @@ test('a revision that cannot load leaves the old one serving, with its rights, a
   );
 
   expect(await Promise.all(runners.map((runner) => runner.stop()))).toEqual([0, 0]);
+  // One that is removed while no runner is up is forgotten as soon as one is.
+  expect((await removed.undeploy('--orphan', '--timeout', '1s')).code).toBe(0);
+  expect(await statusOf(removed.name)).toBeDefined();
   runners = await Promise.all(['runner', 'runner'].map(serve));
+  await waitFor(async () => !(await statusOf(removed.name)) && watches(removed.namespace).length === 0);
   await fn.create('after');
   await fn.converged('ConfigMap');
   expect(await statusOf(fn.name)).toMatchObject({ revision: good });

@@ -1,14 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { isFailure, readyOf, type Desired, type FunctionSpec } from '../../../lib/deployment/format.ts';
-import { functionGrants } from '../../../lib/deployment/grants.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
-import { AS_METADATA, dropFinalizer, expectInstalled, find, ignoring } from '../../../lib/deployment/requests.ts';
+import { AS_METADATA, expectInstalled, find, ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
+import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
-import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import type { Manifest, PolicyRule } from '../../../lib/manifest/manifest.ts';
 import { kindOf } from '../../../lib/manifest/plan.ts';
+import { mergeRules } from '../../../lib/manifest/rbac.ts';
 import { crdsOf, FOREIGN_CRD, installCrd } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { apply, onCluster, printable, say } from './apply.ts';
@@ -54,11 +55,23 @@ async function applyAll(client: KubeClient, objects: Desired[]): Promise<void> {
   for (const object of objects) await apply(client, object);
 }
 
+/**
+ * A role with the rules that it has now as well. They come from the role, never from `status.serving`: the platform
+ * writes that, and must not choose what the caller grants.
+ */
+async function widened(client: KubeClient, grant: Desired): Promise<Desired> {
+  if (!grant.rules) return grant;
+  const path = resourcePath(await client.resolve(grant), grant.metadata);
+  const existing = await find<{ rules?: PolicyRule[] | null }>(client, path);
+  const rules = [...(existing?.rules ?? []), ...(grant.rules as PolicyRule[])];
+  return { ...grant, rules: mergeRules({ cluster: rules, namespaced: {} }).cluster };
+}
+
 async function roll(client: KubeClient, { grants, parts, object }: Release, timeoutMs: number): Promise<void> {
   const { name } = object.metadata;
   const before = await makeWay(client, name, timeoutMs);
   // The revision that serves keeps its rights until the new one has taken over.
-  await applyAll(client, before ? functionGrants(object.spec, before) : grants);
+  for (const grant of grants) await apply(client, before ? await widened(client, grant) : grant);
   await applyAll(client, parts);
   const request = randomUUID();
   const annotations = { [names.REQUEST_ANNOTATION]: request };
@@ -91,7 +104,9 @@ async function makeWay(client: KubeClient, name: string, timeoutMs: number): Pro
     if (fn?.metadata.uid !== existing.metadata.uid) return true;
     // In that state the platform is taking its grants away, and would take the new ones.
     if (readyOf(fn)?.reason === 'Removed') return false;
-    await dropFinalizer(client, names.functionPath(name), fn.metadata, names.RETIRE_FINALIZER);
+    // A conflict may be the platform entering that state, so it calls for another look.
+    const others = fn.metadata.finalizers?.filter((each) => each !== names.RETIRE_FINALIZER) ?? [];
+    await setFinalizers(client, names.functionPath(name), fn.metadata, others).catch(ignoring(404, 409));
     return false;
   });
   say(`${name}: was being removed, and is put back in service`);

@@ -1,11 +1,13 @@
 import { UserError } from '../../../lib/base/errors.ts';
+import { isFailure, type ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import { functionPath, NAMESPACE, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
 import { dropFinalizer, expectInstalled, ignoring } from '../../../lib/deployment/requests.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import { parseManifest } from '../../../lib/manifest/validate.ts';
 import type { ClusterFlags } from '../flags.ts';
-import { onCluster, say } from './apply.ts';
+import { onCluster, printable, say } from './apply.ts';
 import { awaitFunction, findFunction } from './await.ts';
 import { prune } from './prune.ts';
 
@@ -29,7 +31,7 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
       );
     }
     const { uid } = found.metadata;
-    const manifest = found.status?.serving?.manifest;
+    const manifest = await lastManifest(found);
     const path = functionPath(name);
     await client.request({ method: 'DELETE', path, body: { preconditions: { uid } } }).catch(ignoring(404));
 
@@ -44,8 +46,17 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
         giveUpAt ??= Date.now() + Math.min(ORPHAN_PATIENCE_MS, flags.timeout / 2);
         return Date.now() >= giveUpAt && dropFinalizer(client, path, fn.metadata, RETIRE_FINALIZER);
       }
-      if (ready?.reason === 'Finalizing' && manifest) held = await holderKeys(client, manifest);
-      return held.length > 0;
+      if (!ready || !manifest) return false;
+      const stuck = ready.reason === 'Forbidden' || isFailure(ready.reason);
+      if (stuck || ready.reason === 'Finalizing') held = await holderKeys(client, manifest);
+      if (!stuck) return held.length > 0;
+      // The platform cannot see that none is left once its roles are gone, as they are with a deleted namespace.
+      if (held.length === 0) return dropFinalizer(client, path, fn.metadata, RETIRE_FINALIZER);
+      throw new UserError(
+        printable(
+          `Function "${name}" stays for ${objects(held.length)} holding ${manifest.finalizer}, such as ${held[0]}, but cannot finalize (${ready.reason}): ${ready.message} \`evenkeel undeploy ${name} --orphan\` strips the finalizer instead.`,
+        ),
+      );
     });
 
     if (held.length > 0) {
@@ -57,6 +68,11 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
     if (stripped.size > 0) say(`${name}: stripped ${manifest?.finalizer} from ${objects(stripped.size)}`);
     say(`${name}: removed. Its CRDs and the objects that it made are left as they are.`);
   });
+}
+
+/** One that never served may have taken the place of one that did, so its finalizer can be held too. */
+async function lastManifest({ spec, status }: ReconcileFunction): Promise<Manifest | undefined> {
+  return status?.serving?.manifest ?? parseManifest(spec.manifest).catch(() => undefined);
 }
 
 async function holderKeys(client: KubeClient, manifest: Manifest): Promise<string[]> {

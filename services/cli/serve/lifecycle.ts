@@ -4,10 +4,12 @@ import type { Reason, ReconcileFunction } from '../../../lib/deployment/format.t
 import { firstHolder, type Holder } from '../../../lib/deployment/holders.ts';
 import { functionPath, REQUEST_ANNOTATION, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
 import { dropFinalizer, setFinalizers } from '../../../lib/deployment/requests.ts';
+import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { currentRevision, type Membership } from '../../../lib/store/membership.ts';
 import type { StateStore } from '../../../lib/store/store.ts';
 import type { Logger } from '../../../lib/telemetry/log.ts';
+import { manifestOf } from './materials.ts';
 import { expectServing } from './readiness.ts';
 import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
 import { verdictOf, writeStatus, type Running, type Verdict } from './status.ts';
@@ -103,12 +105,17 @@ export class Lifecycle {
     // Once nothing runs it, nothing adds its finalizer, so the search below is the last word.
     if (leaving && !(await this.#unregister(name))) return;
 
-    if (serving) {
+    // One that never served may have taken the place of one that did, so its finalizer can be held too.
+    const manifest =
+      serving?.manifest ?? (leaving ? undefined : await manifestOf(name, fn.spec).catch(() => undefined));
+    if (manifest) {
       try {
-        const known = this.#holder && (await firstHolder(client, serving.manifest, this.#holder));
-        this.#holder = known ?? (await firstHolder(client, serving.manifest));
+        const known = this.#holder && (await firstHolder(client, manifest, this.#holder));
+        this.#holder = known ?? (await firstHolder(client, manifest));
       } catch (error) {
-        return this.#report(fn, { serving, revision }, verdictOf(error));
+        // If it never served, it may never have had its roles.
+        if (serving || !isApiError(error, 403)) return this.#report(fn, { serving, revision }, verdictOf(error));
+        this.#holder = undefined;
       }
       if (this.#holder) return this.#finalize(fn, this.#holder);
     }

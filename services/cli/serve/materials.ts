@@ -52,6 +52,12 @@ export async function revisionOf(client: KubeClient, spec: FunctionSpec): Promis
   return digest([spec, secrets.map(({ metadata }) => [metadata.uid, metadata.resourceVersion])], 12);
 }
 
+/** Changes when a part of the bundle comes, goes or is edited. It fetches no content. */
+export async function bundleVersion(client: KubeClient, { bundle }: FunctionSpec): Promise<string> {
+  const parts = bundle.parts.map((part) => find(client, `${CORE_PATH}/configmaps/${part}`, AS_METADATA));
+  return (await Promise.all(parts)).map((part) => part?.metadata.resourceVersion).join();
+}
+
 /** As in a Pod: a later Secret overrides an earlier one, and `env` overrides them all. */
 function environment(spec: FunctionSpec, secrets: Secret[]): Record<string, string> {
   const given = [

@@ -1,6 +1,7 @@
 import { messageOf } from '../../../lib/base/errors.ts';
 import type { ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
+import { currentRevision } from '../../../lib/store/membership.ts';
 import type { Logger } from '../../../lib/telemetry/log.ts';
 import type { Platform } from '../platform.ts';
 import { Collector, SWEEP_MS } from './collector.ts';
@@ -25,10 +26,20 @@ export class Steward {
   constructor({ client, store, membership }: Platform, log: Logger) {
     const parts = { client, store, membership, trials: new Trials(client) };
     this.#collector = new Collector(client);
+    // Removed while no runner was up. Left alone, its kinds would be watched for minutes, without the rights.
+    const abandoned = (name: string): boolean => {
+      const { functions, replicas } = membership.installation;
+      if (!this.#leading || !this.#synced || this.#functions.has(name)) return false;
+      return functions.some(({ manifest }) => manifest.name === name) && currentRevision(name, replicas) === undefined;
+    };
     this.#loops = new Loops(
       async (name) => {
         const fn = this.#leading ? this.#functions.get(name) : undefined;
-        if (!fn) return void this.#lifecycles.delete(name);
+        if (!fn) {
+          this.#lifecycles.delete(name);
+          if (abandoned(name)) await store.register(membership.installation.version, name, undefined);
+          return undefined;
+        }
         let lifecycle = this.#lifecycles.get(name);
         if (lifecycle?.uid !== fn.metadata.uid) {
           lifecycle = new Lifecycle({ ...parts, log: log.child({ function: name }) }, fn.metadata.uid);
@@ -59,7 +70,10 @@ export class Steward {
       for (const name of this.#functions.keys()) void this.#loops.wake(name);
       if (this.#synced) void this.#sweeps.wake('');
     };
-    this.#unsubscribe = membership.subscribe(elect);
+    this.#unsubscribe = membership.subscribe(({ functions }) => {
+      elect();
+      for (const { manifest } of functions) if (abandoned(manifest.name)) void this.#loops.wake(manifest.name);
+    });
     elect();
   }
 

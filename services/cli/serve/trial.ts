@@ -6,16 +6,16 @@ import type { KubeClient } from '../../../lib/kube/types.ts';
 import { kindOf } from '../../../lib/manifest/plan.ts';
 import { Redactor } from '../../runner/ctx/redactor.ts';
 import { describeBundle } from '../../runner/process/describe-bundle.ts';
-import { fetchMaterials, manifestOf, revisionOf, type Materials } from './materials.ts';
+import { bundleVersion, fetchMaterials, manifestOf, revisionOf, type Materials } from './materials.ts';
 import { requestToken } from './token.ts';
 
-/** How long a verdict stands, unless a deploy asks again. */
+/** How long a verdict stands, unless a deploy asks again or the bundle's parts change. */
 const VERDICT_MS = 300_000;
 /** Twenty functions that arrive together must not start twenty processes. */
 const LOADS_AT_ONCE = 3;
 
 /** What one function's trials came to, by revision. It holds at most the spec's and the serving one's. */
-export type Verdicts = Map<string, { until: number; failure?: NotReady }>;
+export type Verdicts = Map<string, { until: number; parts: string; failure?: NotReady }>;
 
 /** Finds out whether a spec can serve, before any runner is told to run it. */
 export class Trials {
@@ -32,16 +32,19 @@ export class Trials {
     await manifestOf(name, spec);
     const revision = await revisionOf(this.#client, spec);
     let verdict = verdicts.get(revision);
-    if (!verdict || verdict.until < Date.now()) {
-      verdict = { until: Date.now() + VERDICT_MS };
+    if (verdict && verdict.until < Date.now()) verdict = undefined;
+    // Parts are mended, and collected, with no change of revision. One that serves is not looked at so often.
+    const parts =
+      verdict && !verdict.failure && revision === proven ? verdict.parts : await bundleVersion(this.#client, spec);
+    if (verdict?.parts !== parts) {
+      verdict = { until: Date.now() + VERDICT_MS, parts };
+      await this.#expectAccount(name);
       try {
         const materials = await fetchMaterials(this.#client, name, spec);
-        await this.#expectAccount(name);
         if (revision !== proven) await this.#inTurn(() => load(materials));
       } catch (error) {
-        if (!(error instanceof NotReady && isFailure(error.reason))) throw error;
-        // A bundle is mended by applying its parts again, which changes no revision.
-        verdict = { until: error.reason === 'BundleInvalid' ? 0 : verdict.until, failure: error };
+        if (!(error instanceof NotReady && (isFailure(error.reason) || error.reason === 'BundleMissing'))) throw error;
+        verdict.failure = error;
       }
     }
     verdicts.delete(revision);
