@@ -48,6 +48,7 @@ export class Membership {
   /** Why the last heartbeat failed, if it did. */
   problem: string | undefined;
   resigned = false;
+  steward = false;
 
   readonly #options: MembershipOptions;
   readonly #startedAt = Date.now();
@@ -122,7 +123,8 @@ export class Membership {
       [...this.#offers].map(([name, { revision, since }]) => [name, { revision, since }]),
     );
     const roles = this.resigned ? [] : this.#options.roles;
-    const roster = await store.heartbeat({ id: this.id, roles, offers }, this.#report(), leaseMs);
+    const steward = (this.steward && !this.resigned) || undefined;
+    const roster = await store.heartbeat({ id: this.id, roles, offers, steward }, this.#report(), leaseMs);
     const before = this.installation;
     let registry = before.version === roster.version ? before : await store.registry();
     for (let change; (change = this.#nextChange(registry.functions, roster.replicas));) {

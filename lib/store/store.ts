@@ -23,6 +23,8 @@ export interface Replica {
   roles: Role[];
   /** By function name: the revision that this replica can run, and since when. */
   offers: Record<string, { revision: string; since: number }>;
+  /** It follows the ReconcileFunctions, and so may be chosen to look after them. */
+  steward?: boolean;
 }
 
 export interface Roster {

@@ -1,7 +1,7 @@
 import { messageOf } from '../../../lib/base/errors.ts';
 import type { ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
-import { currentRevision } from '../../../lib/store/membership.ts';
+import { currentRevision, type Membership } from '../../../lib/store/membership.ts';
 import type { Logger } from '../../../lib/telemetry/log.ts';
 import type { Platform } from '../platform.ts';
 import { Collector, SWEEP_MS } from './collector.ts';
@@ -10,26 +10,27 @@ import { changedNames, Loops } from './loops.ts';
 import { Trials } from './trial.ts';
 
 /**
- * The controller of the ReconcileFunctions. The first runner by id does the work. Every status write is guarded by the
- * object's version, so two that both believe they are first do no harm.
+ * The controller of the ReconcileFunctions. Of the runners that have listed them, the first by id does the work. Every
+ * status write is guarded by the object's version, so two that both believe they are first do no harm.
  */
 export class Steward {
   readonly #loops: Loops;
   readonly #sweeps: Loops;
   readonly #collector: Collector;
+  readonly #membership: Membership;
   readonly #unsubscribe: () => void;
   readonly #lifecycles = new Map<string, Lifecycle>();
   #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
-  #synced = false;
   #leading = false;
 
   constructor({ client, store, membership }: Platform, log: Logger) {
     const parts = { client, store, membership, trials: new Trials(client) };
+    this.#membership = membership;
     this.#collector = new Collector(client);
     // Removed while no runner was up. Left alone, its kinds would be watched for minutes, without the rights.
     const abandoned = (name: string): boolean => {
       const { functions, replicas } = membership.installation;
-      if (!this.#leading || !this.#synced || this.#functions.has(name)) return false;
+      if (!this.#leading || this.#functions.has(name)) return false;
       return functions.some(({ manifest }) => manifest.name === name) && currentRevision(name, replicas) === undefined;
     };
     this.#loops = new Loops(
@@ -63,26 +64,27 @@ export class Steward {
         log[failures === 1 ? 'warn' : 'debug']({ error: messageOf(error) }, 'cannot collect old bundles; trying again'),
     );
     const elect = (): void => {
-      const runners = membership.installation.replicas.filter(({ roles }) => roles.includes('runner'));
-      const leading = runners.map(({ id }) => id).sort()[0] === membership.id;
+      const stewards = membership.installation.replicas.filter(({ steward }) => steward);
+      const leading = stewards.map(({ id }) => id).sort()[0] === membership.id;
       if (leading === this.#leading) return;
       this.#leading = leading;
       for (const name of this.#functions.keys()) void this.#loops.wake(name);
-      if (this.#synced) void this.#sweeps.wake('');
+      void this.#sweeps.wake('');
     };
     this.#unsubscribe = membership.subscribe(({ functions }) => {
       elect();
       for (const { manifest } of functions) if (abandoned(manifest.name)) void this.#loops.wake(manifest.name);
     });
-    elect();
   }
 
   follow(functions: ReadonlyMap<string, ReconcileFunction>): void {
     const changed = changedNames(this.#functions, functions);
     this.#functions = functions;
     for (const name of changed) void this.#loops.wake(name);
-    if (this.#collector.follow(functions.values()) || !this.#synced) void this.#sweeps.wake('');
-    this.#synced = true;
+    if (this.#collector.follow(functions.values())) void this.#sweeps.wake('');
+    if (this.#membership.steward) return;
+    this.#membership.steward = true;
+    void this.#membership.beat();
   }
 
   close(): void {
