@@ -36,6 +36,8 @@ export function topic(view: string, tag: string, namespace = ''): string {
   return `${view}|${narrows(tag) ? namespace : ''}|${tag}`;
 }
 
+export const isOwnerTopic = (text: string): boolean => text.startsWith('||owner:', text.indexOf('|'));
+
 /** What a list by label selector also depends on: any label edit among the objects with this tag. */
 export function relabelTopic(view: string, tag: string, namespace?: string): string {
   return `${topic(view, tag, namespace)}|labels`;

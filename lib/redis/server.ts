@@ -10,9 +10,8 @@ import { parseRedisUrl } from './url.ts';
  *
  * - `commands` fails at once while Redis is away, and within seconds when it goes silent.
  * - `blocking` also fails at once, and lets the server stay silent for up to `LONGEST_BLOCK_MS`.
- * - `bullmq` holds commands until Redis is back, as BullMQ's own loops expect.
  */
-export type Purpose = 'commands' | 'blocking' | 'bullmq';
+export type Purpose = 'commands' | 'blocking';
 
 export interface RedisServer {
   /** Starts the hash tag of every key, so that installations can share a server. */
@@ -61,17 +60,16 @@ const FAIL_FAST: RedisOptions = { enableOfflineQueue: false, maxRetriesPerReques
 const BY_PURPOSE: Record<Purpose, RedisOptions> = {
   commands: { ...FAIL_FAST, socketTimeout: SILENCE_MS, commandTimeout: SILENCE_MS + 1_000 },
   blocking: { ...FAIL_FAST, socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
-  bullmq: { maxRetriesPerRequest: null, socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
 };
 
 class Connection extends Redis {
-  /** One tick's commands share a write. Unlike ioredis's auto-pipelining, none waits for an earlier answer. */
+  /** The commands of one turn of the event loop share a write. Unlike ioredis's auto-pipelining, none waits for an earlier answer. */
   override sendCommand(command: Command, pipeline?: Parameters<Redis['sendCommand']>[1]): unknown {
     if (this.status === 'ready') {
       const socket = this.stream;
       if (socket.writableCorked === 0) {
         socket.cork();
-        process.nextTick(() => socket.uncork());
+        setImmediate(() => socket.uncork());
       }
     } else if (this.status !== 'connect' && this.status !== 'end' && !this.options.enableOfflineQueue) {
       command.reject(new Error('Redis is not reachable'));

@@ -54,6 +54,8 @@ export interface KeyState {
   settled?: Record<string, string>;
   /** The versions that its latest writes made. */
   echoes?: string[];
+  /** Those of them that are no reason to run, each with its object's name after a space. */
+  spared?: string[];
   /** Runs in a row that wrote something and were woken only by the key's own writes. */
   streak?: number;
   /** Its last run was in a process that crashed. */

@@ -23,6 +23,7 @@ const scripts = {
   addCause: script('add-cause'),
   begin: script('keys', 'begin'),
   read: script('keys', 'read'),
+  spare: script('keys', 'spare'),
   finish: script('keys', 'finish'),
   drop: script('keys', 'drop'),
 };
@@ -141,9 +142,17 @@ export class RedisStore implements store.StateStore {
       handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
       tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${plain(each)}\0${name}`)),
       untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${plain(each)}\0${name}`)),
-      signals: signals.map(({ cause, lane, keys, topics }) => {
+      signals: signals.map(({ cause, lane, keys, topics, owners }) => {
         const members = keys.map((each) => each.join('\0'));
-        return { cause: JSON.stringify(cause), lane, topics: topics.map(plain), members };
+        const version = cause.version ?? '';
+        return {
+          cause: JSON.stringify(cause),
+          version,
+          lane,
+          topics: topics.map(plain),
+          owners: owners?.map(plain),
+          members,
+        };
       }),
       settle: settle && { views: settle.views, cause: JSON.stringify(settle.cause) },
     };
@@ -185,8 +194,17 @@ export class RedisStore implements store.StateStore {
     await this.#runFor(lock, 'read', [kind, '']);
   }
 
+  async spare(lock: store.Lock, source: string, resourceVersion: string): Promise<void> {
+    await this.#runFor(lock, 'spare', [source, resourceVersion]);
+  }
+
   async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
-    const rest = { floor, ahead, keep: keep?.map(({ source, topic }) => `${source}\0${plain(topic)}`) };
+    const rest = {
+      floor,
+      ahead,
+      causeLimit: store.CAUSE_LIMIT,
+      keep: keep?.map(({ source, topic }) => `${source}\0${plain(topic)}`),
+    };
     const args = [state, failure, rest].map((each) => (each ? JSON.stringify(each) : ''));
     return (await this.#runFor(lock, 'finish', args)) === 1;
   }

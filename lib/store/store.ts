@@ -118,6 +118,8 @@ export interface Signal {
   keys: [functionName: string, key: string][];
   /** Their dependents are woken. */
   topics: string[];
+  /** Likewise, but for a dependent that is spared the cause's version. */
+  owners?: string[];
 }
 
 export interface Change {
@@ -263,7 +265,9 @@ export interface StateStore {
   read(lock: Lock, query: Query): Promise<Answer>;
   /** Notes, for a successor if this run never finishes, that a write of this kind is about to be sent. */
   markWrite(lock: Lock, kind: string): Promise<void>;
-  /** Resolves to true when the key must run again, because a source that it read ahead of has synced since. */
+  /** The event at this version is the key's own doing, and need not wake it as an owner. Under a lost lock, nothing. */
+  spare(lock: Lock, source: string, resourceVersion: string): Promise<void>;
+  /** Resolves to true, and adds a cause, when a source that the key read ahead of has synced since: it must run again. */
   finish(lock: Lock, finish: Finish): Promise<boolean>;
 
   /** Records why these keys are about to be queued. */

@@ -1,4 +1,5 @@
 import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
+import { isOwnerTopic } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
@@ -48,7 +49,11 @@ export class Step {
       cause: { reason: verdict.reason, name, version, ...this.#origin },
       lane: this.#lane,
       keys: verdict.functions.map((functionName) => [functionName, name]),
-      topics: verdict.topics.filter((topic) => !this.#topics.has(topic) && this.#topics.add(topic)),
+      topics: verdict.topics.filter(
+        (topic) => !isOwnerTopic(topic) && !this.#topics.has(topic) && this.#topics.add(topic),
+      ),
+      // An owner may be spared one event, so it must hear of each.
+      owners: verdict.topics.filter(isOwnerTopic),
     });
   }
 

@@ -73,6 +73,17 @@ test('batches are bounded by count and bytes, and only live ones get a checkpoin
   ]);
 });
 
+test('a busy source gathers its events, and stops waiting once it is quiet again', async () => {
+  const { send, clock, batches } = await start({ progress: async () => Infinity });
+  for (let i = 0; i < 100; i++) await send();
+  await clock.advance(25);
+  expect(batches.flatMap(({ events }) => events)).toHaveLength(100);
+  expect(batches.at(-1)!.events.length).toBeGreaterThan(40);
+  await clock.advance(900);
+  for (let i = 0; i < 2; i++) await send();
+  expect(batches.slice(-2).map(({ events }) => events.length)).toEqual([1, 1]);
+});
+
 test('an event leaves with no wait when idle, and events gather while a publish is in flight', async () => {
   const published: Batch[] = [];
   const flight = Promise.withResolvers<void>();

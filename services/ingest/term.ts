@@ -2,6 +2,7 @@ import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
 import { Batcher, type Draft } from './batcher.ts';
+import { Pace } from './pace.ts';
 import { unlessAborted } from './unless-aborted.ts';
 import { watchSource, type Update, type WatchOptions } from './watcher.ts';
 
@@ -44,6 +45,7 @@ class Publisher {
   readonly #options: TermOptions;
   readonly #clock: Clock;
   readonly #batcher = new Batcher();
+  readonly #pace = new Pace();
   /** The sequences that count against the window: published, and not known to be applied. */
   #ahead: number[] = [];
   #sequence = 0;
@@ -52,6 +54,7 @@ class Publisher {
   #publishedAt: number;
   #askedAt: number;
   #wake: (() => void) | undefined;
+  #gathering = false;
   #cancelTimer: (() => void) | undefined;
   #resumeReading: (() => void) | undefined;
 
@@ -68,7 +71,7 @@ class Publisher {
 
   add(update: Update): Promise<void> | undefined {
     this.#batcher.add(update, this.#clock.now());
-    this.#wake?.();
+    if (!this.#gathering || this.#batcher.full) this.#wake?.();
     return this.#batcher.full ? new Promise((resolve) => (this.#resumeReading = resolve)) : undefined;
   }
 
@@ -78,10 +81,15 @@ class Publisher {
     let pollMs = 0;
     while (!signal.aborted) {
       const blocked = this.#ahead.length >= WINDOW;
+      const gatherMs = blocked || this.#batcher.empty || this.#batcher.full ? 0 : this.#pace.waitMs(this.#clock.now());
+      if (gatherMs > 0) await this.#gather(gatherMs);
+      if (signal.aborted) return;
       const draft = blocked ? undefined : this.#batcher.take();
       if (draft) {
         if (!this.#batcher.full) this.#resumeReading?.();
         pollMs = 0;
+        // Only live events count, so that the first change after a sync does not wait.
+        if (draft.checkpoint && !draft.syncEnd) this.#pace.sent(draft.events.length, this.#clock.now());
         await this.#publish(draft);
         this.#ahead.push(this.#sequence);
         if (this.#since(this.#askedAt) < HEARTBEAT_MS) continue;
@@ -142,6 +150,15 @@ class Publisher {
       this.#wake?.();
     });
     return new Promise((resolve) => (this.#wake = resolve));
+  }
+
+  /** Until the time is up or a batch is full. */
+  async #gather(ms: number): Promise<void> {
+    const cancel = this.#clock.after(ms, () => this.#wake?.());
+    this.#gathering = true;
+    await new Promise<void>((resolve) => (this.#wake = resolve));
+    this.#gathering = false;
+    cancel();
   }
 
   #untilHeartbeat(): number {

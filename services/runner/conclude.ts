@@ -1,5 +1,5 @@
 import { HISTORY_LIMIT, type Cause, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
-import type { Finish } from '../../lib/store/store.ts';
+import { CAUSE_LIMIT, type Finish } from '../../lib/store/store.ts';
 import type { Run } from './ctx/run.ts';
 import type { Result } from './execute.ts';
 import { retryDelay, wokenByItself } from './pacing.ts';
@@ -36,16 +36,18 @@ export function conclude(
     succeeded || outcome === 'terminal' ? result.requeueMs : retryDelay(blamed ? failures : Math.max(failures, 4));
   const causes = started.causes.map(({ trace, ...cause }) => cause);
   const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes: ledger.writes };
-  // A failed run may have stopped short of writes that the next one makes again, so it forgets none of them.
+  // A run that failed before its first such write keeps what earlier runs learnt.
   const { renewed } = run.settled;
   const settled = succeeded || Object.keys(renewed).length > 0 ? renewed : run.settled.before;
   const looping = ledger.writes.length > 0 && wokenByItself(started.causes, before);
+  const spared = run.spared.flatMap(([kind, event]) => (succeeded && !run.seen.has(kind) ? event : []));
 
   const state: KeyState = {
     failures,
     marks: ledger.marks(),
     settled: Object.keys(settled).length > 0 ? settled : undefined,
     echoes: ledger.echoesAfter(before.echoes),
+    spared: spared.length > 0 ? spared.slice(-CAUSE_LIMIT) : undefined,
     streak: looping ? (before.streak ?? 0) + 1 : undefined,
     suspect: outcome === 'crashed' || (before.suspect && (outcome === 'aborted' || outcome === 'timeout')) || undefined,
     nextAt: delayMs === undefined ? undefined : now + delayMs,

@@ -5,7 +5,7 @@ import { kindOf } from '../../lib/manifest/plan.ts';
 import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
-import { freshest } from './ctx/cache.ts';
+import { admitted, freshest } from './ctx/cache.ts';
 import { carryOut } from './ctx/calls.ts';
 import { recordEvent } from './ctx/events.ts';
 import { earlierMark } from './ctx/live.ts';
@@ -77,18 +77,21 @@ export async function execute(
   log: Logger,
 ): Promise<Result> {
   const { finalizer, timeoutMs } = run.scope.manifest;
+  const [primary] = run.scope.declared;
   const call = { run };
   try {
     if (finalizer && handler === 'reconcile') {
       const { metadata } = await addFinalizer(call, finalizer);
       // Its deletion began first. That event wakes the key again.
       if (metadata.deletionTimestamp) return { outcome: 'success' };
+      // After a conflict it was read again, and may have left scope.
+      if (!primary.selects(run.object) || !admitted(primary, run.object, true)) return { outcome: 'success' };
     }
     run.check();
     const { generation } = run.object.metadata;
     const invocation = host.invoke({
       handler,
-      object: handed(run.scope.declared[0], run.object),
+      object: handed(primary, run.object),
       attempt: state.failures + 1,
       timeoutMs,
       isolate: state.suspect === true,

@@ -12,7 +12,7 @@ import type { RunResult } from '../../lib/telemetry/telemetry.ts';
 import { conclude, failed, type Conclusion } from './conclude.ts';
 import { Run, type FunctionScope } from './ctx/run.ts';
 import { execute, prepare, settleMarks, type Handler, type Result } from './execute.ts';
-import { HOT_LOOP_STREAK, putOff, retryDelay, type PutOff } from './pacing.ts';
+import { HOT_LOOP_STREAK, nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';
 import type { FunctionHost } from './process/types.ts';
 
 /** What a job needs of the runner that took it. */
@@ -41,6 +41,14 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
 
   const state = stateOf(begun);
   const causes = [...(state.putOff?.causes ?? []), ...begun.causes].slice(-CAUSE_LIMIT);
+  // An object that was made again does not inherit the backoff of the one before.
+  if (
+    begun.causes.some(
+      ({ reason, kind, name }) => reason === 'created' && kind === manifest.for.kind && name === job.key,
+    )
+  ) {
+    state.failures = 0;
+  }
   if (begun.interrupted) {
     // Counted before the function is called, so that a key that kills runners backs off.
     state.failures++;
@@ -50,6 +58,10 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
     return postpone(scope, lock, state, causes, { why: 'unsynced', ms: Infinity }, [
       { source: source.id, stamp: begun.primary.stamp },
     ]);
+  }
+  if (nothingNew(state, begun.causes, Date.now())) {
+    await store.finish(lock, { state, ahead: [] });
+    return state.nextAt && Math.max(0, state.nextAt - Date.now());
   }
   const wait = putOff(state, begun.causes, manifest.debounceMs, Date.now());
   if (wait) return postpone(scope, lock, state, causes, wait);

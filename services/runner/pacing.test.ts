@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { putOff, requeueDelay, retryDelay } from './pacing.ts';
+import { nothingNew, putOff, requeueDelay, retryDelay } from './pacing.ts';
 
 const event = (version: string) => ({ reason: 'changed', at: 0, version }) as const;
 const calm = { failures: 0, marks: {}, history: [] };
@@ -32,4 +32,14 @@ test('debounce restarts with each change, up to five times its length, and ignor
     undefined,
     undefined,
   ]);
+});
+
+test('a turn is passed over only if all that woke it was to be spared, and no timer is due', () => {
+  const state = { ...calm, spared: ['7 ns/child'], nextAt: 100 };
+  const own = { ...event('7'), name: 'ns/child' };
+  expect(nothingNew(state, [own], 99)).toBe(true);
+  expect(nothingNew(state, [own], 100)).toBe(false);
+  for (const causes of [[], [own, event('8')], [{ ...own, name: 'ns/other' }], Array(8).fill(own)]) {
+    expect(nothingNew(state, causes, 0)).toBe(false);
+  }
 });

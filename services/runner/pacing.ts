@@ -2,6 +2,7 @@ import { backoff } from '../../lib/base/backoff.ts';
 import { parseDuration } from '../../lib/base/duration.ts';
 import { LONGEST_DELAY_MS } from '../../lib/queue/queue.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
+import { CAUSE_LIMIT } from '../../lib/store/store.ts';
 
 const RETRY = { minMs: 5, maxMs: 300_000 };
 const SHORTEST_REQUEUE_MS = 50;
@@ -18,6 +19,15 @@ export function requeueDelay(requeueAfter: unknown): number {
 
 export function wokenByItself(causes: Cause[], { echoes }: KeyState): boolean {
   return causes.length > 0 && causes.every(({ version }) => version !== undefined && echoes?.includes(version));
+}
+
+export const sparedEvent = (version = '', name = ''): string => `${version} ${name}`;
+
+/** Whether nothing has happened since the key's last run but the events that it was to be spared. */
+export function nothingNew({ spared, putOff, nextAt = Infinity }: KeyState, causes: Cause[], now: number): boolean {
+  // A full list of causes may have lost one.
+  if (!spared || putOff || nextAt <= now || causes.length === 0 || causes.length >= CAUSE_LIMIT) return false;
+  return causes.every(({ version, name }) => spared.includes(sparedEvent(version, name)));
 }
 
 export interface PutOff {

@@ -126,6 +126,17 @@ export class Contender {
     return sum(this.processes().map(({ cpuSeconds }) => cpuSeconds));
   }
 
+  /** The parts of `cpuSeconds` that are not the replicas' own. */
+  cpuShares(): Record<string, number> {
+    const all = this.processes();
+    const of = (match: (usage: ProcessUsage) => boolean): number => sum(all.filter(match).map((p) => p.cpuSeconds));
+    return {
+      ...(this.isEvenkeel && { 'of it the function, s': of(({ isFunction }) => isFunction) }),
+      ...(this.redis && { 'of it Redis, s': of(({ pid }) => pid === this.redis?.pid) }),
+      ...(this.nats && { 'of it NATS, s': of(({ pid }) => pid === this.nats?.pid) }),
+    };
+  }
+
   memoryMb(): number {
     return sum(this.processes().map(({ memoryMb }) => memoryMb));
   }

@@ -209,6 +209,24 @@ describe.each([
     expect((await read((await begin()).lock, { tag: odd[0]! })).entries).toHaveLength(1);
   });
 
+  test('an owner is spared the event of its own write, and no other', async () => {
+    await commit({ changes: [put('ns/k')], state: { checkpoint: '10' } });
+    const { lock } = await begin();
+    await store.spare(lock, 's', '12');
+    await store.spare({ ...lock, token: 'lost' }, 's', '13');
+    const wakes = async (version: string, as: 'owners' | 'topics' = 'owners') => {
+      const signals = [{ cause: { ...CAUSE, version }, lane: 'fresh', keys: [], topics: [], [as]: ['owner:uid-ns/k'] }];
+      const handed = (await commit({ signals } as Commit))!;
+      await commit({ handed });
+      return handed.length;
+    };
+    expect([await wakes('11'), await wakes('12'), await wakes('13'), await wakes('12', 'topics')]).toEqual([
+      1, 0, 1, 1,
+    ]);
+    await commit({ state: { checkpoint: '12' } });
+    expect(await wakes('12')).toBe(1);
+  });
+
   test('a later begin ends the earlier lock, and learns what that run may have written', async () => {
     const { lock } = await begin();
     await store.markWrite(lock, 'ConfigMap');

@@ -83,6 +83,20 @@ describe.each(MODES)('ctx, %s', (mode) => {
     await waitFor(() => cluster.get(p.core('configmaps', 'unseen')));
   });
 
+  test("its own apply of a child wakes it only if it read that kind, and another's edit in the same batch always does", async () => {
+    const apply = "await ctx.apply(ConfigMap, { metadata: { name: object.metadata.name }, data: { a: 'mine' } })";
+    const blind = await p.make({ run: apply });
+    const reading = await p.make({ run: `await ctx.list(ConfigMap, { owned: true }); ${apply}` });
+    await p.idle();
+    expect([blind.runs().length, reading.runs().length]).toEqual([1, 2]);
+
+    const release = p.proxy.hold(({ path }) => path.endsWith('configmaps'));
+    const child = p.core('configmaps', (await p.make({ run: apply })).name);
+    await waitFor(() => cluster.api('PATCH', child, { data: { a: 'theirs' } }));
+    release();
+    await waitFor(async () => (await cluster.get(child)).data.a === 'mine');
+  });
+
   test('entering or leaving a list by label wakes the key, whatever `changed` says', async () => {
     const probe = await p.make({ run: names("ctx.list(Service, { labelSelector: 'team=a,muted!=yes' })") });
     await service('one', 4);

@@ -61,6 +61,16 @@ describe.each(MODES)('when a key runs, %s', (mode) => {
     await probe.says(1);
   });
 
+  test('an object that is made again starts with no failures', async () => {
+    const probe = await p.make({ run: "if (ctx.attempt === 3) await gate('remade'); throw new Error('boom')" });
+    await waitFor(() => probe.runs().length === 3);
+    await probe.delete();
+    await probe.create({ run: 'say(ctx.attempt)' });
+    await cached(probe);
+    p.open('remade');
+    await probe.says(1);
+  });
+
   test('requeueAfter runs it again, however short, and is clamped however long', async () => {
     const soon = await p.make({ run: "return { requeueAfter: '0s' }" });
     const never = await p.make({ run: "return { requeueAfter: '876000h' }" });

@@ -3,6 +3,7 @@
 local source, token, step = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 local state, woken = of_source(source, 'state'), of_source(source, 'woken')
 local dependents, ahead = of_source(source, 'dependents'), of_source(source, 'ahead')
+local spared = of_source(source, 'spared')
 local held = call('HMGET', state, 'token:dispatch', 'term')
 if held[1] ~= token then return superseded() end
 if step.term and held[2] ~= '"' .. step.term .. '"' then return false end
@@ -39,11 +40,17 @@ for _, signal in ipairs(step.signals) do
       wake(dependent:sub(#topic + 2), signal.lane, signal.cause)
     end
   end
+  for _, topic in ipairs(watched and signal.owners or {}) do
+    for _, dependent in ipairs(with_prefix(dependents, topic .. '\0')) do
+      local member = dependent:sub(#topic + 2)
+      if not call('ZSCORE', spared, signal.version .. '\0' .. member) then wake(member, signal.lane, signal.cause) end
+    end
+  end
 end
 
 if step.settle then
   for _, member in ipairs(call('ZRANGE', ahead, 0, -1)) do wake(member, 'backlog', step.settle.cause) end
-  call('UNLINK', ahead)
+  call('UNLINK', ahead, spared)
   for _, view in ipairs(step.settle.views) do
     for _, dependent in ipairs(with_prefix(dependents, view .. '|')) do
       wake(dependent:match('%z(.*)$'), 'backlog', step.settle.cause)
@@ -53,5 +60,8 @@ end
 
 local checkpoint = (call('HGET', state, 'checkpoint') or '""'):sub(2, -2)
 if checkpoint == '' then return {} end
-if checkpoint:find('^%d+$') then call('ZREMRANGEBYSCORE', ahead, '-inf', checkpoint) end
+if checkpoint:find('^%d+$') then
+  call('ZREMRANGEBYSCORE', ahead, '-inf', checkpoint)
+  call('ZREMRANGEBYSCORE', spared, '-inf', checkpoint)
+end
 return call('HRANDFIELD', woken, step.wakeLimit, 'WITHVALUES')

@@ -36,4 +36,5 @@ for _, ahead in ipairs(rest.ahead) do
     if not version then depend(name, key, ahead.source, '') end
   end
 end
+if again == 1 then add_cause(name, key, '{"reason":"synced","at":' .. now_ms() .. '}', rest.causeLimit) end
 return again

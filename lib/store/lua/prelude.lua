@@ -6,7 +6,7 @@
 -- root:sources, :functions  set    those that something is kept for
 -- root:s:SOURCE:PART, root:f:FUNCTION:PART                  see the parts below
 --
--- A member is FUNCTION NUL KEY. The sorted sets but `ahead` have every score 0, and are read by prefix.
+-- A member is FUNCTION NUL KEY. The sorted sets but `ahead` and `spared` have every score 0, and are read by prefix.
 local root = KEYS[1]
 local call = redis.call
 
@@ -17,6 +17,7 @@ local SOURCE_PARTS = {
   'tags', -- zset: TAG NUL NAME
   'dependents', -- zset: TOPIC NUL MEMBER
   'ahead', -- zset: member, by the resourceVersion that it has seen
+  'spared', -- zset: RESOURCEVERSION NUL MEMBER, by that resourceVersion
   'woken', -- hash: member -> lane
 }
 local FUNCTION_PARTS = {

@@ -31,6 +31,8 @@ export class MemorySource {
   /** Members that read ahead of the cache to a known version, and to an unknown one. */
   readonly ahead = new Map<string, string>();
   readonly adrift = new Set<string>();
+  /** Versions, by that version and the member that it need not wake. */
+  readonly spared = new Map<string, string>();
   readonly #tagged = new Map<string, Set<string>>();
 
   change({ name, digest, stored, tag, untag }: Change): void {
@@ -58,8 +60,15 @@ export class MemorySource {
     else if (!reached(this.state.checkpoint, resourceVersion)) this.ahead.set(member, resourceVersion);
   }
 
+  spare(member: string, version: string): void {
+    const { checkpoint } = this.state;
+    if (checkpoint !== '' && Number(checkpoint) < Number(version)) this.spared.set(`${version}\0${member}`, version);
+  }
+
   forgetReached(): void {
-    for (const [member, version] of this.ahead) if (reached(this.state.checkpoint, version)) this.ahead.delete(member);
+    for (const versions of [this.ahead, this.spared]) {
+      for (const [key, version] of versions) if (reached(this.state.checkpoint, version)) versions.delete(key);
+    }
   }
 
   /** Takes out the members that read ahead, and adds those that depend on these views. */
@@ -67,6 +76,7 @@ export class MemorySource {
     const members = [...this.ahead.keys(), ...this.adrift];
     this.ahead.clear();
     this.adrift.clear();
+    this.spared.clear();
     if (views.length === 0) return members;
     const waiting = [...this.dependents].filter(([topic]) => views.some((view) => topic.startsWith(`${view}|`)));
     return members.concat(waiting.flatMap(([, dependents]) => [...dependents]));

@@ -81,8 +81,8 @@ export class MemoryStore implements store.StateStore {
   }
 
   async scan(id: string): Promise<store.Page<store.Scanned>> {
-    const entries = [...(this.#sources.get(id)?.entries ?? [])];
-    return { items: entries.map(([name, { digest, object }]) => ({ name, digest, object })) };
+    const entries = this.#sources.get(id)?.entries ?? [];
+    return { items: Array.from(entries, ([name, { digest, object }]) => ({ name, digest, object })) };
   }
 
   async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
@@ -91,10 +91,13 @@ export class MemoryStore implements store.StateStore {
     if (commit.term !== undefined && commit.term !== source.state.term) return undefined;
     for (const wake of commit.handed ?? []) source.woken.delete(memberOf(wake));
     for (const change of commit.changes ?? []) source.change(change);
-    for (const { cause, lane, keys, topics } of commit.signals ?? []) {
+    for (const { cause, lane, keys, topics, owners = [] } of commit.signals ?? []) {
       for (const [functionName, key] of keys) this.#wake(source, memberOf({ functionName, key }), lane, cause);
       for (const topic of topics)
         source.dependents.get(topic)?.forEach((each) => this.#wake(source, each, lane, cause));
+      for (const member of owners.flatMap((topic) => [...(source.dependents.get(topic) ?? [])])) {
+        if (!source.spared.has(`${cause.version}\0${member}`)) this.#wake(source, member, lane, cause);
+      }
     }
     if (commit.settle) {
       for (const member of source.settle(commit.settle.views))
@@ -135,6 +138,11 @@ export class MemoryStore implements store.StateStore {
     this.#holding(lock, kind);
   }
 
+  async spare(lock: store.Lock, source: string, resourceVersion: string): Promise<void> {
+    if (this.#functions.get(lock.functionName)?.locks.get(lock.key)?.token !== lock.token) return;
+    this.#source(source).spare(memberOf(lock), resourceVersion);
+  }
+
   async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
     const fn = this.#holding(lock);
     const { key } = lock;
@@ -154,6 +162,7 @@ export class MemoryStore implements store.StateStore {
       else source.noteAhead(memberOf(lock), each);
       if (each.resourceVersion === undefined) this.#depend(fn, lock, { source: each.source, topic: '' });
     }
+    if (again) this.#addCause(lock.functionName, key, { reason: 'synced', at: this.#clock.now() });
     return again;
   }
 

@@ -1,6 +1,7 @@
 import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
+import { kindOf } from '../../../lib/manifest/plan.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import { reached, type Answer, type Query, type Stored } from '../../../lib/store/store.ts';
 import { earlierMark, getLive } from './live.ts';
@@ -18,6 +19,7 @@ export async function readCache(
   query: Omit<Query, 'source' | 'view'>,
 ): Promise<Answer> {
   const whole = { ...query, source: source.id, view: declared.view.id };
+  if (query.topics.length > 0) run.seen.add(kindOf(source));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
     const answer = await run.locked((store, lock) => store.read(lock, whole));
     if (answer.checkpoint !== '') {

@@ -3,7 +3,7 @@ import { messageOf } from '../../../lib/base/errors.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { ApiRequest, KubeClient, KubeObject, ResourceRef } from '../../../lib/kube/types.ts';
 import type { Manifest } from '../../../lib/manifest/manifest.ts';
-import type { Binding } from '../../../lib/manifest/plan.ts';
+import { kindOf, type Binding } from '../../../lib/manifest/plan.ts';
 import type { View } from '../../../lib/manifest/view.ts';
 import type { Job } from '../../../lib/queue/queue.ts';
 import type { KeyState } from '../../../lib/store/key-state.ts';
@@ -55,6 +55,10 @@ export class Run {
   readonly ahead = new Map<string, Ahead>();
   /** By source: its stamp when this run first read it. */
   readonly stamps = new Map<string, string>();
+  /** The kinds whose state it has been shown, and the ids of the objects that it has looked up in order to write. */
+  readonly seen = new Set<string>();
+  /** The children that it has applied unseen, by kind, as `KeyState.spared` names them. */
+  readonly spared: [kind: string, event: string][] = [];
   /** `KeyState.settled` as it was, and the entries that this run has renewed. */
   readonly settled: { before: Record<string, string>; renewed: Record<string, string> };
   /** Set before the function is called. */
@@ -76,6 +80,7 @@ export class Run {
     this.lock = lock;
     this.#job = job;
     this.ledger = new Ledger(state.marks);
+    this.seen.add(kindOf(scope.manifest.for));
     this.settled = { before: state.settled ?? {}, renewed: {} };
     for (const secret of scope.secrets ?? []) this.redactor.learn(secret);
   }
@@ -142,6 +147,10 @@ export class Run {
       return result;
     } catch (thrown) {
       const error = isApiError(thrown) && request.path.includes('/secrets/') ? withoutQuotedObject(thrown) : thrown;
+      // The path is unknown: a CRD may have come back with another plural or scope.
+      if (isApiError(error, 404) && !error.details?.name) {
+        for (const { declaration } of this.scope.declared) this.scope.client.forget(declaration);
+      }
       const attributes = { 'http.response.status_code': isApiError(error) ? error.code : undefined };
       span?.end({ error: this.redactor.text(messageOf(error)), attributes });
       throw error;

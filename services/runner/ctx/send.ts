@@ -34,6 +34,7 @@ export interface Current {
 
 /** The whole object as it stands before a write, from the cache where that can say. */
 export async function current(call: Call, target: Target, track: boolean): Promise<Current> {
+  call.run.seen.add(target.id);
   const declared = target.declared.find((each) => sourceFor(each, target.namespace));
   if (!declared) return { stored: await getLive(call, target), marked: false };
   const source = sourceFor(declared, target.namespace)!;

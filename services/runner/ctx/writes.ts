@@ -2,6 +2,8 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { groupOf, isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject, Metadata, OwnerReference } from '../../../lib/kube/types.ts';
+import { sourceFor } from '../../../lib/manifest/plan.ts';
+import { sparedEvent } from '../pacing.ts';
 import { guardedPatch, replaced } from './guarded.ts';
 import { applyChangesNothing, mergeChangesNothing } from './no-change.ts';
 import type { Call, Run } from './run.ts';
@@ -68,6 +70,7 @@ export async function apply(call: Call, target: Target, object: Given): Promise<
   const { run } = call;
   const owned = target.declared.some(({ role }) => role === 'owns');
   const body = owned ? controlled(run, target, addressed(target, object)) : addressed(target, object);
+  const unseen = !run.seen.has(target.id);
   // A child wakes its owner anyway. Anything else that was applied is followed by name, so that drift is repaired.
   const { stored, marked } = await current(call, target, !owned);
   const other = owned && stored && rival(run, stored.object);
@@ -81,7 +84,19 @@ export async function apply(call: Call, target: Target, object: Given): Promise<
     applyChangesNothing(body, state, run.manager),
   );
   if (stored && repeat.needless(stored)) return stored.object;
-  return repeat.sent(await send(call, target, { verb: 'apply', type: 'apply', body, marked })).object;
+  const result = repeat.sent(await send(call, target, { verb: 'apply', type: 'apply', body, marked }));
+  if (owned && unseen && !run.seen.has(target.mark)) spare(run, target, result.object.metadata.resourceVersion);
+  return result.object;
+}
+
+/** The run has seen nothing that this write outdates, so the write's own event is no reason to run again. */
+function spare(run: Run, target: Target, resourceVersion: string): void {
+  run.spared.push([target.mark, sparedEvent(resourceVersion, target.key)]);
+  for (const declared of target.declared) {
+    const source = declared.role === 'owns' && sourceFor(declared, target.namespace);
+    // If this fails or the event comes first, the key takes a turn, and finds that it has nothing to do.
+    if (source) run.scope.store.spare(run.lock, source.id, resourceVersion).catch(() => {});
+  }
 }
 
 export async function create(call: Call, target: Target, object: Given): Promise<KubeObject> {

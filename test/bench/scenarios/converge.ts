@@ -20,12 +20,14 @@ export async function converge(
   const doneAt = await contender.until(done, 'every status');
   await contender.settle(count);
   const [cpu, memory] = [contender.cpuSeconds(), contender.memoryMb()];
+  const shares = contender.cpuShares();
   const { writes, reads, lists } = await requests();
   await rig.verify(count);
   return {
     'wall from launch, s': (doneAt - launchedAt) / 1000,
     'wall from first write, s': (doneAt - firstAt) / 1000,
     'CPU, s': cpu,
+    ...shares,
     'memory, MiB': memory,
     'writes per create': writes / count,
     'reads and list pages': reads + lists,
