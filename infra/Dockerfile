@@ -11,12 +11,16 @@ COPY lib lib
 COPY services services
 RUN node infra/build.js
 RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+COPY LICENSE ./
+COPY bin bin
+# Whatever the checkout's umask was, the final user must be able to read these.
+RUN chmod -R a+rX package.json LICENSE bin dist
 
 FROM ${NODE_IMAGE}
 WORKDIR /app
 COPY --from=build /app/node_modules node_modules
-COPY package.json LICENSE ./
-COPY bin bin
+COPY --from=build /app/package.json /app/LICENSE ./
+COPY --from=build /app/bin bin
 COPY --from=build /app/dist dist
 ENV EVENKEEL_LISTEN=0.0.0.0:9440
 EXPOSE 9440

@@ -1,9 +1,12 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { messageOf, UserError } from '../../lib/base/errors.ts';
 import { refusal } from './guard.ts';
 import type { Inspected } from './status.ts';
+
+// An import would also load the module's lazy parts, such as WebSocket: a tenth of the start-up time.
+const { createServer } = process.getBuiltinModule('node:http');
 
 export interface Address {
   host: string;

@@ -70,6 +70,12 @@ test('an unchanged fingerprint is dropped; creation, termination, recreation and
   expect(await apply([{ ...put('a'), type: 'delete' }])).toEqual(['fresh a']);
 });
 
+test('in a sync, an object whose status is behind its generation goes ahead of the rest', async () => {
+  const observed = { status: { observedGeneration: 1 } };
+  const listed = [put('new'), put('done', {}, observed), put('edited', { generation: 2 }, observed)];
+  expect(await sync(listed)).toEqual(['backlog done', 'backlog new', 'fresh edited']);
+});
+
 test('an object too deep to fingerprint runs at any change, and holds up no other', async () => {
   await lead({ changed: ['spec'] });
   await sync([]);

@@ -1,4 +1,6 @@
+import { isRecord } from '../../lib/base/json.ts';
 import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
+import type { KubeObject } from '../../lib/kube/types.ts';
 import { isOwnerTopic } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
@@ -9,6 +11,12 @@ export function changeOf(name: string, before: Digest | undefined, digest?: Dige
   const oldTags = before?.tags ?? [];
   const newTags = digest?.tags ?? [];
   return { name, digest, stored, tag: difference(newTags, oldTags), untag: difference(oldTags, newTags) };
+}
+
+/** Among all that a sync brings, this marks an edit that was made while nothing ran. */
+function editAwaits({ metadata, status }: KubeObject): boolean {
+  const observed = isRecord(status) ? status.observedGeneration : undefined;
+  return typeof observed === 'number' && observed < (metadata.generation ?? 0);
 }
 
 /** Gathers events into the changes and signals of one commit: one change per object, and each topic once. */
@@ -47,7 +55,7 @@ export class Step {
     const version = slot.digest?.resourceVersion ?? `-${before?.uid}`;
     this.signals.push({
       cause: { reason: verdict.reason, name, version, ...this.#origin },
-      lane: this.#lane,
+      lane: object && editAwaits(object) ? 'fresh' : this.#lane,
       keys: verdict.functions.map((functionName) => [functionName, name]),
       topics: verdict.topics.filter(
         (topic) => !isOwnerTopic(topic) && !this.#topics.has(topic) && this.#topics.add(topic),

@@ -41,9 +41,9 @@ export default {
       'memory, MiB': memory,
       'list pages': lists,
       reads,
-      // Each edit needs two writes and a run, and its child's change causes one more run.
+      // Each edit needs two writes and a run.
       'spare writes': writes - 4,
-      'spare runs': Math.max(0, (await contender.runs()) - 4),
+      'spare runs': Math.max(0, (await contender.runs()) - 2),
     };
   },
 } satisfies Scenario;
