@@ -97,6 +97,22 @@ describe.each(MODES)('ctx, %s', (mode) => {
     await waitFor(async () => (await cluster.get(child)).data.a === 'mine');
   });
 
+  test('a write that was skipped as needless is read back like any other', async () => {
+    const probe = await p.make({
+      run: `await gate('skipped');
+        if (globalThis.skipped) return say((await ctx.get(ConfigMap, 'skipped'))?.data);
+        await ctx.patch(ConfigMap, await ctx.get(ConfigMap, 'skipped', { live: true }), { data: { a: '1' } });
+        globalThis.skipped = true;
+        return { requeueAfter: '50ms' };`,
+    });
+    await waitFor(() => probe.runs().length === 1);
+    p.proxy.hold();
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'skipped' }, data: { a: '1' } });
+    p.open('skipped');
+    expect((await waitFor(() => probe.said().length > 0 && probe.said()))[0]).toEqual({ a: '1' });
+    expect(p.writes('skipped')).toEqual([]);
+  });
+
   test('entering or leaving a list by label wakes the key, whatever `changed` says', async () => {
     const probe = await p.make({ run: names("ctx.list(Service, { labelSelector: 'team=a,muted!=yes' })") });
     await service('one', 4);

@@ -53,6 +53,12 @@ export class Ledger {
     entry.highest = later(entry.highest, resourceVersion);
   }
 
+  /** A write was not sent, because it would have changed nothing in this version. */
+  skipped(kind: string, resourceVersion: string): void {
+    const { highest, unsure = 0 } = this.#kinds.get(kind) ?? {};
+    this.#kinds.set(kind, { highest: later(highest, resourceVersion), unsure });
+  }
+
   echo(version: string): void {
     if (this.echoes.push(version) > ECHOES_KEPT) this.echoes.shift();
   }

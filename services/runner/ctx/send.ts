@@ -83,7 +83,9 @@ export async function send({ run, traceparent }: Call, target: Target, write: Wr
     );
   } catch (error) {
     // Only the refusal of a sole attempt shows that nothing was written.
-    if (attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500) ledger.closed(target.mark);
+    const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
+    // To the function a refused delete may be a success, so the object's absence must be read back.
+    if (refused && verb !== 'delete') ledger.closed(target.mark);
     throw error;
   }
   if (verb === 'delete') return { object: raw };
@@ -128,7 +130,14 @@ export class Repeat {
     this.#changesNothing = changesNothing;
   }
 
+  /** To the function a skipped write is a write, so its key must never again read behind the state that excused it. */
   needless(stored: Stored): boolean {
+    if (!this.#repeats(stored)) return false;
+    this.#run.ledger.skipped(this.#target.mark, stored.object.metadata.resourceVersion);
+    return true;
+  }
+
+  #repeats(stored: Stored): boolean {
     if (this.#changesNothing(stored)) return true;
     const { before, renewed } = this.#run.settled;
     const key = this.#key();
