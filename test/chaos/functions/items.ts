@@ -51,6 +51,22 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
       return firstFound.get(childName);
     }
 
+    const { value, input, group } = item.spec;
+    async function findAnswer(): Promise<string> {
+      const named = await ctx.get(Input, input);
+      const members = await ctx.list(Input, { labelSelector: `group=${group}` });
+      return JSON.stringify([uid, value, named?.spec.value ?? null, members.map((m: any) => m.spec.value)]);
+    }
+    const applyChild = (answer: string) =>
+      noted('write', 'child', () => ctx.apply(Child, { metadata: { name: childName, annotations: { answer } } }));
+
+    /** It never reads its child and sets no timer, so only its wake-ups as an owner can repair a drift. */
+    async function workBlind(): Promise<void> {
+      const answer = await findAnswer();
+      await applyChild(answer);
+      await noted('write', 'item', () => ctx.patchStatus({ [name]: answer }));
+    }
+
     async function work(): Promise<unknown> {
       const sentAt = now();
       const child = await noted('read', 'child', getChild);
@@ -64,16 +80,13 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
       }
       if (CHAOS_BREAK === 'dropped-change' && generation % 2 === 0) return undefined;
 
-      const { value, input, group } = item.spec;
-      const named = await ctx.get(Input, input);
-      const members = await ctx.list(Input, { labelSelector: `group=${group}` });
-      const answer = JSON.stringify([uid, value, named?.spec.value ?? null, members.map((m: any) => m.spec.value)]);
+      const answer = await findAnswer();
       if (child?.metadata.annotations?.answer === answer && item.status?.[name] === answer) return undefined;
       if (value % 11 === 0 && ctx.attempt === 1) throw new Error('a first attempt that fails');
 
       // Faults need runs in flight to hit. It ignores the abort signal, so the writes after it must be refused.
       await sleep(value % 5 === 0 ? 400 : 30);
-      await noted('write', 'child', () => ctx.apply(Child, { metadata: { name: childName, annotations: { answer } } }));
+      await applyChild(answer);
       await noted('read', 'child', async () => (await ctx.list(Child, { owned: true }))[0]);
       await noted('write', 'item', () => ctx.patchStatus({ [name]: answer }));
       // The next run comes, on any replica, before the lagging watch has brought these writes.
@@ -86,7 +99,7 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
     ctx.signal.addEventListener('abort', aborted);
     let error: string | undefined;
     try {
-      return await work();
+      return await (name === 'plain' && value % 3 === 0 ? workBlind() : work());
     } catch (thrown) {
       error = String(thrown);
       throw thrown;
