@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { formatDuration } from '../../lib/base/duration.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/plan.ts';
@@ -8,11 +7,11 @@ import type { Job } from '../../lib/queue/queue.ts';
 import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
 import { CAUSE_LIMIT, splitName, type Ahead, type Begun, type Dependency, type Lock } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
-import type { RunResult } from '../../lib/telemetry/telemetry.ts';
 import { conclude, failed, type Conclusion } from './conclude.ts';
 import { Run, type FunctionScope } from './ctx/run.ts';
 import { execute, prepare, settleMarks, type Handler, type Result } from './execute.ts';
-import { HOT_LOOP_STREAK, nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';
+import { observe } from './observe.ts';
+import { nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';
 import type { FunctionHost } from './process/types.ts';
 
 /** What a job needs of the runner that took it. */
@@ -42,13 +41,7 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
   const state = stateOf(begun);
   const causes = [...(state.putOff?.causes ?? []), ...begun.causes].slice(-CAUSE_LIMIT);
   // An object that was made again does not inherit the backoff of the one before.
-  if (
-    begun.causes.some(
-      ({ reason, kind, name }) => reason === 'created' && kind === manifest.for.kind && name === job.key,
-    )
-  ) {
-    state.failures = 0;
-  }
+  if (begun.causes.some((cause) => isCreation(cause, manifest.for.kind, job.key))) state.failures = 0;
   if (begun.interrupted) {
     // Counted before the function is called, so that a key that kills runners backs off.
     state.failures++;
@@ -87,11 +80,15 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
     if (causes.length === 0) causes.push({ reason: state.failures > 0 || state.suspect ? 'retry' : 'timer', at });
     const uid = begun.primary?.entries[0]?.digest.uid;
     if (uid) for (const each of owns) run.depend(each.source, each.topic + uid);
-    const { finish, delayMs } = await observed(scope, job, run, state, causes, handler);
+    const { finish, delayMs } = await perform(scope, job, run, state, causes, handler);
     return (await store.finish(lock, finish)) ? 0 : delayMs;
   } finally {
     scope.active.delete(run);
   }
+}
+
+function isCreation(cause: Cause, kind: string, name: string): boolean {
+  return cause.reason === 'created' && cause.kind === kind && cause.name === name;
 }
 
 /** The topics of a primary's children, less its UID. */
@@ -131,68 +128,33 @@ async function postpone(
   return (await store.finish(lock, { state, ahead, failure })) ? 0 : delayMs;
 }
 
-/** Runs the handler inside its spans, metrics and log line. A result in its place is a run that could not start. */
-async function observed(
+/** Runs the handler and concludes. A result in its place is a run that could not start. */
+async function perform(
   scope: JobScope,
-  job: Job,
+  { queuedAt }: Job,
   run: Run,
   state: KeyState,
   causes: Cause[],
   handler: Handler | Result,
 ): Promise<Conclusion> {
-  const { telemetry, manifest, totals } = scope;
-  const at = Date.now();
-  const name = typeof handler === 'string' ? handler : 'reconcile';
-  const events = causes.filter(({ version }) => version !== undefined);
-  const [parent, ...links] = new Set(causes.flatMap(({ trace }) => trace ?? []));
-  const attributes = {
-    'evenkeel.function': manifest.name,
-    'evenkeel.key': job.key,
-    'evenkeel.attempt': state.failures + 1,
-  };
-  if (parent) telemetry.span('queue wait', { parent, startedAt: Math.min(job.queuedAt, at), attributes }).end();
-  // An event that the sampler passed over gets no second chance here.
-  const span = telemetry.span(`${name} ${manifest.name}`, { parent, links, attributes, root: events.length === 0 });
-  run.traceparent = span.sampled ? span.traceparent : undefined;
-  const traceId = span.sampled ? span.traceId : undefined;
-  const log = scope.log.child({ key: job.key, trace_id: traceId });
-  telemetry.runStarted(manifest.name, { inQueueMs: at - job.queuedAt, sinceEventMs: events[0] && at - events[0].at });
+  const callable = typeof handler === 'string';
+  const started = { at: Date.now(), handler: callable ? handler : 'reconcile', causes };
+  const { traceparent, traceId, log, end } = observe(run, scope.log, {
+    ...started,
+    queuedAt,
+    attempt: state.failures + 1,
+  });
+  run.traceparent = traceparent;
 
-  const resourceVersion = typeof handler === 'string' ? run.object.metadata.resourceVersion : '';
-  const result = typeof handler === 'string' ? await execute(run, handler, state, scope.host, log) : handler;
+  const resourceVersion = callable ? run.object.metadata.resourceVersion : '';
+  const result = callable ? await execute(run, handler, state, scope.host, log) : handler;
   run.abort('it has ended');
-  const conclusion = conclude(run, state, result, { at, handler: name, resourceVersion, causes, traceId }, Date.now());
-  const { failures, streak, history } = conclusion.finish.state;
-  const { durationMs, error, writes } = history[0]!;
-  const blamed = failed(result);
+  const conclusion = conclude(run, state, result, { ...started, resourceVersion, traceId }, Date.now());
 
+  const { totals } = scope;
   totals.runs++;
-  totals.errors += Number(blamed);
-  totals.runMs += durationMs;
-  span.end({ error: blamed ? error : undefined, attributes: { 'evenkeel.outcome': result.outcome } });
-  telemetry.runEnded(manifest.name, metricResult(result, blamed), durationMs, result.outcome === 'terminal');
-  if (blamed) {
-    const retryIn = conclusion.delayMs === undefined ? undefined : formatDuration(conclusion.delayMs);
-    const stack = result.stack && run.redactor.text(result.stack);
-    const message = result.outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
-    log.error({ error, outcome: result.outcome, attempt: failures, retryIn, stack }, `${name} ${message}`);
-  } else if (error) log[run.primaryGone ? 'debug' : 'info']({ error }, `${name} was cut short, and will run again`);
-  else
-    log[writes.length > 0 ? 'info' : 'debug'](
-      { durationMs, writes },
-      name === 'finalize' ? 'finalize ran' : 'reconciled',
-    );
-  if (streak === HOT_LOOP_STREAK) {
-    telemetry.hotLoop(manifest.name);
-    log.warn(
-      { writes },
-      'hot loop: this key keeps waking itself, and is being slowed. Write only what has changed, or narrow `changed`',
-    );
-  }
+  totals.errors += Number(failed(result));
+  totals.runMs += conclusion.finish.state.history[0]!.durationMs;
+  end(result, conclusion);
   return conclusion;
-}
-
-function metricResult({ outcome }: Result, blamed: boolean): RunResult {
-  if (blamed) return 'error';
-  return outcome === 'success' ? 'success' : outcome === 'requeue' ? 'requeue_after' : 'requeue';
 }

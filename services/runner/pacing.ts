@@ -25,7 +25,7 @@ export const sparedEvent = (version = '', name = ''): string => `${version} ${na
 
 /** Whether nothing has happened since the key's last run but the events that it was to be spared. */
 export function nothingNew({ spared, putOff, nextAt = Infinity }: KeyState, causes: Cause[], now: number): boolean {
-  // A full list of causes may have lost one.
+  // This rests on every wake but a timer's leaving a cause. A full list of causes may have lost one.
   if (!spared || putOff || nextAt <= now || causes.length === 0 || causes.length >= CAUSE_LIMIT) return false;
   return causes.every(({ version, name }) => spared.includes(sparedEvent(version, name)));
 }

@@ -1,0 +1,72 @@
+import { formatDuration } from '../../lib/base/duration.ts';
+import type { Cause } from '../../lib/store/key-state.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { RunResult } from '../../lib/telemetry/telemetry.ts';
+import { failed, type Conclusion } from './conclude.ts';
+import type { Run } from './ctx/run.ts';
+import type { Handler, Result } from './execute.ts';
+import { HOT_LOOP_STREAK } from './pacing.ts';
+
+interface Start {
+  at: number;
+  queuedAt: number;
+  handler: Handler;
+  attempt: number;
+  causes: Cause[];
+}
+
+interface Observation {
+  /** This and `traceId` are present only when the run is sampled. */
+  traceparent?: string;
+  traceId?: string;
+  /** Its lines name the key and the trace. */
+  log: Logger;
+  end(result: Result, conclusion: Conclusion): void;
+}
+
+/** A run's spans, metrics and log lines. */
+export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, attempt, causes }: Start): Observation {
+  const { telemetry } = run.scope;
+  const { functionName, key } = run.lock;
+  const events = causes.filter(({ version }) => version !== undefined);
+  const [parent, ...links] = new Set(causes.flatMap(({ trace }) => trace ?? []));
+  const attributes = { 'evenkeel.function': functionName, 'evenkeel.key': key, 'evenkeel.attempt': attempt };
+  if (parent) telemetry.span('queue wait', { parent, startedAt: Math.min(queuedAt, at), attributes }).end();
+  // An event that the sampler passed over gets no second chance here.
+  const span = telemetry.span(`${handler} ${functionName}`, { parent, links, attributes, root: events.length === 0 });
+  const traceId = span.sampled ? span.traceId : undefined;
+  const log = functionLog.child({ key, trace_id: traceId });
+  telemetry.runStarted(functionName, { inQueueMs: at - queuedAt, sinceEventMs: events[0] && at - events[0].at });
+
+  const end: Observation['end'] = (result, { finish, delayMs }) => {
+    const { outcome } = result;
+    const { failures, streak, history } = finish.state;
+    const { durationMs, error, writes } = history[0]!;
+    span.end({ error: failed(result) ? error : undefined, attributes: { 'evenkeel.outcome': outcome } });
+    telemetry.runEnded(functionName, metricResult(result), durationMs, outcome === 'terminal');
+    if (failed(result)) {
+      const retryIn = delayMs === undefined ? undefined : formatDuration(delayMs);
+      const stack = result.stack && run.redactor.text(result.stack);
+      const message = outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
+      log.error({ error, outcome, attempt: failures, retryIn, stack }, `${handler} ${message}`);
+    } else if (error) {
+      log[run.primaryGone ? 'debug' : 'info']({ error }, `${handler} was cut short, and will run again`);
+    } else {
+      const message = handler === 'finalize' ? 'finalize ran' : 'reconciled';
+      log[writes.length > 0 ? 'info' : 'debug']({ durationMs, writes }, message);
+    }
+    if (streak === HOT_LOOP_STREAK) {
+      telemetry.hotLoop(functionName);
+      log.warn(
+        { writes },
+        'hot loop: this key keeps waking itself, and is being slowed. Write only what has changed, or narrow `changed`',
+      );
+    }
+  };
+  return { traceparent: span.sampled ? span.traceparent : undefined, traceId, log, end };
+}
+
+function metricResult(result: Result): RunResult {
+  if (failed(result)) return 'error';
+  return result.outcome === 'success' ? 'success' : result.outcome === 'requeue' ? 'requeue_after' : 'requeue';
+}
