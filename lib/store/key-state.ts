@@ -54,7 +54,7 @@ export interface KeyState {
   settled?: Record<string, string>;
   /** The versions that its latest writes made. */
   echoes?: string[];
-  /** Those of them that are no reason to run, each with its object's name after a space. */
+  /** The events of its last run's applies that are no reason to run, each as `VERSION NAME`. */
   spared?: string[];
   /** Runs in a row that wrote something and were woken only by the key's own writes. */
   streak?: number;

@@ -1,5 +1,14 @@
+import type { Lane } from '../queue/queue.ts';
 import type { Cause } from './key-state.ts';
-import { EMPTY_SOURCE, type Answer, type Digest, type Entry, type SourceState, type Stored } from './store.ts';
+import {
+  EMPTY_SOURCE,
+  type Answer,
+  type Digest,
+  type Entry,
+  type SourceState,
+  type Stored,
+  type Wake,
+} from './store.ts';
 
 export type Text = string | null;
 export type AnswerReply = [checkpoint: Text, stamp: Text, digests: Text[], objects: Text[]];
@@ -34,4 +43,11 @@ export function toAnswer([checkpoint, stamp, digests, objects]: AnswerReply): An
 
 export function toCauses(lines: Text): Cause[] {
   return lines ? lines.split('\n').map((line) => JSON.parse(line) as Cause) : [];
+}
+
+export function toWakes(reply: unknown): Wake[] {
+  return pairs(reply).map(([member, lane]) => {
+    const split = member.indexOf('\0');
+    return { functionName: member.slice(0, split), key: member.slice(split + 1), lane: lane as Lane };
+  });
 }

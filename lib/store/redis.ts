@@ -1,12 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
 import { messageOf, UserError } from '../base/errors.ts';
-import type { Lane } from '../queue/queue.ts';
-import { encode } from '../redis/encode.ts';
 import { loadScript } from '../redis/script.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Cause, KeyState } from './key-state.ts';
-import { pairs, parse, toAnswer, toCauses, toEntry, toState, type AnswerReply, type Text } from './redis-replies.ts';
+import { commitArguments, finishArguments, readArguments } from './redis-arguments.ts';
+import {
+  pairs,
+  parse,
+  toAnswer,
+  toCauses,
+  toEntry,
+  toState,
+  toWakes,
+  type AnswerReply,
+  type Text,
+} from './redis-replies.ts';
 import type { ReplicaReport } from './report.ts';
 import * as store from './store.ts';
 
@@ -29,12 +38,6 @@ const scripts = {
 };
 
 const PAGE = 500;
-
-/**
- * A tag or topic as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a surrogate
- * pair. Two that become one only wake too many.
- */
-const plain = (text: string): string => text.toWellFormed().replaceAll('\0', '\ufffd');
 
 /** The shared store. lua/prelude.lua has its key layout. */
 export class RedisStore implements store.StateStore {
@@ -133,39 +136,8 @@ export class RedisStore implements store.StateStore {
   }
 
   async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
-    const { term, handed = [], changes = [], signals = [], settle, state = {} } = commit;
-    const step = {
-      term,
-      causeLimit: store.CAUSE_LIMIT,
-      wakeLimit: store.WAKE_LIMIT,
-      state: Object.entries(state).flatMap(([field, value]) => [field, JSON.stringify(value)]),
-      handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
-      tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${plain(each)}\0${name}`)),
-      untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${plain(each)}\0${name}`)),
-      signals: signals.map(({ cause, lane, keys, topics, owners }) => {
-        const members = keys.map((each) => each.join('\0'));
-        const version = cause.version ?? '';
-        return {
-          cause: JSON.stringify(cause),
-          version,
-          lane,
-          topics: topics.map(plain),
-          owners: owners?.map(plain),
-          members,
-        };
-      }),
-      settle: settle && { views: settle.views, cause: JSON.stringify(settle.cause) },
-    };
-    const args = [lease.source, lease.token, JSON.stringify(step)];
-    for (const { name, digest, stored } of changes) {
-      args.push(name, digest ? JSON.stringify(digest) : '', stored ? encode(stored) : '');
-    }
-    const reply = await this.#run('commit', args);
-    if (!reply) return undefined;
-    return pairs(reply).map(([member, lane]) => {
-      const split = member.indexOf('\0');
-      return { functionName: member.slice(0, split), key: member.slice(split + 1), lane: lane as Lane };
-    });
+    const reply = await this.#run('commit', commitArguments(lease, commit));
+    return reply ? toWakes(reply) : undefined;
   }
 
   async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
@@ -182,12 +154,8 @@ export class RedisStore implements store.StateStore {
     };
   }
 
-  async read(lock: store.Lock, { source, view, find, topics, writing = '' }: store.Query): Promise<store.Answer> {
-    const by =
-      'name' in find ? ['name', find.name, ''] : ['tag', plain(find.tag), find.namespace ? `${find.namespace}/` : ''];
-    return toAnswer(
-      await this.#runFor<AnswerReply>(lock, 'read', [writing, source, view, ...by, ...topics.map(plain)]),
-    );
+  async read(lock: store.Lock, query: store.Query): Promise<store.Answer> {
+    return toAnswer(await this.#runFor<AnswerReply>(lock, 'read', readArguments(query)));
   }
 
   async markWrite(lock: store.Lock, kind: string): Promise<void> {
@@ -198,15 +166,8 @@ export class RedisStore implements store.StateStore {
     await this.#runFor(lock, 'spare', [source, resourceVersion]);
   }
 
-  async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
-    const rest = {
-      floor,
-      ahead,
-      causeLimit: store.CAUSE_LIMIT,
-      keep: keep?.map(({ source, topic }) => `${source}\0${plain(topic)}`),
-    };
-    const args = [state, failure, rest].map((each) => (each ? JSON.stringify(each) : ''));
-    return (await this.#runFor(lock, 'finish', args)) === 1;
+  async finish(lock: store.Lock, finish: store.Finish): Promise<boolean> {
+    return (await this.#runFor(lock, 'finish', finishArguments(finish))) === 1;
   }
 
   async addCause(functionName: string, keys: string[], cause: Cause): Promise<void> {

@@ -261,13 +261,13 @@ export interface StateStore {
 
   /** Takes the lock and the key's causes. Throws `Superseded` unless the activation is current. */
   begin(lock: Lock, begin: Begin): Promise<Begun>;
-  /** This and the next two throw `Superseded` under a lost lock. */
+  /** This, `markWrite` and `finish` throw `Superseded` under a lost lock. */
   read(lock: Lock, query: Query): Promise<Answer>;
   /** Notes, for a successor if this run never finishes, that a write of this kind is about to be sent. */
   markWrite(lock: Lock, kind: string): Promise<void>;
   /** The event at this version is the key's own doing, and need not wake it as an owner. Under a lost lock, nothing. */
   spare(lock: Lock, source: string, resourceVersion: string): Promise<void>;
-  /** Resolves to true, and adds a cause, when a source that the key read ahead of has synced since: it must run again. */
+  /** True, with a cause added, when the key must run again: a source that it read ahead of has synced since. */
   finish(lock: Lock, finish: Finish): Promise<boolean>;
 
   /** Records why these keys are about to be queued. */
