@@ -10,8 +10,8 @@ const FORMAT = 1;
 /** `kubectl apply` copies an object into an annotation of at most 256 KiB, and base64 adds a third. */
 const PART_BYTES = 180 * 1024;
 const MIB = 2 ** 20;
-export const MAX_CODE_BYTES = 32 * MIB;
-export const MAX_STORED_BYTES = 3 * MIB;
+const MAX_CODE_BYTES = 32 * MIB;
+const MAX_STORED_BYTES = 3 * MIB;
 
 export interface BundlePart extends Desired {
   binaryData?: { part?: string };

@@ -1,10 +1,9 @@
 import type { PolicyRule } from '../manifest/manifest.ts';
-import { functionRules, mergeRules, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
+import { functionRules, mergeRules, RBAC_GROUP, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
 import type { Desired, FunctionSpec } from './format.ts';
 import * as names from './names.ts';
 
 const { NAMESPACE, PLATFORM_ACCOUNT } = names;
-export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
 export type Granted = Pick<FunctionSpec, 'manifest' | 'envFrom'>;
 

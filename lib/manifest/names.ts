@@ -19,8 +19,3 @@ export function isQualifiedName(text: string): boolean {
   const name = text.slice(slash + 1);
   return name !== '' && isLabelValue(name) && (slash < 0 || isDnsSubdomain(text.slice(0, slash)));
 }
-
-/** The API group of an `apiVersion`; empty for the core group. */
-export function groupOf(apiVersion: string): string {
-  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
-}

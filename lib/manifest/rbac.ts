@@ -1,8 +1,8 @@
 import { UserError } from '../base/errors.ts';
 import { canonical } from '../base/json.ts';
+import { groupOf } from '../kube/paths.ts';
 import * as builtInKinds from '../sdk/kinds/index.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
-import { groupOf } from './names.ts';
 
 export interface Rules {
   cluster: PolicyRule[];
@@ -26,7 +26,7 @@ interface Target {
   namespaces?: string[];
 }
 
-const RBAC_GROUP = 'rbac.authorization.k8s.io';
+export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
 function targetOf(declaration: Declaration, { name }: Manifest): Target {
   const { apiVersion, kind } = declaration;

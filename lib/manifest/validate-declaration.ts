@@ -1,5 +1,6 @@
 import { UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
+import { isSecret } from '../kube/paths.ts';
 import { expectList, expectOneOf, expectOptions, expectText, nearest, within, wrong } from './expect.ts';
 import type { Declaration } from './manifest.ts';
 import { isDnsLabel, isDnsSubdomain } from './names.ts';
@@ -18,10 +19,6 @@ export const DECLARATION_OPTIONS = [
 ];
 const CHANGED_WORDS = ['generation', 'labels', 'annotations', 'finalizers', 'resourceVersion'];
 const METADATA_FIELDS: unknown[] = ['apiVersion', 'kind', 'metadata'];
-
-function isSecret({ apiVersion, kind }: Declaration): boolean {
-  return apiVersion === 'v1' && kind === 'Secret';
-}
 
 /** Refuses a use of a top-level field that the cache does not hold for this declaration. */
 export function expectCached(declaration: Declaration, field: unknown, what: string, fix: string): void {

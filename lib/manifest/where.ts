@@ -6,7 +6,7 @@ type Expr = ReturnType<typeof parse>['expr'];
 type Cel = typeof import('@bufbuild/cel') & { env: CelEnv };
 
 /** Stands for a use of `object` whose field is not known until it runs. */
-export const ANY_FIELD = '*';
+const ANY_FIELD = '*';
 
 const TYPE_NAMES = new Set('bool bytes double google int list map null_type string type uint'.split(' '));
 /** Operators, and what the planner handles without looking a function up. */

@@ -49,6 +49,8 @@ const COMMON: RedisOptions = {
   connectTimeout: SILENCE_MS,
   disconnectTimeout: 200,
   maxLoadingRetryTime: 400,
+  enableOfflineQueue: false,
+  maxRetriesPerRequest: 0,
   autoResendUnfulfilledCommands: false,
   // A listener subscribes on 'ready', to the channels that it needs by then.
   autoResubscribe: false,
@@ -56,14 +58,13 @@ const COMMON: RedisOptions = {
   maintNotifications: 'disabled',
 };
 
-const FAIL_FAST: RedisOptions = { enableOfflineQueue: false, maxRetriesPerRequest: 0 };
 const BY_PURPOSE: Record<Purpose, RedisOptions> = {
-  commands: { ...FAIL_FAST, socketTimeout: SILENCE_MS, commandTimeout: SILENCE_MS + 1_000 },
-  blocking: { ...FAIL_FAST, socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
+  commands: { socketTimeout: SILENCE_MS, commandTimeout: SILENCE_MS + 1_000 },
+  blocking: { socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
 };
 
 class Connection extends Redis {
-  /** The commands of one turn of the event loop share a write. Unlike ioredis's auto-pipelining, none waits for an earlier answer. */
+  /** One event-loop turn's commands share a write. Unlike ioredis's auto-pipelining, none waits for an answer. */
   override sendCommand(command: Command, pipeline?: Parameters<Redis['sendCommand']>[1]): unknown {
     if (this.status === 'ready') {
       const socket = this.stream;
@@ -71,7 +72,7 @@ class Connection extends Redis {
         socket.cork();
         setImmediate(() => socket.uncork());
       }
-    } else if (this.status !== 'connect' && this.status !== 'end' && !this.options.enableOfflineQueue) {
+    } else if (this.status !== 'connect' && this.status !== 'end') {
       command.reject(new Error('Redis is not reachable'));
       return command.promise;
     }

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { isRecord } from '../base/json.ts';
+import { groupOf } from '../kube/paths.ts';
 import { expectOptions, expectText, within, wrong } from '../manifest/expect.ts';
-import { groupOf } from '../manifest/names.ts';
 import { checkResource, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { RESOURCE, type ResourceInternals } from './brands.ts';
 import { checkSpec } from './check-spec.ts';

@@ -16,7 +16,7 @@ export interface Observed {
 }
 
 /** A scrape waits this long for Redis, and then goes without the gauges that are kept there. */
-export const STORE_WAIT_MS = 1000;
+const STORE_WAIT_MS = 1000;
 
 const STATES: SourceReport['state'][] = ['syncing', 'live', 'backing-off', 'forbidden', 'kind-missing'];
 const ROLES: Role[] = ['ingest', 'dispatch', 'runner', 'console'];

@@ -1,9 +1,9 @@
 import type { Desired } from '../../../lib/deployment/format.ts';
-import { RBAC_GROUP } from '../../../lib/deployment/grants.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, listMetadata } from '../../../lib/deployment/requests.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
+import { RBAC_GROUP } from '../../../lib/manifest/rbac.ts';
 
 const RBAC = ['RoleBinding', 'ClusterRoleBinding', 'Role', 'ClusterRole'].map((kind) => {
   return { apiVersion: `${RBAC_GROUP}/v1`, kind };

@@ -1,8 +1,9 @@
 import type { FunctionSpec } from '../../../lib/deployment/format.ts';
-import { RBAC_GROUP, scopesOf } from '../../../lib/deployment/grants.ts';
+import { scopesOf } from '../../../lib/deployment/grants.ts';
 import { accountOf, CORE_PATH, functionRoleOf, platformRoleOf } from '../../../lib/deployment/names.ts';
 import { ignoring } from '../../../lib/deployment/requests.ts';
 import type { KubeClient, KubeObject } from '../../../lib/kube/types.ts';
+import { RBAC_GROUP } from '../../../lib/manifest/rbac.ts';
 import { manifestOf } from './materials.ts';
 
 /** The right to remove a grant comes with the grant, so a refusal means that it is gone already. */

@@ -1,4 +1,4 @@
-export const WINDOW_MS = 300_000;
+const WINDOW_MS = 300_000;
 /** Rates are taken over this span, since other replicas' counters arrive only with their heartbeats. */
 const SMOOTHING_MS = 5000;
 

@@ -34,7 +34,7 @@ function oneOf<T extends string>(value: unknown, what: string, choices: T[]): T 
   return value as T;
 }
 
-function kindOf({ run }: Call, resource: unknown): Promise<Kind> {
+function kindNamed({ run }: Call, resource: unknown): Promise<Kind> {
   if (!isRecord(resource) || typeof resource.apiVersion !== 'string' || typeof resource.kind !== 'string') {
     throw new BadArgument("the first argument must be a resource, such as ConfigMap from 'evenkeel/kinds'");
   }
@@ -42,7 +42,7 @@ function kindOf({ run }: Call, resource: unknown): Promise<Kind> {
 }
 
 async function subject(call: Call, resource: unknown, object: unknown, generated = false): Promise<[Target, Given]> {
-  const kind = await kindOf(call, resource);
+  const kind = await kindNamed(call, resource);
   const { name, generateName, namespace } = record(record(object, 'the object').metadata, 'metadata');
   const named = text(name ?? (generated ? generateName : undefined), 'metadata.name');
   return [targetIn(call.run, kind, named, optionalText(namespace, 'metadata.namespace')), object as Given];
@@ -53,7 +53,7 @@ type Handler = (call: Call, args: unknown[], generation: number | undefined) => 
 const handlers: Record<CtxMethod, Handler> = {
   async get(call, [resource, name, options]) {
     const { namespace, live } = record(options ?? {}, 'the options', ['namespace', 'live']);
-    const kind = await kindOf(call, resource);
+    const kind = await kindNamed(call, resource);
     return get(
       call,
       targetIn(call.run, kind, text(name, 'the name'), optionalText(namespace, 'namespace')),
@@ -71,7 +71,7 @@ const handlers: Record<CtxMethod, Handler> = {
     }
     if (labelSelector !== '') optionalText(labelSelector, "labelSelector, as in 'app=web',");
     optionalText(given.namespace, 'namespace');
-    return list(call, await kindOf(call, resource), given as ListOptions);
+    return list(call, await kindNamed(call, resource), given as ListOptions);
   },
   apply: async (call, [resource, object]) => apply(call, ...(await subject(call, resource, object))),
   create: async (call, [resource, object]) => create(call, ...(await subject(call, resource, object, true))),

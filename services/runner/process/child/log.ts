@@ -18,7 +18,7 @@ export function sendLog(link: Link, run: number | undefined, level: Level, first
   link.flush();
 }
 
-export function toLine(first: unknown, second?: unknown): { message: string; fields?: Record<string, unknown> } {
+function toLine(first: unknown, second?: unknown): { message: string; fields?: Record<string, unknown> } {
   const [text, given] = typeof first === 'object' && first !== null ? [second, first] : [first, second];
   let message = '';
   try {
