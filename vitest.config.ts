@@ -16,7 +16,8 @@ export default defineConfig({
     include: ['{lib,services,functions,test}/**/*.test.ts'],
     // A scaffold's tests belong to the project that it becomes.
     exclude: ['**/node_modules/**', '**/{template,templates}/**'],
-    maxWorkers: 2,
+    // One more than a small machine has cores, since much of a test's time is spent waiting.
+    maxWorkers: 3,
     // Tests wait for conditions, so these limits only end a hang.
     testTimeout: 120_000,
     hookTimeout: 180_000,

@@ -111,7 +111,7 @@ function explain({ phase, failure: { message }, verdict, info }: Incident, sourc
     case 'unauthorized':
       return `the credentials were refused in phase ${phase}, and are read again for each retry. Renew them if this goes on. The server said: ${message}`;
     case 'kind-missing':
-      return `kind not installed. Install its CRD, or check apiVersion and kind; it is picked up when it arrives (${message})`;
+      return `kind not installed. Install its CRD, or check apiVersion and kind; it is picked up when it arrives${phase === 'discovery' ? '' : ` (${message})`}`;
     case 'not-acceptable':
       return `the server cannot encode the kind as asked, so asking for plain JSON: ${message}`;
     case 'no-streaming-list':

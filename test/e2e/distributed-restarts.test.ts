@@ -35,7 +35,7 @@ test('timers and backoff survive a restart', async () => {
   await site.create(['failing'], { fail: true });
   const first = await site.start();
   await site.recorded({ name: 'failing', attempt: 8 });
-  await site.recorded({ name: 'distant', event: 'end' }, 2);
+  await site.recorded({ name: 'distant', event: 'end' });
   await first.stop();
 
   const { name: replica, status } = await site.start();

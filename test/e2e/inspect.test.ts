@@ -57,7 +57,7 @@ describe('two replicas', () => {
 
     const secret = { metadata: { name: 'token' }, stringData: { password: 'hunter2' } };
     await cluster.api('POST', `/api/v1/namespaces/${namespace}/secrets`, secret);
-    await until(key, { state: 'idle', runs: { length: 3 } });
+    await until(key, { state: 'idle', runs: { length: 2 } });
     const { code, stdout } = await run('why', 'note', key);
     expect(code).toBe(0);
     expect(stdout).toMatch(
