@@ -44,12 +44,13 @@ export function appliedFields(raw: KubeObject): AppliedFields | undefined {
 }
 
 function shape(raw: KubeObject, as: ResourceRef, metadataOnly: boolean): KubeObject {
-  const { metadata } = raw;
-  delete metadata.managedFields;
+  // A copy, because `delete` would make every later read of it slower.
+  const { managedFields, ...metadata } = raw.metadata;
   if (isSecret(as)) dropCopies(metadata);
   if (metadataOnly) return { apiVersion: as.apiVersion, kind: as.kind, metadata };
   raw.apiVersion = as.apiVersion;
   raw.kind = as.kind;
+  raw.metadata = metadata;
   return raw;
 }
 

@@ -48,6 +48,8 @@ export class RedisStore implements store.StateStore {
   /** The run id of the server behind this connection, once a heartbeat on it has ruled out a rewind. */
   #verified: string | undefined;
   #connection = 0;
+  /** They share a write with the next script, which is at the latest the end of their run. */
+  readonly #spares: string[][] = [];
 
   /** `cluster` identifies the Kubernetes cluster. Without it, the store's own is not checked. */
   constructor(server: RedisServer, cluster: string | undefined) {
@@ -162,8 +164,8 @@ export class RedisStore implements store.StateStore {
     await this.#runFor(lock, 'read', [kind, '']);
   }
 
-  async spare(lock: store.Lock, source: string, resourceVersion: string): Promise<void> {
-    await this.#runFor(lock, 'spare', [source, resourceVersion]);
+  async spare({ functionName, key, token }: store.Lock, source: string, resourceVersion: string): Promise<void> {
+    this.#spares.push([functionName, key, token, source, resourceVersion]);
   }
 
   async finish(lock: store.Lock, finish: store.Finish): Promise<boolean> {
@@ -244,6 +246,7 @@ export class RedisStore implements store.StateStore {
 
   async #run<T>(name: keyof typeof scripts, args: (string | number)[]): Promise<T> {
     try {
+      for (const spare of this.#spares.splice(0)) scripts.spare(this.#redis, [this.#root], spare).catch(() => {});
       return (await scripts[name](this.#redis, [this.#root], args)) as T;
     } catch (error) {
       throw messageOf(error).startsWith('SUPERSEDED') ? new store.Superseded(`superseded at ${name}`) : error;

@@ -1,7 +1,7 @@
 const MEMORY_MS = 250;
-/** Events within about `MEMORY_MS`: 200 a second. */
-const BUSY_EVENTS = 50;
-const GATHER_MS = 25;
+/** Events within about `MEMORY_MS`: 80 a second. */
+const BUSY_EVENTS = 20;
+const GATHER_MS = 40;
 
 /**
  * A batch costs the stages far more than an event does. So a busy source gathers events for a moment, and a quiet one

@@ -76,7 +76,7 @@ test('batches are bounded by count and bytes, and only live ones get a checkpoin
 test('a busy source gathers its events, and stops waiting once it is quiet again', async () => {
   const { send, clock, batches } = await start({ progress: async () => Infinity });
   for (let i = 0; i < 100; i++) await send();
-  await clock.advance(25);
+  await clock.advance(40);
   expect(batches.flatMap(({ events }) => events)).toHaveLength(100);
   expect(batches.at(-1)!.events.length).toBeGreaterThan(40);
   await clock.advance(900);
