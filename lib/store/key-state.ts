@@ -23,6 +23,8 @@ export interface Cause {
   /** The event's resourceVersion, or `-` and the UID for a deletion. It tells a key's own writes from others'. */
   version?: string;
   trace?: string;
+  /** A sync found it, so it belongs to no change's trace. */
+  listed?: true;
 }
 
 /** By `Kind.group`: the resourceVersion that a cache must reach before this key may read it, or `UNSURE`. */

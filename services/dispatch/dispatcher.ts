@@ -94,7 +94,8 @@ export class Dispatcher {
     const sync = batch.syncStart ? `${term.slice(0, 8)}.${sequence}` : state.sync;
     const syncing = batch.syncStart === true || state.checkpoint === '';
     const span = batch.trace ? telemetry.span('dispatch', { parent: batch.trace }) : undefined;
-    const origin = { at: batch.receivedAt, kind: this.#plan.source.kind, trace: span?.traceparent ?? batch.trace };
+    const how = syncing ? { listed: true as const } : { trace: span?.traceparent ?? batch.trace };
+    const origin = { at: batch.receivedAt, kind: this.#plan.source.kind, ...how };
     const step = new Step(this.#judging(sync), syncing ? 'backlog' : 'fresh', origin);
     events.forEach((event, index) => step.add(names[index]!, digests[index], event));
 

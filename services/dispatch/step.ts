@@ -13,6 +13,8 @@ export function changeOf(name: string, before: Digest | undefined, digest?: Dige
   return { name, digest, stored, tag: difference(newTags, oldTags), untag: difference(oldTags, newTags) };
 }
 
+type Origin = Pick<Cause, 'at' | 'kind' | 'trace' | 'listed'>;
+
 /** Among all that a sync brings, this marks an edit that was made while nothing ran. */
 function editAwaits({ metadata, status }: KubeObject): boolean {
   const observed = isRecord(status) ? status.observedGeneration : undefined;
@@ -28,9 +30,9 @@ export class Step {
   readonly #topics = new Set<string>();
   readonly #judging: Judging;
   readonly #lane: Lane;
-  readonly #origin: Pick<Cause, 'at' | 'kind' | 'trace'>;
+  readonly #origin: Origin;
 
-  constructor(judging: Judging, lane: Lane, origin: Pick<Cause, 'at' | 'kind' | 'trace'>) {
+  constructor(judging: Judging, lane: Lane, origin: Origin) {
     this.#judging = judging;
     this.#lane = lane;
     this.#origin = origin;

@@ -34,7 +34,7 @@ export function conclude(
   const error = result.error && run.redactor.text(result.error).slice(0, ERROR_CHARACTERS);
   const delayMs =
     succeeded || outcome === 'terminal' ? result.requeueMs : retryDelay(blamed ? failures : Math.max(failures, 4));
-  const causes = started.causes.map(({ trace, ...cause }) => cause);
+  const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
   const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes: ledger.writes };
   // A run that failed before its first such write keeps what earlier runs learnt.
   const { renewed } = run.settled;

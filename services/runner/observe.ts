@@ -28,7 +28,7 @@ interface Observation {
 export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, attempt, causes }: Start): Observation {
   const { telemetry } = run.scope;
   const { functionName, key } = run.lock;
-  const events = causes.filter(({ version }) => version !== undefined);
+  const events = causes.filter(({ version, listed }) => version !== undefined && !listed);
   const [parent, ...links] = new Set(causes.flatMap(({ trace }) => trace ?? []));
   const attributes = { 'evenkeel.function': functionName, 'evenkeel.key': key, 'evenkeel.attempt': attempt };
   if (parent) telemetry.span('queue wait', { parent, startedAt: Math.min(queuedAt, at), attributes }).end();

@@ -76,7 +76,8 @@ export class Subprocess {
   }
 
   async #live({ env, memoryMb, onMessage, onOutput }: SubprocessOptions): Promise<string> {
-    const flags = memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`, '--max-semi-space-size=8'];
+    // Left to itself, a busy process's young generation grows to over 100 MiB.
+    const flags = ['--max-semi-space-size=8', ...(memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`])];
     // Detached, it is out of reach of a terminal's Ctrl-C, and leads a group that holds whatever it starts.
     const child = spawn(process.execPath, [...flags, MAIN], {
       env,

@@ -15,6 +15,7 @@ export async function converge(
   const seeded = await etcd.revision();
   const { launchedAt } = await contender.launch(options);
   const firstAt = await contender.until(() => etcd.any(CHILD_KEYS), 'the first child');
+  const cpuToStart = contender.cpuSeconds();
   const done = async (): Promise<boolean> =>
     (await etcd.revision()) >= seeded + 2 * count && !(await etcd.anyUnchangedSince(WIDGET_KEYS, seeded));
   const doneAt = await contender.until(done, 'every status');
@@ -27,6 +28,7 @@ export async function converge(
     'wall from launch, s': (doneAt - launchedAt) / 1000,
     'wall from first write, s': (doneAt - firstAt) / 1000,
     'CPU, s': cpu,
+    'of it before the first write, s': cpuToStart,
     ...shares,
     'memory, MiB': memory,
     'writes per create': writes / count,

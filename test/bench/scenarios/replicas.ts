@@ -5,7 +5,7 @@ import { functionFile, type Contender } from '../contender.ts';
 import { bothWays, type Bench, type Scenario } from '../scenario.ts';
 
 async function work(contender: Contender, { rig, size }: Bench, replicas: number) {
-  const [count, JOURNAL] = [size(2000), join(rig.cluster.dir, 'journal')];
+  const [count, JOURNAL] = [size(4000), join(rig.cluster.dir, 'journal')];
   const journal = (): string[][] => (readFileSync(JOURNAL, 'utf8').match(/.+/g) ?? []).map((line) => line.split(' '));
   const distinct = (column: number): number => new Set(journal().map((row) => row[column])).size;
   await rig.clear();
@@ -35,7 +35,7 @@ async function work(contender: Contender, { rig, size }: Bench, replicas: number
 }
 
 export default {
-  title: ({ size }) => `${size(2000)} runs of a 100 ms handler`,
+  title: ({ size }) => `${size(4000)} runs of a 100 ms handler`,
   contenders: ['distributed'],
   targets: [{ figure: '4 replicas against 1', atLeast: true, distributed: 3.6 }],
   async trial(contender, bench, round) {

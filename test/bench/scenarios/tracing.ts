@@ -9,6 +9,8 @@ import { converge } from './converge.ts';
 /** With fewer Widgets, a 10% sample may hold nothing. */
 const SURE_TO_SAMPLE = 500;
 
+const working = (figures: Figures): number => figures['CPU, s']! - figures['of it before the first write, s']!;
+
 export default {
   title: ({ size }) => `${size(2000)} new Widgets, with 10% of traces exported and without tracing`,
   contenders: ['embedded', 'distributed'],
@@ -40,6 +42,7 @@ export default {
     ]);
     return {
       'CPU, traced against plain': traced['CPU, s']! / plain['CPU, s']!,
+      'the same, from the first write': working(traced) / working(plain),
       'runs traced, %': (100 * tracedRuns) / traced.runs!,
       ...Object.fromEntries(pairs),
     };
