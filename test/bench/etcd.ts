@@ -17,9 +17,14 @@ export class Etcd {
     this.#url = url;
   }
 
+  /**
+   * Unlike the API server's writes, those of one transaction share a resourceVersion, and a watch that resumes in their
+   * middle misses the rest. So a small seed, as is made while replicas are still handing sources over, goes one by one.
+   */
   async put(prefix: string, objects: any[]): Promise<void> {
-    for (let from = 0; from < objects.length; from += TXN_OPS) {
-      const success = objects.slice(from, from + TXN_OPS).map((object) => ({
+    const step = objects.length > TXN_OPS ? TXN_OPS : 1;
+    for (let from = 0; from < objects.length; from += step) {
+      const success = objects.slice(from, from + step).map((object) => ({
         request_put: {
           key: base64(`/registry/${prefix}${object.metadata.name}`),
           value: base64(JSON.stringify(object)),
