@@ -19,10 +19,10 @@ export class Etcd {
 
   /**
    * Unlike the API server's writes, those of one transaction share a resourceVersion, and a watch that resumes in their
-   * middle misses the rest. So a small seed, as is made while replicas are still handing sources over, goes one by one.
+   * middle misses the rest. So what is seeded while a contender is `watching` goes one by one.
    */
-  async put(prefix: string, objects: any[]): Promise<void> {
-    const step = objects.length > TXN_OPS ? TXN_OPS : 1;
+  async put(prefix: string, objects: any[], watching: boolean): Promise<void> {
+    const step = watching ? 1 : TXN_OPS;
     for (let from = 0; from < objects.length; from += step) {
       const success = objects.slice(from, from + step).map((object) => ({
         request_put: {

@@ -18,13 +18,13 @@ async function work(contender: Contender, { rig, size }: Bench, replicas: number
   let warm = 0;
   for (; distinct(1) < replicas; warm += 32 * replicas) {
     assert(warm < 3200, 'a replica takes no work');
-    await rig.seed(32 * replicas, { from: warm });
+    await rig.seed(32 * replicas, { from: warm, watching: true });
     await contender.settle(warm + 32 * replicas);
   }
 
   writeFileSync(JOURNAL, '');
   const cpu = contender.cpuSeconds();
-  await rig.seed(count, { from: warm });
+  await rig.seed(count, { from: warm, watching: true });
   await contender.until(() => distinct(0) === count, 'a run of every Widget', 500);
   const rows = journal();
   const began = rows.reduce((least, row) => Math.min(least, Number(row[2])), Infinity);
