@@ -18,13 +18,12 @@ export class Etcd {
   }
 
   /**
-   * Unlike the API server's writes, those of one transaction share a resourceVersion, and a watch that resumes in their
-   * middle misses the rest. So what is seeded while a contender is `watching` goes one by one.
+   * Only while no contender is watching: unlike the API server's writes, those of one transaction share a
+   * resourceVersion, and a watch that resumes in their middle misses the rest.
    */
-  async put(prefix: string, objects: any[], watching: boolean): Promise<void> {
-    const step = watching ? 1 : TXN_OPS;
-    for (let from = 0; from < objects.length; from += step) {
-      const success = objects.slice(from, from + step).map((object) => ({
+  async put(prefix: string, objects: any[]): Promise<void> {
+    for (let from = 0; from < objects.length; from += TXN_OPS) {
+      const success = objects.slice(from, from + TXN_OPS).map((object) => ({
         request_put: {
           key: base64(`/registry/${prefix}${object.metadata.name}`),
           value: base64(JSON.stringify(object)),

@@ -60,11 +60,11 @@ export class Rig {
     }
   }
 
-  async seed(count: number, { converged = false, from = 0, watching = false } = {}): Promise<void> {
-    this.#last = nameOf(from + count - 1);
+  async seed(count: number, { converged = false } = {}): Promise<void> {
+    this.#last = nameOf(count - 1);
     const put = async (keys: string, path: string, make: (index: number) => unknown): Promise<void> => {
-      const objects = Array.from({ length: count }, (_, offset) => make(from + offset));
-      await this.etcd.put(keys, objects, watching);
+      const objects = Array.from({ length: count }, (_, index) => make(index));
+      await this.etcd.put(keys, objects);
       await waitFor(() => this.cluster.get(`${path}/${this.#last}?resourceVersion=0`));
     };
     await put(WIDGET_KEYS, WIDGETS, (index) => widget(index, converged));

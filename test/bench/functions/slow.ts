@@ -1,4 +1,4 @@
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineFunction } from 'evenkeel';
 import { Widget } from './widget.ts';
@@ -8,6 +8,8 @@ export default defineFunction({
   name: 'slow',
   for: Widget,
   async reconcile({ metadata }) {
+    // The journal appears once every replica is at work, so start-up is not measured.
+    while (!existsSync(process.env.JOURNAL!)) await sleep(20);
     const began = Date.now();
     await sleep(100);
     appendFileSync(process.env.JOURNAL!, `${metadata.name} ${process.ppid} ${began} ${Date.now()}\n`);

@@ -1,30 +1,23 @@
-import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { functionFile, type Contender } from '../contender.ts';
 import { bothWays, type Bench, type Scenario } from '../scenario.ts';
 
 async function work(contender: Contender, { rig, size }: Bench, replicas: number) {
-  const [count, JOURNAL] = [size(4000), join(rig.cluster.dir, 'journal')];
+  const [count, JOURNAL] = [size(4000, 256), join(rig.cluster.dir, 'journal')];
   const journal = (): string[][] => (readFileSync(JOURNAL, 'utf8').match(/.+/g) ?? []).map((line) => line.split(' '));
   const distinct = (column: number): number => new Set(journal().map((row) => row[column])).size;
   await rig.clear();
-  writeFileSync(JOURNAL, '');
+  await rig.seed(count);
+  rmSync(JOURNAL, { force: true });
   for (let started = 0; started < replicas; started++) {
     await contender.start({ functions: functionFile('slow'), env: { JOURNAL } });
   }
-  await contender.settle();
-  // Warms up until every replica has a function process.
-  let warm = 0;
-  for (; distinct(1) < replicas; warm += 32 * replicas) {
-    assert(warm < 3200, 'a replica takes no work');
-    await rig.seed(32 * replicas, { from: warm, watching: true });
-    await contender.settle(warm + 32 * replicas);
-  }
+  const processes = (): number => contender.processes().filter(({ isFunction }) => isFunction).length;
+  await contender.until(() => processes() === replicas, 'a function process on every replica', 500);
 
-  writeFileSync(JOURNAL, '');
   const cpu = contender.cpuSeconds();
-  await rig.seed(count, { from: warm, watching: true });
+  writeFileSync(JOURNAL, '');
   await contender.until(() => distinct(0) === count, 'a run of every Widget', 500);
   const rows = journal();
   const began = rows.reduce((least, row) => Math.min(least, Number(row[2])), Infinity);
@@ -35,7 +28,7 @@ async function work(contender: Contender, { rig, size }: Bench, replicas: number
 }
 
 export default {
-  title: ({ size }) => `${size(4000)} runs of a 100 ms handler`,
+  title: ({ size }) => `${size(4000, 256)} runs of a 100 ms handler`,
   contenders: ['distributed'],
   targets: [{ figure: '4 replicas against 1', atLeast: true, distributed: 3.6 }],
   async trial(contender, bench, round) {
