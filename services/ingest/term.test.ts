@@ -102,8 +102,8 @@ test('an event leaves with no wait when idle, and events gather while a publish 
 
 test('progress is asked once a window, not once a batch', async () => {
   let asked = 0;
-  const { send, batches } = await start({ progress: async () => ++asked * WINDOW });
-  for (let i = 0; i < 5 * WINDOW; i++) await send();
+  const { send, clock, batches } = await start({ progress: async () => ++asked * WINDOW });
+  for (let i = 0; i < 5 * WINDOW; i++) await clock.advance(50).then(() => send());
   expect([batches.length, asked]).toEqual([5 * WINDOW, 5]);
 });
 

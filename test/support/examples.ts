@@ -81,10 +81,13 @@ export async function installExamples(folders: string[]) {
         ...['apply', '-f', join(ROOT, 'functions', folder, 'sample.yaml')],
         ...(namespace ? ['-n', namespace] : []),
       ]),
-    /** The Events about the objects of this name, as `Type Reason: message`. */
+    /** Functions' Events about the objects of this name, as `Type Reason: message`. The API server records some too. */
     async events(namespace: string, name: string): Promise<string[]> {
       const path = `/api/v1/namespaces/${namespace}/events?fieldSelector=involvedObject.name=${name}`;
-      return (await cluster.api('GET', path)).items.map((e: any) => `${e.type} ${e.reason}: ${e.message}`);
+      const ours = (await cluster.api('GET', path)).items.filter((e: any) =>
+        e.reportingComponent.startsWith('evenkeel.dev/'),
+      );
+      return ours.map((e: any) => `${e.type} ${e.reason}: ${e.message}`);
     },
     async stop(): Promise<void> {
       await Promise.all([kube.close(), controllers.kill()]);
