@@ -1,0 +1,10 @@
+import * as kinds from '../sdk/kinds/index.ts';
+import { groupOf } from './paths.ts';
+import type { ResourceRef } from './types.ts';
+
+const GROUPS = new Set(Object.values(kinds).map(({ apiVersion }) => groupOf(apiVersion)));
+
+/** Whether Kubernetes itself defines the kind. Any other comes from a CRD or an aggregated API, and can change shape. */
+export function isBuiltIn({ apiVersion }: Pick<ResourceRef, 'apiVersion'>): boolean {
+  return GROUPS.has(groupOf(apiVersion));
+}
