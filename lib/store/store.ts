@@ -293,10 +293,7 @@ export interface Scanned {
   object?: KubeObject;
 }
 
-/** Whether a cache at `checkpoint` has seen `resourceVersion`. A version that is not a number is never reached. */
-export function reached(checkpoint: string, resourceVersion: string): boolean {
-  return checkpoint !== '' && Number(checkpoint) >= Number(resourceVersion);
-}
+export { reached } from './resource-version.ts';
 
 export function nameOf(metadata: { name: string; namespace?: string }): string {
   return metadata.namespace ? `${metadata.namespace}/${metadata.name}` : metadata.name;

@@ -282,6 +282,41 @@ describe.each([
     expect([(await store.failing('fn', 5)).count, (await begin('new')).floor]).toEqual([0, { Pod: '100' }]);
   });
 
+  describe.each([10n ** 15n - 3n, 2n ** 53n, 1_700_000_000_000_000_000n, 2n ** 64n - 10n])(
+    'from version %s',
+    (base) => {
+      const at = (offset: number) => String(base + BigInt(offset));
+      beforeEach(() => commit({ changes: [put('ns/k')], state: { checkpoint: at(0) } }));
+
+      test('a sync wakes exactly what read ahead of the checkpoint', async () => {
+        for (const offset of [0, 1, 3, 4, 5]) {
+          const ahead = [{ source: 's', stamp: 'first', resourceVersion: at(offset) }];
+          await store.finish((await begin(`saw-${offset}`)).lock, { state: STATE, ahead });
+        }
+        await commit({ state: { checkpoint: at(3) } });
+        const wakes = await commit({ settle: { cause: CAUSE, views: [] } });
+        expect(wakes!.map(({ key }) => key).sort()).toEqual(['saw-4', 'saw-5']);
+      });
+
+      test('an owner is spared its write until the checkpoint is exactly there', async () => {
+        await store.spare((await begin()).lock, 's', at(4));
+        const wakesAt = async (checkpoint: string) => {
+          await commit({ state: { checkpoint } });
+          const cause = { ...CAUSE, version: at(4) };
+          return commit({ signals: [{ cause, lane: 'fresh', keys: [], topics: [], owners: ['owner:uid-ns/k'] }] });
+        };
+        expect(await wakesAt(at(3))).toHaveLength(0);
+        expect(await wakesAt(at(4))).toHaveLength(1);
+      });
+
+      test('the floor rises by a single version, and never falls', async () => {
+        for (const offset of [3, 4, 1])
+          await store.finish((await begin()).lock, { floor: { Pod: at(offset) }, ahead: [] });
+        expect((await begin('new')).floor).toEqual({ Pod: at(4) });
+      });
+    },
+  );
+
   test('a dropped function and source leave nothing', async () => {
     await commit({ changes: [put('ns/k', ['all'])] });
     await store.finish((await begin()).lock, { state: STATE, ahead: [] });
@@ -311,6 +346,19 @@ describe('the Redis store', () => {
     expect((await waitFor(() => beat(store))).epoch).not.toBe(epoch);
     await expect(store.markWrite(lock, 'Pod')).rejects.toThrow(Superseded);
     expect((await store.registry()).functions).toEqual([]);
+  });
+
+  test('keeps a key that read ahead, known only by a rounded version, until the checkpoint is surely past it', async () => {
+    const store = await redisStore();
+    const lease: Lease = { role: 'dispatch', source: 's', token: 'd' };
+    const ahead = `{${server!.prefix}:store}:s:s:ahead`;
+    await beat(store);
+    await store.acquire(lease, 'a');
+    await server!.commands.zadd(ahead, '1700000000000000005', 'fn\0k');
+    await store.commit(lease, { state: { checkpoint: '1700000000000000004' } });
+    expect(await server!.commands.zcard(ahead)).toBe(1);
+    await store.commit(lease, { state: { checkpoint: '1700000000000000300' } });
+    expect(await server!.commands.zcard(ahead)).toBe(0);
   });
 
   test('keeps its epoch over a lost connection', async () => {

@@ -3,7 +3,7 @@
 local source, token, step = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 local state, woken = of_source(source, 'state'), of_source(source, 'woken')
 local dependents, ahead = of_source(source, 'dependents'), of_source(source, 'ahead')
-local spared = of_source(source, 'spared')
+local ahead_exact, spared = of_source(source, 'ahead-exact'), of_source(source, 'spared')
 local held = call('HMGET', state, 'token:dispatch', 'term')
 if held[1] ~= token then return superseded() end
 if step.term and held[2] ~= '"' .. step.term .. '"' then return false end
@@ -50,7 +50,7 @@ end
 
 if step.settle then
   for _, member in ipairs(call('ZRANGE', ahead, 0, -1)) do wake(member, 'backlog', step.settle.cause) end
-  call('UNLINK', ahead, spared)
+  call('UNLINK', ahead, ahead_exact, spared)
   for _, view in ipairs(step.settle.views) do
     for _, dependent in ipairs(with_prefix(dependents, view .. '|')) do
       wake(dependent:match('%z(.*)$'), 'backlog', step.settle.cause)
@@ -58,10 +58,30 @@ if step.settle then
   end
 end
 
+-- Removes and returns the entries that the checkpoint has reached. A lower score is a lower version, but an equal score
+-- says nothing, so `version_of` decides. An entry with no exact version stays until the checkpoint's score is higher.
+local function remove_reached(set, checkpoint, version_of)
+  local done = call('ZRANGEBYSCORE', set, '-inf', '(' .. checkpoint)
+  for _, entry in ipairs(call('ZRANGEBYSCORE', set, checkpoint, checkpoint)) do
+    local version = version_of(entry)
+    if version and tonumber(version) == tonumber(checkpoint) and reached(checkpoint, version) then
+      done[#done + 1] = entry
+    end
+  end
+  call_many('ZREM', set, done)
+  return done
+end
+
 local checkpoint = (call('HGET', state, 'checkpoint') or '""'):sub(2, -2)
 if checkpoint == '' then return {} end
 if checkpoint:find('^%d+$') then
-  call('ZREMRANGEBYSCORE', ahead, '-inf', checkpoint)
-  call('ZREMRANGEBYSCORE', spared, '-inf', checkpoint)
+  if fits_double(checkpoint) then
+    call('ZREMRANGEBYSCORE', ahead, '-inf', checkpoint)
+    call('ZREMRANGEBYSCORE', spared, '-inf', checkpoint)
+  else
+    local caught_up = remove_reached(ahead, checkpoint, function(member) return call('HGET', ahead_exact, member) end)
+    call_many('HDEL', ahead_exact, caught_up)
+    remove_reached(spared, checkpoint, function(entry) return entry:match('^%d+') end)
+  end
 end
 return call('HRANDFIELD', woken, step.wakeLimit, 'WITHVALUES')

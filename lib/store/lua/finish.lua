@@ -13,8 +13,8 @@ put('states', state)
 put('failing', failure)
 
 for kind, mark in pairs(rest.floor or {}) do
-  local floor, raised = tonumber(call('HGET', of_function(name, 'floor'), kind)), tonumber(mark)
-  if not floor or not raised or floor < raised then call('HSET', of_function(name, 'floor'), kind, mark) end
+  local floor = call('HGET', of_function(name, 'floor'), kind) or ''
+  if not reached(floor, mark) then call('HSET', of_function(name, 'floor'), kind, mark) end
 end
 
 if rest.keep then
@@ -31,9 +31,13 @@ for _, ahead in ipairs(rest.ahead) do
   local version = ahead.resourceVersion and ahead.resourceVersion:match('^%d+$')
   if (at[1] or '""'):sub(2, -2) ~= ahead.stamp then
     again = 1
-  elseif not version or (tonumber((at[2] or '""'):sub(2, -2)) or -1) < tonumber(version) then
+  elseif not version or not reached((at[2] or '""'):sub(2, -2), version) then
     call('ZADD', of_source(ahead.source, 'ahead'), version or '+inf', name .. '\0' .. key)
-    if not version then depend(name, key, ahead.source, '') end
+    if not version then
+      depend(name, key, ahead.source, '')
+    elseif not fits_double(version) then
+      call('HSET', of_source(ahead.source, 'ahead-exact'), name .. '\0' .. key, version)
+    end
   end
 end
 if again == 1 then add_cause(name, key, '{"reason":"synced","at":' .. now_ms() .. '}', rest.causeLimit) end

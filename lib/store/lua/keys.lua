@@ -22,6 +22,7 @@ local function undepend(name, read)
   call('ZREM', of_function(name, 'reads'), read)
   if topic == '' then
     call('ZREM', of_source(source, 'ahead'), name .. '\0' .. key)
+    call('HDEL', of_source(source, 'ahead-exact'), name .. '\0' .. key)
   else
     call('ZREM', of_source(source, 'dependents'), topic .. '\0' .. name .. '\0' .. key)
   end

@@ -17,6 +17,7 @@ local SOURCE_PARTS = {
   'tags', -- zset: TAG NUL NAME
   'dependents', -- zset: TOPIC NUL MEMBER
   'ahead', -- zset: member, by the resourceVersion that it has seen
+  'ahead-exact', -- hash: member -> that resourceVersion, if it is too long for a score to hold exactly
   'spared', -- zset: RESOURCEVERSION NUL MEMBER, by that resourceVersion
   'woken', -- hash: member -> lane
 }
@@ -36,6 +37,16 @@ local function of_function(name, part) return root .. ':f:' .. name .. ':' .. pa
 local function now_ms()
   local time = call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- Lua's numbers and Redis's scores are doubles. Some clusters count from about 1.7e18, where 256 versions round to one.
+local function fits_double(version) return #version <= 15 end
+
+-- Whether a cache at `checkpoint` has seen `version`. A version that is not a number is never reached.
+local function reached(checkpoint, version)
+  if not checkpoint:find('^%d+$') or not version:find('^%d+$') then return false end
+  if #checkpoint ~= #version then return #checkpoint > #version end
+  return checkpoint >= version
 end
 
 local function with_prefix(key, prefix) return call('ZRANGEBYLEX', key, '[' .. prefix, '(' .. prefix .. '\255') end

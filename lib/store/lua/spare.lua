@@ -2,7 +2,7 @@
 -- Invariant: an entry lasts only until the checkpoint reaches it, so the set holds no more than the writes on their way.
 local name, key, token, source, version = unpack(ARGV)
 if not holds(name, key, token) or not version:find('^%d+$') then return end
-local checkpoint = tonumber((call('HGET', of_source(source, 'state'), 'checkpoint') or '""'):sub(2, -2))
-if checkpoint and checkpoint < tonumber(version) then
+local checkpoint = (call('HGET', of_source(source, 'state'), 'checkpoint') or '""'):sub(2, -2)
+if checkpoint:find('^%d+$') and not reached(checkpoint, version) then
   call('ZADD', of_source(source, 'spared'), version, version .. '\0' .. name .. '\0' .. key)
 end

@@ -1,6 +1,6 @@
+import { behind, reached } from '../resource-version.ts';
 import {
   EMPTY_SOURCE,
-  reached,
   type Ahead,
   type Answer,
   type Change,
@@ -61,8 +61,7 @@ export class MemorySource {
   }
 
   spare(member: string, version: string): void {
-    const { checkpoint } = this.state;
-    if (checkpoint !== '' && Number(checkpoint) < Number(version)) this.spared.set(`${version}\0${member}`, version);
+    if (behind(this.state.checkpoint, version)) this.spared.set(`${version}\0${member}`, version);
   }
 
   forgetReached(): void {
