@@ -10,6 +10,7 @@ export interface Cause {
     | 'terminating'
     | 'entered-scope'
     | 'left-scope'
+    | 'crd-changed'
     | 'synced'
     | 'revision'
     | 'resync'

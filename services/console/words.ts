@@ -12,6 +12,7 @@ const REASONS: Record<Cause['reason'], (subject: string) => string> = {
   terminating: (subject) => `${subject} is being deleted`,
   'entered-scope': (subject) => `${subject} came into scope`,
   'left-scope': (subject) => `${subject} left scope`,
+  'crd-changed': (subject) => `the CRD of ${subject} changed`,
   synced: (subject) => `the cache of ${subject} finished a sync`,
   revision: () => 'a new revision of the function',
   resync: () => 'the periodic resync',
