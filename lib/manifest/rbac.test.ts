@@ -8,11 +8,11 @@ const manifest = (fields: Partial<Manifest>): Manifest =>
 const lines = (rules: PolicyRule[] = []): string[] =>
   rules.map((rule) => `${rule.apiGroups}:${rule.resources} ${rule.verbs}`);
 
-test('a function that only looks may write nothing but its status and Events', () => {
+test('a function that only looks may write nothing but Events and its status, wherever its CRD keeps that', () => {
   expect(lines(functionRules(manifest({ reads: [{ apiVersion: 'v1', kind: 'Endpoints' }] })).cluster)).toEqual([
     ':endpoints get,list',
     'events.k8s.io:events create,get,patch',
-    'example.com:widgets get,list',
+    'example.com:widgets get,list,patch',
     'example.com:widgets/status patch',
   ]);
 });

@@ -1,5 +1,6 @@
 import { UserError } from '../base/errors.ts';
 import { canonical } from '../base/json.ts';
+import { isBuiltIn } from '../kube/built-in.ts';
 import { groupOf } from '../kube/paths.ts';
 import * as builtInKinds from '../sdk/kinds/index.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
@@ -70,7 +71,8 @@ export function functionRules(manifest: Manifest): Rules {
   return mergeRules(
     ...[primary, ...owned, ...read].map((target) => grant(target, ['get', 'list'])),
     grant(primary, ['patch'], 'status'),
-    ...(manifest.finalizer ? [grant(primary, ['patch'])] : []),
+    // A CRD may lose its status subresource at any time, and its status is then written on the object itself.
+    ...(manifest.finalizer || !isBuiltIn(manifest.for) ? [grant(primary, ['patch'])] : []),
     // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
     ...owned.map((target) => grant(target, ['create', 'patch', 'delete'])),
