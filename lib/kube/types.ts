@@ -58,7 +58,7 @@ export interface ApiRequest {
   signal?: AbortSignal;
   /** The deadline of the whole call, retries included. */
   timeoutMs?: number;
-  /** How often 429, 503 and 504 are tried again. 0 leaves that to the caller. */
+  /** How often 429, 503 and 504 are tried again, if that is safe. 0 leaves it to the caller. */
   retries?: number;
   /** Called just before each attempt goes out. If it throws, nothing is sent and the call rejects with that error. */
   beforeSend?: () => void;

@@ -143,7 +143,6 @@ describe('requests', () => {
     ['a 503 with no retries', 503, {}, { retries: 0 }, 1],
     ['a wait that would outlast the deadline', 429, { 'retry-after': '3600' }, {}, 1],
     ['a 500', 500, {}, {}, 1],
-    ['a create that may have landed', 504, {}, { method: 'POST' }, 1],
     ['a lasting 401', 401, {}, {}, 2],
     ['a redirect', 307, { location: '/gateway/livez' }, {}, 1],
   ])(
@@ -166,6 +165,64 @@ describe('requests', () => {
     expect(error).toMatchObject({ code: 0, reason: 'NetworkError', cause: expect.any(Error) });
     await client.request(VERSION);
     expect(codes).toEqual(['<error>', '<error>', '200']);
+  });
+
+  const patchOf = (type: string) => ({ method: 'PATCH', headers: { 'content-type': type }, body: {} });
+
+  test.each([
+    ['a create', { method: 'POST', body: {} }],
+    ['a JSON patch', patchOf('application/json-patch+json')],
+    ['a JSON patch with a charset', patchOf('Application/JSON-Patch+json; charset=utf-8')],
+    ['a delete by name alone', { method: 'DELETE', body: { preconditions: {} } }],
+  ])('%s that was sent is sent again only after a 429', async (_, write) => {
+    const { client, gateway } = await setUp(hastyClock());
+    for (const fault of [401, 500, 502, 503, 504, 'reset', 429] as const) {
+      // This leaves a kept-alive connection for the write to use.
+      gateway.intercept = () => false;
+      await client.request(VERSION);
+      gateway.seen.length = 0;
+      gateway.intercept = (request, response) =>
+        fault === 'reset' ? request.socket.destroy() : status(response, fault, { 'retry-after': '1' });
+      const { code, message } = await failure(client.request({ ...write, path: `${MAPS}/x` }));
+      expect([code, gateway.seen.length, message.includes('may have landed')], String(fault)).toEqual([
+        fault === 'reset' ? 0 : fault,
+        fault === 429 ? 6 : 1,
+        fault !== 429 && fault !== 401,
+      ]);
+    }
+  });
+
+  test.each([
+    ['an apply', patchOf('application/apply-patch+yaml')],
+    ['a merge patch', patchOf('application/merge-patch+json')],
+    ['an update', { method: 'PUT', body: {} }],
+    ['a delete of one UID', { method: 'DELETE', body: { preconditions: { uid: 'u' } } }],
+    ['a token request', { method: 'POST', path: '/api/v1/namespaces/default/serviceaccounts/a/token' }],
+    ['a review', { method: 'POST', path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews' }],
+  ])('%s is sent again after a 503', async (_, write) => {
+    const { client, gateway } = await setUp(hastyClock());
+    gateway.intercept = (_, response) => (gateway.seen.length === 1 ? status(response, 503) : response.end('done'));
+    expect(await client.request({ path: `${MAPS}/x`, ...write })).toBe('done');
+  });
+
+  test('a create that landed and then drew a bare 503 fails, says so, and leaves one object', async () => {
+    const { client, gateway } = await setUp(hastyClock());
+    const path = `/api/v1/namespaces/${await cluster.namespace()}/configmaps`;
+    const body = { metadata: { generateName: 'once-' } };
+    gateway.intercept = (_, response) => cluster.api('POST', path, body).then(() => response.writeHead(503).end());
+    const error = await failure(client.request({ method: 'POST', path, body }));
+    expect((await cluster.get(path)).items).toHaveLength(1);
+    expect(error).toMatchObject({ code: 503, message: expect.stringContaining('The POST may have landed') });
+  });
+
+  test('a create that meets its deadline says that it may have landed', async () => {
+    const clock = new VirtualClock();
+    const { client, gateway } = await setUp(clock);
+    gateway.intercept = () => true;
+    const late = failure(client.request({ method: 'POST', path: MAPS, body: {}, timeoutMs: 5000 }));
+    await waitFor(() => gateway.seen.length === 1);
+    await clock.advance(5000);
+    expect(await late).toMatchObject({ reason: 'Timeout', message: expect.stringContaining('may have landed') });
   });
 
   test('a silent server is given up on at the deadline, at an abort and at close', async () => {

@@ -11,7 +11,7 @@ import { exchange, type Answer, type Outgoing } from './exchange.ts';
 import { refusal, unanswered } from './failures.ts';
 import { Limit } from './limit.ts';
 import { toOutgoing } from './outgoing.ts';
-import { retryDelay } from './retry.ts';
+import { mayRepeat, notRepeated, retryDelay } from './retry.ts';
 
 export interface Supply<T> {
   get(): T | Promise<T>;
@@ -78,23 +78,32 @@ export class Transport {
         if (identity instanceof Promise) identity = await this.#obtain(identity, limit);
 
         let error: ApiError;
+        let sent = false;
+        const beforeSend = (): void => {
+          outgoing.beforeSend?.();
+          sent = true;
+        };
         try {
-          answer = await this.#attempt(outgoing, trust, identity, limit);
+          answer = await this.#attempt(outgoing, beforeSend, trust, identity, limit);
           if (answer.code < 300 || (answer.code === 304 && !streaming)) return answer;
           error = refusal(answer, clock.now());
         } catch (thrown) {
-          if (limit.stopped || !(thrown instanceof ApiError)) throw thrown;
+          if (!(thrown instanceof ApiError) || thrown === request.signal?.reason) throw thrown;
           error = thrown;
         }
 
-        if (error.code === 401 || error.reason === 'TLSError') {
+        const untrusted = !limit.stopped && (error.code === 401 || error.reason === 'TLSError');
+        if (untrusted) {
           if (error.code !== 401) trusts.refused(trust);
           if (error.code === 401 || identity.cert) identities.refused(identity);
-          if (!mayReload) throw error;
+        }
+        if (!mayRepeat(error, outgoing, sent)) throw notRepeated(error, outgoing);
+        if (limit.stopped || (untrusted && !mayReload)) throw error;
+        if (untrusted) {
           mayReload = false;
           continue;
         }
-        const waitMs = ++failures > retries ? undefined : retryDelay(error, outgoing, failures);
+        const waitMs = ++failures > retries ? undefined : retryDelay(error, outgoing, sent, failures);
         // The server's own answer now is worth more than a timeout later.
         if (waitMs === undefined || waitMs >= limit.leftMs) throw error;
         await limit.pause(waitMs);
@@ -112,7 +121,13 @@ export class Transport {
     await Promise.all([this.#certified.close(), this.#plain.close()]);
   }
 
-  async #attempt(outgoing: Outgoing, { ca }: Trust, identity: Identity, limit: Limit): Promise<Answer> {
+  async #attempt(
+    outgoing: Outgoing,
+    beforeSend: () => void,
+    { ca }: Trust,
+    identity: Identity,
+    limit: Limit,
+  ): Promise<Answer> {
     const { telemetry } = this.#options;
     if (limit.stopped) throw limit.reason;
     const pool = (identity.cert ? this.#certified : this.#plain).pool({ ca, cert: identity.cert, key: identity.key });
@@ -120,6 +135,7 @@ export class Transport {
     try {
       answer = await exchange(pool, limit, this.#peer, {
         ...outgoing,
+        beforeSend,
         headers: { ...outgoing.headers, ...identity.headers },
       });
     } catch (error) {
