@@ -47,12 +47,6 @@ async function declare(binding: Binding): Promise<Declared> {
   return { ...binding, selects, judge: await compileView(binding.view) };
 }
 
-/** A span names only its trace, which the runs of one batch share, so each of those takes its Secrets out. */
-function redacted(span: ForeignSpan, active: JobScope['active']): ForeignSpan {
-  const runs = [...active.keys()].filter(({ traceparent }) => traceparent?.includes(span.traceId));
-  return runs.reduce((clean, { redactor }) => redactor.fields(clean), span);
-}
-
 /** One revision of one function on this replica. It takes jobs only while that revision is the current one. */
 export class FunctionRunner {
   readonly revision: string;
@@ -67,7 +61,6 @@ export class FunctionRunner {
     const { store, telemetry, idleTimeoutMs, onSpans } = parts;
     const { name } = manifest;
     const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as JobScope['declared'];
-    const active: JobScope['active'] = new Map();
     return new FunctionRunner(parts.queue, fn.revision, {
       ...{ manifest, declared, client, store, telemetry, instance, retiring, secrets },
       log: parts.log.child({ function: name }),
@@ -80,10 +73,10 @@ export class FunctionRunner {
         idleTimeoutMs,
         log: parts.log,
         telemetry,
-        onSpans: (spans) => onSpans?.(spans.map((span) => redacted(span, active))),
+        onSpans,
       }),
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
-      active,
+      active: new Map(),
       totals: { runs: 0, errors: 0, runMs: 0 },
     });
   }

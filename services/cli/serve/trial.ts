@@ -4,7 +4,6 @@ import { accountOf } from '../../../lib/deployment/names.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { kindOf } from '../../../lib/manifest/plan.ts';
-import { Redactor } from '../../runner/ctx/redactor.ts';
 import { describeBundle } from '../../runner/process/describe-bundle.ts';
 import { bundleVersion, fetchMaterials, manifestOf, revisionOf, type Materials } from './materials.ts';
 import { requestToken } from './token.ts';
@@ -75,11 +74,8 @@ export class Trials {
 
 /** Evaluates the bundle in a process of its own, under the function's environment and memory cap. */
 async function load({ manifest, bundle, env, memoryMb, secrets }: Materials): Promise<void> {
-  const described = await describeBundle(bundle, { env, memoryMb }).catch((error: unknown) => {
-    if (!(error instanceof UserError)) throw error;
-    const redactor = new Redactor();
-    for (const secret of secrets) redactor.learn(secret);
-    throw new NotReady('LoadFailed', redactor.text(messageOf(error)));
+  const described = await describeBundle(bundle, { env, secrets, memoryMb }).catch((error: unknown) => {
+    throw error instanceof UserError ? new NotReady('LoadFailed', messageOf(error)) : error;
   });
   const own = described.find((each) => each.manifest.name === manifest.name)?.manifest;
   if (own && kindOf(own.for) === kindOf(manifest.for) && own.finalizer === manifest.finalizer) return;

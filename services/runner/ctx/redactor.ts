@@ -1,8 +1,13 @@
+import { LRUCache } from 'lru-cache';
 import { isRecord } from '../../../lib/base/json.ts';
+import { SHORTEST, TextFinder } from '../../../lib/base/text-finder.ts';
 import { ApiError, type Status } from '../../../lib/kube/api-error.ts';
 
-/** Shorter values would match ordinary words. */
-const SHORTEST = 6;
+/** What it costs to remember a text, beyond its characters. */
+const OVERHEAD_CHARS = 128;
+
+/** What stands just before a cut may be the start of a value, and too little of it to be found. */
+const BEFORE_A_CUT = new RegExp(`[^\\]\\n]{1,${SHORTEST - 1}}(?=… \\(cut\\))`, 'g');
 
 const QUOTED_OBJECT = /Invalid value: "(?:\{|map\[)[^"\\]*(?:\\.[^"\\]*)*"/g;
 
@@ -17,32 +22,85 @@ function mapText<T>(value: T, change: (text: string) => string): T {
   return JSON.parse(JSON.stringify(value), (_, each: unknown) => (typeof each === 'string' ? change(each) : each)) as T;
 }
 
-/** Knows the Secret values that one run has read or written, and keeps them out of its log lines and errors. */
+/** A Secret's values, in base64. */
+function valuesOf(secret: unknown): string[] {
+  if (!isRecord(secret)) return [];
+  const strings = (map: unknown): string[] =>
+    Object.values(isRecord(map) ? map : {}).flatMap((value) => (typeof value === 'object' ? [] : String(value)));
+  return [...strings(secret.data), ...strings(secret.stringData).map((value) => Buffer.from(value).toString('base64'))];
+}
+
+/** The ways in which a value gets printed. Output is read by the line, so each of its lines counts by itself too. */
+function formsOf(base64: string): string[] {
+  const plain = Buffer.from(base64, 'base64').toString();
+  const forms = new Set([base64.trim()]);
+  for (const part of new Set([plain, ...plain.split('\n')])) {
+    const text = part.trim();
+    // Shorter ones would match ordinary words.
+    if (text.length < SHORTEST) continue;
+    // As it is, as JSON quotes it, and as `console.log` does.
+    forms.add(text).add(JSON.stringify(text).slice(1, -1)).add(text.replaceAll('\\', '\\\\'));
+  }
+  return [...forms].filter((form) => form.length >= SHORTEST);
+}
+
+/** Knows Secret values, and takes them out of what is reported. */
 export class Redactor {
-  #values: Set<string> | undefined;
-  /** A value that holds another must go first, or the rest of it would stay. */
-  #longestFirst: string[] | undefined;
+  readonly #limit: number;
+  #finder: TextFinder | undefined;
+  /** The forms of each value. Most runs see no Secret, so this and the finder are made on first use. */
+  #learned: LRUCache<string, string[]> | undefined;
+
+  /** Beyond `limit` characters it forgets the values seen longest ago. A run's own needs none: it ends with the run. */
+  constructor(limit = Number.MAX_SAFE_INTEGER) {
+    this.#limit = limit;
+  }
 
   learn(secret: unknown): void {
-    if (!isRecord(secret)) return;
-    this.#longestFirst = undefined;
-    const strings = (map: unknown): string[] => Object.values(isRecord(map) ? map : {}).map(String);
-    const values = [
-      ...strings(secret.data).flatMap((value) => [value, Buffer.from(value, 'base64').toString()]),
-      ...strings(secret.stringData).flatMap((value) => [value, Buffer.from(value).toString('base64')]),
-    ];
-    for (const value of values.map((each) => each.trim())) {
-      if (value.length >= SHORTEST) (this.#values ??= new Set()).add(value).add(JSON.stringify(value).slice(1, -1));
+    for (const value of valuesOf(secret)) {
+      const learned = (this.#learned ??= new LRUCache<string, string[]>({
+        maxSize: this.#limit,
+        sizeCalculation: (forms) => forms.reduce((sum, form) => sum + form.length + OVERHEAD_CHARS, OVERHEAD_CHARS),
+        onInsert: (forms) => this.#add(forms),
+        dispose: (forms) => forms.forEach((form) => this.#finder?.remove(form)),
+      }));
+      if (!learned.get(value)) learned.set(value, formsOf(value));
     }
   }
 
-  text(text: string): string {
-    this.#longestFirst ??= [...(this.#values ?? [])].sort((a, b) => b.length - a.length);
-    for (const value of this.#longestFirst) text = text.replaceAll(value, '[redacted]');
-    return text;
+  /** Like `learn`, but these values are never forgotten. */
+  keep(secret: unknown): void {
+    for (const value of valuesOf(secret)) this.#add(formsOf(value));
   }
 
+  text(text: string): string {
+    if (!this.#finder) return text;
+    let clean = '';
+    let from = 0;
+    for (const [start, end] of this.#finder.find(text)) {
+      clean += `${text.slice(from, start)}[redacted]`;
+      from = end;
+    }
+    clean += text.slice(from);
+    return clean.includes('…') ? clean.replace(BEFORE_A_CUT, '') : clean;
+  }
+
+  /** Redacts the names, strings and numbers of a JSON value, at any depth. */
   fields<T>(value: T): T {
-    return this.#values ? mapText(value, (text) => this.text(text)) : value;
+    return this.#finder ? (this.#json(value) as T) : value;
+  }
+
+  #json(value: unknown): unknown {
+    if (typeof value === 'string' || typeof value === 'number') {
+      const clean = this.text(String(value));
+      return clean === String(value) ? value : clean;
+    }
+    if (Array.isArray(value)) return value.map((item) => this.#json(item));
+    if (!isRecord(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, item]) => [this.text(name), this.#json(item)]));
+  }
+
+  #add(forms: string[]): void {
+    for (const form of forms) (this.#finder ??= new TextFinder()).add(form);
   }
 }

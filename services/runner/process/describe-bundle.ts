@@ -4,6 +4,7 @@ import type { Manifest } from '../../../lib/manifest/manifest.ts';
 import { parseManifest } from '../../../lib/manifest/validate.ts';
 import { sentence, shown } from './place.ts';
 import type { FromChild } from './protocol.ts';
+import { Redaction } from './redaction.ts';
 import { Subprocess } from './subprocess.ts';
 import type { Bundle } from './types.ts';
 
@@ -12,6 +13,8 @@ const TICK_MS = 200;
 
 export interface DescribeOptions {
   env: Record<string, string | undefined>;
+  /** The Secrets behind `env`, whose values are kept out of errors. */
+  secrets?: unknown[];
   memoryMb?: number;
   /** For the module to load. */
   timeoutMs?: number;
@@ -49,7 +52,8 @@ export async function inspectBundle(
   label: string,
   locate: (place: string) => string = (place) => place,
 ): Promise<Inspection> {
-  const answer = await evaluate(bundle, options);
+  const redaction = new Redaction(options.secrets);
+  const answer = await evaluate(bundle, options, redaction);
   if (typeof answer === 'string') {
     throw new UserError(
       `${label} did not finish loading: its process ${sentence(answer)} Code at the top level of a function file must only define things; move the work into reconcile.`,
@@ -63,7 +67,8 @@ export async function inspectBundle(
     try {
       functions.push({ manifest: await parseManifest(manifest), crds, definedAt: definedAt.map(locate) });
     } catch (error) {
-      throw new UserError(`${placeOf(definedAt[0])}: ${messageOf(error)}`);
+      // A manifest arrives as it is, and the error may quote it.
+      throw new UserError(redaction.text(`${placeOf(definedAt[0])}: ${messageOf(error)}`));
     }
   }
   return { functions, instead: answer.instead };
@@ -72,7 +77,7 @@ export async function inspectBundle(
 type Answer = Extract<FromChild, { type: 'described' | 'unloadable' }>;
 
 /** The process's answer, or how it ended without one. */
-function evaluate({ code, entry }: Bundle, options: DescribeOptions): Promise<Answer | string> {
+function evaluate({ code, entry }: Bundle, options: DescribeOptions, redaction: Redaction): Promise<Answer | string> {
   const { env, memoryMb, timeoutMs = LOAD_TIMEOUT_MS } = options;
   return new Promise((resolve) => {
     let answer: Answer | undefined;
@@ -80,6 +85,7 @@ function evaluate({ code, entry }: Bundle, options: DescribeOptions): Promise<An
     let waitedMs = 0;
     const subprocess = new Subprocess({
       env,
+      redaction,
       memoryMb,
       onMessage(message) {
         if (message.type !== 'described' && message.type !== 'unloadable') return;

@@ -1,10 +1,10 @@
 import { systemClock } from '../../../lib/base/clock.ts';
 import { formatDuration } from '../../../lib/base/duration.ts';
 import { messageOf } from '../../../lib/base/errors.ts';
-import { Redactor } from '../ctx/redactor.ts';
 import type { HostOptions, Timings } from './host.ts';
 import { LineBudget } from './output.ts';
 import type { CallError, FromChild } from './protocol.ts';
+import { Redaction } from './redaction.ts';
 import { Subprocess } from './subprocess.ts';
 import type { Invocation, Outcome } from './types.ts';
 
@@ -31,7 +31,6 @@ export interface ProcessEvents {
 
 /** The runs in one process. Each gets exactly one outcome, whatever the process does. */
 export class FunctionProcess {
-  readonly #redactor = new Redactor();
   readonly #options: HostOptions;
   readonly #timings: Timings;
   readonly #events: ProcessEvents;
@@ -51,20 +50,19 @@ export class FunctionProcess {
     this.#options = options;
     this.#timings = timings;
     this.#events = events;
-    const { name, bundle, env, memoryMb, log } = options;
+    const { name, bundle, env, secrets, memoryMb, log } = options;
     const budget = new LineBudget((limit) =>
       log.warn({ function: name }, `The function prints over ${limit} lines a second; the rest are dropped`),
     );
-    for (const secret of options.secrets ?? []) this.#redactor.learn(secret);
     this.#subprocess = new Subprocess({
       env,
+      redaction: new Redaction(secrets),
       memoryMb,
       onMessage: (message) => this.#receive(message),
       onOutput: (stream, line) => {
-        if (budget.take())
-          log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, this.#redactor.text(line));
+        if (budget.take()) log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line);
       },
-      onGone: (cause) => this.#onGone(this.#redactor.text(cause)),
+      onGone: (cause) => this.#onGone(cause),
     });
     this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name });
     this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
@@ -136,14 +134,15 @@ export class FunctionProcess {
         if (run) this.#finish(run, { type: 'timeout' });
         return;
       case 'log':
-        if (run) run.invocation.log(message.level, message.message, message.fields);
-        else log[message.level]({ fields: message.fields, function: name }, message.message);
-        return;
+        return this.#report(() => {
+          if (run) run.invocation.log(message.level, message.message, message.fields);
+          else log[message.level]({ fields: message.fields, function: name }, message.message);
+        });
       case 'pong':
         this.#silentMs = undefined;
         return;
       case 'spans':
-        return onSpans?.(message.spans);
+        return this.#report(() => onSpans?.(message.spans));
       case 'ready':
         if (!this.alive) return;
         this.#ready = true;
@@ -153,10 +152,17 @@ export class FunctionProcess {
         this.#loadFailure = failure(`Function ${name} failed to load: ${message.message}`, message.stack);
         return this.#subprocess.kill('failed to load');
       case 'dying':
-        return log.error(
-          { function: name, ...this.#redactor.fields({ stack: message.stack }) },
-          `Uncaught exception: ${this.#redactor.text(message.message)}`,
-        );
+        return log.error({ function: name, stack: message.stack }, `Uncaught exception: ${message.message}`);
+    }
+  }
+
+  /** The logger and the exporter are given what the function chose. If they choke on it, only the report is lost. */
+  #report(pass: () => void): void {
+    try {
+      pass();
+    } catch (error) {
+      const { name, log } = this.#options;
+      log.warn({ function: name, error: messageOf(error) }, 'A log line or span of the function was dropped');
     }
   }
 

@@ -33,7 +33,7 @@ export interface HostOptions {
   bundle: Bundle;
   /** The whole environment of the process. */
   env: Record<string, string | undefined>;
-  /** The Secrets behind `env`, whose values are kept out of what the process prints. */
+  /** The Secrets behind `env`, whose values are kept out of all that the process reports. */
   secrets?: unknown[];
   /** Caps the heap and, on Linux, all that the process holds beyond Node's own needs. */
   memoryMb?: number;

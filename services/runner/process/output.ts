@@ -3,23 +3,23 @@ import type { Readable } from 'node:stream';
 const MAX_LINE_CHARS = 8192;
 const LINES_PER_SECOND = 1000;
 
-/** Calls back with each line that is not blank. The excess of a long line is dropped as it arrives. */
-export function readLines(stream: Readable, onLine: (line: string) => void): void {
-  let line = '';
-  const finish = (): void => {
-    const text = line.length > MAX_LINE_CHARS ? `${line.slice(0, MAX_LINE_CHARS)}… (cut)` : line.trimEnd();
-    line = '';
-    if (text) onLine(text);
+/** Calls back with each line that is not blank, redacted. The excess of a long line is dropped as it arrives. */
+export function readLines(stream: Readable, redact: (text: string) => string, onLine: (line: string) => void): void {
+  let partial = '';
+  const take = (chunk: string): void => {
+    const lines = chunk.split('\n');
+    lines[0] = partial + lines[0];
+    partial = lines.pop()!.slice(0, MAX_LINE_CHARS + 1);
+    const bounded = lines.map((line) =>
+      line.length > MAX_LINE_CHARS ? `${line.slice(0, MAX_LINE_CHARS)}… (cut)` : line,
+    );
+    // Together, so that a value of several short lines is found too.
+    for (const line of redact(bounded.join('\n')).split('\n')) if (line.trimEnd()) onLine(line.trimEnd());
   };
   stream.setEncoding('utf8');
-  stream.on('data', (chunk: string) => {
-    chunk.split('\n').forEach((piece, index) => {
-      if (index > 0) finish();
-      line += piece.slice(0, MAX_LINE_CHARS + 1 - line.length);
-    });
-  });
-  stream.on('end', finish);
-  stream.on('error', finish);
+  stream.on('data', take);
+  stream.on('end', () => take('\n'));
+  stream.on('error', () => take('\n'));
 }
 
 /** Keeps a function that prints in a loop from drowning the platform's log. */

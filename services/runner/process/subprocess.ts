@@ -7,6 +7,7 @@ import { messageOf } from '../../../lib/base/errors.ts';
 import { Channel } from './channel.ts';
 import { readLines } from './output.ts';
 import type { FromChild, ToChild } from './protocol.ts';
+import type { Redaction } from './redaction.ts';
 
 const MAIN = fileURLToPath(new URL(`./child/main${extname(import.meta.url)}`, import.meta.url));
 /** What Node itself and its young generation take, on top of the function's cap. */
@@ -15,6 +16,7 @@ const DRAIN_MS = 1000;
 
 export interface SubprocessOptions {
   env: Record<string, string | undefined>;
+  redaction: Redaction;
   memoryMb?: number;
   onMessage(message: FromChild): void;
   onOutput(stream: 'stdout' | 'stderr', line: string): void;
@@ -22,9 +24,13 @@ export interface SubprocessOptions {
   onGone(cause: string): void;
 }
 
-/** One operating-system process for user code: its start, its pipes, its memory cap and why it ended. */
+/**
+ * One operating-system process for user code: its start, its pipes, its memory cap and why it ended.
+ * All that leaves the process comes through here, and is redacted before any callback sees it.
+ */
 export class Subprocess {
   readonly gone: Promise<void>;
+  readonly #redaction: Redaction;
   readonly #memoryMb: number | undefined;
   #child: ChildProcess | undefined;
   #channel: Channel<FromChild, ToChild> | undefined;
@@ -33,6 +39,7 @@ export class Subprocess {
 
   constructor(options: SubprocessOptions) {
     this.#memoryMb = options.memoryMb;
+    this.#redaction = options.redaction;
     this.gone = this.#live(options)
       .catch((error: unknown) => `could not be started: ${messageOf(error)}`)
       .then((cause) => {
@@ -47,6 +54,7 @@ export class Subprocess {
   }
 
   send(message: ToChild): void {
+    this.#redaction.toChild(message);
     this.#channel?.send(message);
   }
 
@@ -71,6 +79,15 @@ export class Subprocess {
     if (residentMb(this.#child?.pid) > this.#memoryMb + RUNTIME_MB) this.kill(this.#outOfMemory());
   }
 
+  /** Nothing if it is JSON, but has not the shape of a message. */
+  #redacted(raw: FromChild): FromChild | undefined {
+    try {
+      return this.#redaction.fromChild(raw);
+    } catch {
+      return undefined;
+    }
+  }
+
   #outOfMemory(): string {
     return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
   }
@@ -92,18 +109,21 @@ export class Subprocess {
     const guard = startGuard(pid);
 
     let heapFull = false;
-    readLines(child.stdout!, (line) => onOutput('stdout', line));
-    readLines(child.stderr!, (line) => {
+    readLines(child.stdout!, this.#redaction.text, (line) => onOutput('stdout', line));
+    readLines(child.stderr!, this.#redaction.text, (line) => {
       heapFull ||= /^(FATAL ERROR:|# Fatal) .*(out of memory|OOM|invalid (size|array length))/i.test(line);
       onOutput('stderr', line);
     });
+    const onGarbage = (): void => this.kill('wrote to file descriptor 3, which belongs to the platform');
     this.#channel = new Channel<FromChild, ToChild>(
       child.stdio[3] as Duplex,
-      (message) => {
+      (raw) => {
+        const message = this.#redacted(raw);
+        if (!message) return onGarbage();
         if (message.type === 'dying') this.#cause ??= `died of an uncaught exception: ${message.message}`;
         onMessage(message);
       },
-      () => this.kill('wrote to file descriptor 3, which belongs to the platform'),
+      onGarbage,
     );
 
     let drain: NodeJS.Timeout | undefined;

@@ -51,14 +51,29 @@ function toJson(value: unknown, parents: object[], budget: { left: number }): un
   if (value instanceof Error) shown = { ...value, name: value.name, ...describeThrown(value), cause: value.cause };
   else if ('toJSON' in value && typeof value.toJSON === 'function') return toJson(value.toJSON(), path, budget);
 
-  const isList = Array.isArray(shown) || shown instanceof Set || shown instanceof Map;
+  const child = (read: () => unknown): unknown => {
+    try {
+      return toJson(read(), path, budget);
+    } catch (error) {
+      return toJson(`[unprintable: ${describeThrown(error).message}]`, path, budget);
+    }
+  };
+  // Item by item, and never as a copy of the whole, which may not fit in memory.
+  if (Array.isArray(shown) || shown instanceof Set || shown instanceof Map) {
+    const items: unknown[] = [];
+    for (const item of shown as Iterable<unknown>) {
+      if (budget.left <= 0) return [...items, '(cut)'];
+      items.push(child(() => item));
+    }
+    return items;
+  }
   const entries: [string, unknown][] = [];
-  for (const [key, item] of Object.entries(isList ? [...(shown as Iterable<unknown>)] : shown)) {
+  for (const key of Object.keys(shown)) {
     if ((budget.left -= key.length) <= 0) {
       entries.push(['…', '(cut)']);
       break;
     }
-    entries.push([key, toJson(item, path, budget)]);
+    entries.push([key, child(() => (shown as Record<string, unknown>)[key])]);
   }
-  return isList ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+  return Object.fromEntries(entries);
 }

@@ -3,6 +3,7 @@ import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-ho
 import { AlwaysOffSampler, ParentBasedSampler, TracerProvider, type ReadableSpan } from '@opentelemetry/sdk-trace';
 import type { ForeignAttributes, ForeignSpan } from '../../../../lib/telemetry/foreign-span.ts';
 import { MAX_BACKLOG, type Link } from './link.ts';
+import { sendLog } from './log.ts';
 import { cut } from './stacks.ts';
 
 const MAX_SPANS_PER_SECOND = 5000;
@@ -22,14 +23,20 @@ export function startTracing(link: Link): Tracing {
     const now = performance.now();
     if (now - since >= 1000) [since, count] = [now, 0];
     if (++count > MAX_SPANS_PER_SECOND || link.backlog > MAX_BACKLOG) return;
-    link.send({ type: 'spans', spans: [toForeign(span)] });
+    try {
+      link.send({ type: 'spans', spans: [toForeign(span)] });
+    } catch (error) {
+      // This is called from the function's own `span.end()`, which must not fail.
+      sendLog(link, undefined, 'warn', 'A span could not be recorded', { error });
+    }
   };
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
   trace.setGlobalTracerProvider(
     new TracerProvider({
       // The platform has decided for each run; a span outside any run has no trace to join.
       sampler: new ParentBasedSampler({ root: new AlwaysOffSampler() }),
-      spanLimits: { attributeValueLengthLimit: MAX_TEXT_CHARS, attributeCountLimit: 64, eventCountLimit: 32 },
+      // One character more than is sent, so that `plain` sees that a value was cut, and marks it.
+      spanLimits: { attributeValueLengthLimit: MAX_TEXT_CHARS + 1, attributeCountLimit: 64, eventCountLimit: 32 },
       spanProcessors: [{ onStart() {}, onEnd, forceFlush: async () => {}, shutdown: async () => {} }],
     }),
   );
@@ -77,5 +84,7 @@ function plain(attributes: Attributes = {}): ForeignAttributes {
   const isScalar = (value: unknown): boolean =>
     typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value);
   const kept = Object.entries(attributes).filter(([, value]) => [value].flat().every(isScalar));
-  return Object.fromEntries(kept) as ForeignAttributes;
+  const short = (value: unknown): unknown => (typeof value === 'string' ? cut(value, MAX_TEXT_CHARS) : value);
+  const bounded = kept.map(([name, value]) => [short(name), Array.isArray(value) ? value.map(short) : short(value)]);
+  return Object.fromEntries(bounded) as ForeignAttributes;
 }

@@ -53,6 +53,7 @@ export function userFrames(stack = ''): string[] {
   });
 }
 
+/** Shorten text only with this: by the mark, the runner knows the start of a Secret's value that has lost its end. */
 export function cut(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length)}… (cut)` : text;
 }
@@ -71,10 +72,7 @@ export function describeThrown(thrown: unknown): { message: string; stack?: stri
     const stack = lines.filter((line) => !line.includes(PLATFORM) && !line.includes('node:internal/'));
     return {
       message: cut(mapPositions(message), MAX_MESSAGE_CHARS),
-      stack: stack
-        .map((line) => cut(line, MAX_MESSAGE_CHARS))
-        .join('\n')
-        .slice(0, MAX_STACK_CHARS),
+      stack: cut(stack.map((line) => cut(line, MAX_MESSAGE_CHARS)).join('\n'), MAX_STACK_CHARS),
     };
   } catch {
     return { message: 'The function threw a value that cannot be printed' };
