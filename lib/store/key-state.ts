@@ -1,6 +1,9 @@
 /** How many of a key's runs are remembered. */
 export const HISTORY_LIMIT = 5;
 
+/** After this many runs in a row of a hot loop or a fight, the key is reported and slowed. */
+export const HOT_LOOP_STREAK = 10;
+
 /** Why a key was woken. */
 export interface Cause {
   reason:
@@ -45,7 +48,34 @@ export interface RunRecord {
   causes: Cause[];
   /** The first few writes sent, such as `apply ConfigMap prod/web`. */
   writes: string[];
+  /** The first few that were not sent, because they would have undone the primary's deletion. */
+  heldBack?: string[];
   traceId?: string;
+}
+
+/** The key keeps writing fields that somebody else changes back. */
+export interface Fight {
+  rounds: number;
+  /** When the last round ended, and until when another would continue the fight. */
+  at: number;
+  until: number;
+  /** A digest of what the primary has asked for all along. */
+  request: string;
+  /** Digests of the names of the objects that are fought over. */
+  objects: string[];
+  /** One of them, as in `ConfigMap prod/web`, and the field manager on the other side if that is known. */
+  object: string;
+  manager?: string;
+}
+
+/** A fight in a sentence, for the log and for `why`. */
+export function describeFight(functionName: string, { object, manager }: Fight): string {
+  const ours = `evenkeel/${functionName}`;
+  const other =
+    manager === undefined
+      ? `another writer, perhaps another key of ${ours}, keeps removing`
+      : `${manager === ours ? `another key of ${ours}` : `the field manager ${JSON.stringify(manager)}`} keeps changing`;
+  return `fight over ${object}: ${other} what this key writes, so the key is being slowed. Leave each field to one writer`;
 }
 
 /** What the runner carries from one run of a key to the next. */
@@ -61,9 +91,14 @@ export interface KeyState {
   spared?: string[];
   /** Runs in a row that wrote something and were woken only by the key's own writes. */
   streak?: number;
+  /** By a digest of an object's name: digests of the fields last written there, and of the values that they then had. */
+  written?: Record<string, string>;
+  fight?: Fight;
+  /** Digests of the names of the children that the primary with this UID had before its deletion began. */
+  children?: { uid: string; ids: string[] };
   /** Its last run was in a process that crashed. */
   suspect?: true;
-  /** A run that was put off, by `debounce`, the hot-loop guard, a dead runner or an unsynced source. */
+  /** A run that was put off, by `debounce`, a hot loop or a fight, a dead runner or an unsynced source. */
   putOff?: { why: 'debounce' | 'hot-loop' | 'interrupted' | 'unsynced'; since: number; causes: Cause[] };
   /** When its timer fires. */
   nextAt?: number;

@@ -1,5 +1,6 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { describeFight, HOT_LOOP_STREAK } from '../../lib/store/key-state.ts';
 import { reached, type Entry, type Inspection } from '../../lib/store/store.ts';
 import type { Why } from './answers.ts';
 import { findFunction, locate } from './scope.ts';
@@ -17,6 +18,11 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
 
   const at = Date.now();
   const verdict = (running ? undefined : obstacle) ?? progress(inspection, runners, at);
+  const fight = state?.fight;
+  if (!obstacle && fight && fight.rounds >= HOT_LOOP_STREAK && at <= fight.until) {
+    const slowed = verdict.state === 'put-off' && state.putOff?.why === 'hot-loop';
+    verdict.summary = `${slowed ? '' : `${verdict.summary} `}It is in a ${describeFight(functionName, fight)}.`;
+  }
   const bindings = bindingsOf(manifest);
   const reads = inspection.dependencies.flatMap((dependency) => describeDependency(bindings, dependency) ?? []);
   const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;

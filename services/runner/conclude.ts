@@ -1,8 +1,16 @@
-import { HISTORY_LIMIT, type Cause, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
+import {
+  HISTORY_LIMIT,
+  HOT_LOOP_STREAK,
+  type Cause,
+  type Fight,
+  type KeyState,
+  type RunRecord,
+} from '../../lib/store/key-state.ts';
 import { CAUSE_LIMIT, type Finish } from '../../lib/store/store.ts';
+import { handed } from './ctx/reads.ts';
 import type { Run } from './ctx/run.ts';
 import type { Result } from './execute.ts';
-import { retryDelay, wokenByItself } from './pacing.ts';
+import { fightLasts, retryDelay, wokenByItself } from './pacing.ts';
 
 const ERROR_CHARACTERS = 1000;
 
@@ -10,6 +18,8 @@ export interface Conclusion {
   finish: Finish & { state: KeyState };
   /** The key's next timer. */
   delayMs?: number;
+  /** Set by the run that makes a fight long enough to report. */
+  newFight?: Fight;
 }
 
 /** Whether the key is to blame. A run that was cut short, or that died beside another's crash, has not failed. */
@@ -32,14 +42,15 @@ export function conclude(
   const blamed = failed(result);
   const failures = succeeded ? 0 : before.failures + Number(blamed);
   const error = result.error && run.redactor.text(result.error).slice(0, ERROR_CHARACTERS);
-  const delayMs =
-    succeeded || outcome === 'terminal' ? result.requeueMs : retryDelay(blamed ? failures : Math.max(failures, 4));
+  const timers = [result.requeueMs, run.recheckMs].filter((ms) => ms !== undefined);
+  const timer = timers.length > 0 ? Math.min(...timers) : undefined;
+  const delayMs = succeeded || outcome === 'terminal' ? timer : retryDelay(blamed ? failures : Math.max(failures, 4));
   const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
-  const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes: ledger.writes };
+  const record = { ...started, causes, outcome, error, durationMs: now - started.at, ...ledger.listed() };
   // A run that failed before its first such write keeps what earlier runs learnt.
   const { renewed } = run.settled;
   const settled = succeeded || Object.keys(renewed).length > 0 ? renewed : run.settled.before;
-  const looping = ledger.writes.length > 0 && wokenByItself(started.causes, before);
+  const looping = record.writes.length > 0 && wokenByItself(started.causes, before);
   const spared = run.spared.flatMap(([kind, event]) => (succeeded && !run.seen.has(kind) ? event : []));
 
   const state: KeyState = {
@@ -49,6 +60,8 @@ export function conclude(
     echoes: ledger.echoesAfter(before.echoes),
     spared: spared.length > 0 ? spared.slice(-CAUSE_LIMIT) : undefined,
     streak: looping ? (before.streak ?? 0) + 1 : undefined,
+    ...run.fights.toState(run.given && handed(run.scope.declared[0], run.given), now, fightLasts),
+    children: run.given ? run.children.toState() : before.children,
     suspect: outcome === 'crashed' || (before.suspect && (outcome === 'aborted' || outcome === 'timeout')) || undefined,
     nextAt: delayMs === undefined ? undefined : now + delayMs,
     history: [record, ...before.history].slice(0, HISTORY_LIMIT),
@@ -59,5 +72,6 @@ export function conclude(
     ahead: [...run.ahead.values()],
     failure: failures > 0 ? { failures, message: error ?? '', at: now } : undefined,
   };
-  return { finish, delayMs };
+  const reported = state.fight !== before.fight && state.fight?.rounds === HOT_LOOP_STREAK;
+  return { finish, delayMs, newFight: reported ? state.fight : undefined };
 }

@@ -4,7 +4,6 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/plan.ts';
 import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
 import { admitted, freshest } from './ctx/cache.ts';
 import { carryOut } from './ctx/calls.ts';
 import { recordEvent } from './ctx/events.ts';
@@ -69,16 +68,11 @@ export async function settleMarks(run: Run): Promise<void> {
 }
 
 /** Calls the function, with the finalizer's steps around it. It never rejects. */
-export async function execute(
-  run: Run,
-  handler: Handler,
-  state: KeyState,
-  host: FunctionHost,
-  log: Logger,
-): Promise<Result> {
+export async function execute(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Result> {
   const { finalizer, timeoutMs } = run.scope.manifest;
   const [primary] = run.scope.declared;
   const call = { run };
+  const { log } = run;
   try {
     if (finalizer && handler === 'reconcile') {
       const { metadata } = await addFinalizer(call, finalizer);
@@ -88,6 +82,7 @@ export async function execute(
       if (!primary.selects(run.object) || !admitted(primary, run.object, true)) return { outcome: 'success' };
     }
     run.check();
+    run.start(handler);
     const { generation } = run.object.metadata;
     const invocation = host.invoke({
       handler,
@@ -107,11 +102,7 @@ export async function execute(
 
     if (result.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
     if (result.outcome === 'terminal') {
-      await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: result.error ?? '' }).catch(
-        (error: unknown) => {
-          log.warn({ error: messageOf(error) }, 'could not record the Warning Event');
-        },
-      );
+      await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: result.error ?? '' });
     }
     return result;
   } catch (error) {

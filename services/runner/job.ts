@@ -6,18 +6,16 @@ import { ownerTag, topic } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
 import { CAUSE_LIMIT, splitName, type Ahead, type Begun, type Dependency, type Lock } from '../../lib/store/store.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
 import { conclude, failed, type Conclusion } from './conclude.ts';
 import { Run, type FunctionScope } from './ctx/run.ts';
 import { execute, prepare, settleMarks, type Handler, type Result } from './execute.ts';
 import { observe } from './observe.ts';
-import { nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';
+import { mustRelearn, nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';
 import type { FunctionHost } from './process/types.ts';
 
 /** What a job needs of the runner that took it. */
 export interface JobScope extends FunctionScope {
   host: FunctionHost;
-  log: Logger;
   retiring: boolean;
   /** The runs in hand, with when each began. */
   active: Map<Run, number>;
@@ -56,7 +54,8 @@ export async function handleJob(scope: JobScope, activation: string, job: Job): 
     await store.finish(lock, { state, ahead: [] });
     return state.nextAt && Math.max(0, state.nextAt - Date.now());
   }
-  const wait = putOff(state, begun.causes, manifest.debounceMs, Date.now());
+  if (mustRelearn(state, causes)) state.settled = undefined;
+  const wait = putOff(state, begun.causes, manifest.debounceMs, Date.now(), begun.primary?.entries[0]?.object);
   if (wait) return postpone(scope, lock, state, causes, wait);
 
   const run = new Run(scope, lock, job, state);
@@ -145,9 +144,10 @@ async function perform(
     attempt: state.failures + 1,
   });
   run.traceparent = traceparent;
+  run.log = log;
 
   const resourceVersion = callable ? run.object.metadata.resourceVersion : '';
-  const result = callable ? await execute(run, handler, state, scope.host, log) : handler;
+  const result = callable ? await execute(run, handler, state, scope.host) : handler;
   run.abort('it has ended');
   const conclusion = conclude(run, state, result, { ...started, resourceVersion, traceId }, Date.now());
 

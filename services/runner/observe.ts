@@ -1,11 +1,10 @@
 import { formatDuration } from '../../lib/base/duration.ts';
-import type { Cause } from '../../lib/store/key-state.ts';
+import { describeFight, HOT_LOOP_STREAK, type Cause } from '../../lib/store/key-state.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { RunResult } from '../../lib/telemetry/telemetry.ts';
 import { failed, type Conclusion } from './conclude.ts';
 import type { Run } from './ctx/run.ts';
 import type { Handler, Result } from './execute.ts';
-import { HOT_LOOP_STREAK } from './pacing.ts';
 
 interface Start {
   at: number;
@@ -38,22 +37,27 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
   const log = functionLog.child({ key, trace_id: traceId });
   telemetry.runStarted(functionName, { inQueueMs: at - queuedAt, sinceEventMs: events[0] && at - events[0].at });
 
-  const end: Observation['end'] = (result, { finish, delayMs }) => {
+  const end: Observation['end'] = (result, { finish, delayMs, newFight }) => {
     const { outcome } = result;
     const { failures, streak, history } = finish.state;
-    const { durationMs, error, writes } = history[0]!;
+    const { durationMs, error, writes, heldBack } = history[0]!;
+    const sent = writes.length > 0 ? { writes } : {};
     span.end({ error: failed(result) ? error : undefined, attributes: { 'evenkeel.outcome': outcome } });
     telemetry.runEnded(functionName, metricResult(result), durationMs, outcome === 'terminal');
     if (failed(result)) {
       const retryIn = delayMs === undefined ? undefined : formatDuration(delayMs);
       const stack = result.stack && run.redactor.text(result.stack);
       const message = outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
-      log.error({ error, outcome, attempt: failures, retryIn, stack }, `${handler} ${message}`);
+      log.error({ error, outcome, attempt: failures, retryIn, stack, ...sent }, `${handler} ${message}`);
     } else if (error) {
-      log[run.primaryGone ? 'debug' : 'info']({ error }, `${handler} was cut short, and will run again`);
+      log[run.primaryGone ? 'debug' : 'info']({ error, ...sent }, `${handler} was cut short, and will run again`);
     } else {
       const message = handler === 'finalize' ? 'finalize ran' : 'reconciled';
-      log[writes.length > 0 ? 'info' : 'debug']({ durationMs, writes }, message);
+      log[writes.length > 0 || heldBack ? 'info' : 'debug']({ durationMs, writes, heldBack }, message);
+    }
+    if (newFight) {
+      telemetry.hotLoop(functionName);
+      log.warn({ object: newFight.object, manager: newFight.manager }, '%s', describeFight(functionName, newFight));
     }
     if (streak === HOT_LOOP_STREAK) {
       telemetry.hotLoop(functionName);

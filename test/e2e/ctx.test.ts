@@ -193,9 +193,25 @@ describe.each(MODES)('ctx, %s', (mode) => {
     await p.idle();
     expect([probe.errors(), p.writes(probe.name).length]).toEqual([[], 5]);
     const runs = probe.runs().length;
+    await probe.edit({ unrelated: 1 });
+    await waitFor(() => probe.runs().length > runs);
+    await p.idle();
+    // The one write is the condition's new observedGeneration.
+    expect(
+      p
+        .writes(probe.name)
+        .map(({ path }) => path.split('/').at(-1))
+        .slice(5),
+    ).toEqual(['status']);
+    // A trigger forgets what the server made of the Deployment, so that one is sent again.
     await p.cli('trigger', 'probe', `${p.namespace}/${probe.name}`);
     await p.idle();
-    expect([probe.runs().length, p.writes(probe.name).length]).toEqual([runs + 1, 5]);
+    expect(
+      p
+        .writes(probe.name)
+        .map(({ path }) => path.split('/').at(-2))
+        .slice(6),
+    ).toEqual(['deployments']);
 
     await probe.edit({ env: [{ name: 'EMPTY', value: '' }], secret: { b: null } });
     await p.idle();

@@ -104,7 +104,7 @@ export async function startProbes(cluster: Cluster, flags: string[]) {
       get: () => cluster.get(path),
       edit: (spec: object) => cluster.api('PATCH', path, { spec }),
       patch: (patch: object) => cluster.api('PATCH', path, patch),
-      delete: () => cluster.api('DELETE', path),
+      delete: (propagationPolicy?: string) => cluster.api('DELETE', path, propagationPolicy && { propagationPolicy }),
     };
   }
 

@@ -189,5 +189,6 @@ tests:
         alertname: EvenkeelHotLoop
         exp_alerts:
           - exp_labels: { severity: warning, controller: widget }
-            exp_annotations: { summary: A key of widget keeps waking itself. The log names it. }
+            exp_annotations:
+              { summary: 'A key of widget keeps waking itself, or fights another writer. The log names it.' }
       - { eval_time: 65m, alertname: EvenkeelHotLoop }

@@ -114,4 +114,4 @@ groups:
         expr: sum by (namespace, controller) (increase(evenkeel_hot_loops_total[1h])) > 0
         labels: { severity: warning }
         annotations:
-          summary: 'A key of {{ $labels.controller }} keeps waking itself. The log names it.'
+          summary: 'A key of {{ $labels.controller }} keeps waking itself, or fights another writer. The log names it.'

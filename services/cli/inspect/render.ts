@@ -62,6 +62,7 @@ export function renderWhy(why: Why): string {
         ...labelled('woken by', described(run.causes)),
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
         ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),
+        ...labelled('held back', run.heldBack ?? []),
         ...labelled('trace', run.traceId ? [run.traceId] : []),
       ].map((line) => `  ${line}`),
     ]),

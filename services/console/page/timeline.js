@@ -53,7 +53,7 @@ export function timeline({ at, state, summary, filtered, nextAt, pending, depend
   ];
 }
 
-function entry({ at, handler, outcome, durationMs, error, causes, writes, traceId }, now) {
+function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBack = [], traceId }, now) {
   const time = new Date(at).toISOString();
   return h(
     'li',
@@ -71,6 +71,7 @@ function entry({ at, handler, outcome, durationMs, error, causes, writes, traceI
       {},
       fact('Woken by', described(causes)),
       fact('Writes sent', writes),
+      fact('Held back for the deletion', heldBack),
       fact('Trace', traceId ? [h('code', {}, traceId)] : []),
     ),
   );

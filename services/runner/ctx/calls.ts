@@ -2,14 +2,17 @@ import { isRecord } from '../../../lib/base/json.ts';
 import type { ResourceRef } from '../../../lib/kube/types.ts';
 import type { CtxMethod } from '../process/types.ts';
 import { recordEvent } from './events.ts';
-import { patchStatus, setCondition } from './primary.ts';
 import { get, list, type ListOptions } from './reads.ts';
 import type { Call } from './run.ts';
 import { CONTENT_TYPES } from './send.ts';
+import { patchStatus, setCondition } from './status.ts';
 import { kindFor, targetIn, type Kind, type Target } from './target.ts';
+import { truncated } from './truncated.ts';
 import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
 
 /** The door from a function's `ctx` to the runner: arguments are checked here, since a .js function has no types. */
+
+const LISTED_REQUEST_BYTES = 500;
 
 class BadArgument extends Error {}
 
@@ -113,12 +116,20 @@ const handlers: Record<CtxMethod, Handler> = {
       String(value),
     ]);
     const defaults = method === 'PATCH' ? { 'content-type': CONTENT_TYPES.merge } : {};
-    if (method !== 'GET') await run.locked((store, lock) => store.markWrite(lock, ''));
+    const writes = !['GET', 'HEAD', 'OPTIONS'].includes(method);
+    if (writes) {
+      await run.locked((store, lock) => store.markWrite(lock, ''));
+      // The query is left out, as it may hold a command or a token.
+      run.ledger.sent(truncated(run.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES));
+    }
     if (/\/secrets\b/.test(path)) run.redactor.learn(body);
     const answer = await run.request(
       { method, path, body, headers: { ...defaults, ...Object.fromEntries(given) } },
       traceparent,
     );
+    const version = writes && isRecord(answer) && isRecord(answer.metadata) && answer.metadata.resourceVersion;
+    // So that a key which keeps waking itself this way is slowed like any other.
+    if (typeof version === 'string') run.ledger.echo(version);
     if (isRecord(answer) && answer.kind === 'Secret') run.redactor.learn(answer);
     if (isRecord(answer) && answer.kind === 'SecretList' && Array.isArray(answer.items)) {
       for (const secret of answer.items) run.redactor.learn(secret);

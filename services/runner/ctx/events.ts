@@ -1,7 +1,10 @@
+import { messageOf } from '../../../lib/base/errors.ts';
 import { digest } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
+import type { ApiRequest } from '../../../lib/kube/types.ts';
 import type { Call } from './run.ts';
 import { CONTENT_TYPES } from './send.ts';
+import { truncated } from './truncated.ts';
 
 export interface EventInput {
   type: 'Normal' | 'Warning';
@@ -9,21 +12,36 @@ export interface EventInput {
   message: string;
 }
 
-/** The server's limit on a note, in bytes. */
+/** The server's limits. */
 const NOTE_BYTES = 1024;
+const REASON_BYTES = 128;
+/** An Event is not worth the run's whole `timeout`. */
+const TIMEOUT_MS = 5000;
 
-function truncated(text: string): string {
-  const bytes = Buffer.from(text);
-  return bytes.length <= NOTE_BYTES
-    ? text
-    : `${new TextDecoder().decode(bytes.subarray(0, NOTE_BYTES - 3), { stream: true })}...`;
+/** Records an Event on the primary. It only reports on the run's work, so its failure is logged and fails nothing. */
+export async function recordEvent(call: Call, event: EventInput): Promise<void> {
+  const { log, redactor } = call.run;
+  const whole = redactor.text(event.reason);
+  const reason = truncated(whole, REASON_BYTES);
+  if (reason !== whole) log.warn({ reason }, `an Event's reason is over ${REASON_BYTES} bytes, so it is cut short`);
+  await call.run.locked((store, lock) => store.markWrite(lock, ''));
+  try {
+    await sendEvent(call, { ...event, reason });
+  } catch (error) {
+    // A namespace that is being deleted takes no new Events.
+    const expected =
+      isApiError(error, 403) && error.details?.causes?.some((each) => each.reason === 'NamespaceTerminating');
+    log[expected ? 'debug' : 'warn']({ reason, error: redactor.text(messageOf(error)) }, 'could not record an Event');
+  }
 }
 
-/** Records an Event on the primary. Its name comes from its content, so repeats fold into a series on any replica. */
-export async function recordEvent({ run, traceparent }: Call, { type, reason, message }: EventInput): Promise<void> {
+/** Its name comes from its content, so repeats fold into a series on any replica. */
+async function sendEvent({ run, traceparent }: Call, { type, reason, message }: EventInput): Promise<void> {
+  const request = <T>(request: ApiRequest): Promise<T> =>
+    run.request({ ...request, timeoutMs: TIMEOUT_MS }, traceparent);
   const { apiVersion, kind, metadata } = run.object;
   const { name, namespace, uid } = metadata;
-  const note = truncated(run.redactor.text(message));
+  const note = truncated(run.redactor.text(message), NOTE_BYTES);
   const stem =
     name
       .toLowerCase()
@@ -34,7 +52,6 @@ export async function recordEvent({ run, traceparent }: Call, { type, reason, me
   const path = `/apis/events.k8s.io/v1/namespaces/${namespace ?? 'default'}/events`;
   const now = new Date().toISOString().replace('Z', '000Z');
 
-  await run.locked((store, lock) => store.markWrite(lock, ''));
   try {
     const body = {
       metadata: { name: eventName },
@@ -47,18 +64,12 @@ export async function recordEvent({ run, traceparent }: Call, { type, reason, me
       reportingController: `evenkeel.dev/${run.scope.manifest.name}`,
       reportingInstance: run.scope.instance.slice(-128),
     };
-    await run.request({ method: 'POST', path, body }, traceparent);
+    await request({ method: 'POST', path, body });
   } catch (error) {
-    // A namespace that is being deleted takes no new Events, and that must not hold up a cleanup.
-    if (isApiError(error, 403) && error.details?.causes?.some((cause) => cause.reason === 'NamespaceTerminating'))
-      return;
     if (!isApiError(error, 409)) throw error;
-    const { series } = await run.request<{ series?: { count: number } }>(
-      { method: 'GET', path: `${path}/${eventName}` },
-      traceparent,
-    );
+    const { series } = await request<{ series?: { count: number } }>({ method: 'GET', path: `${path}/${eventName}` });
     const body = { series: { count: (series?.count ?? 1) + 1, lastObservedTime: now } };
     const headers = { 'content-type': CONTENT_TYPES.merge };
-    await run.request({ method: 'PATCH', path: `${path}/${eventName}`, headers, body }, traceparent);
+    await request({ method: 'PATCH', path: `${path}/${eventName}`, headers, body });
   }
 }

@@ -1,11 +1,12 @@
+import { isRecord } from '../../../lib/base/json.ts';
 import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
 import { received } from './live.ts';
-import { mergeChangesNothing } from './no-change.ts';
+import { Repeat } from './repeat.ts';
 import type { Call } from './run.ts';
-import { Repeat, send } from './send.ts';
+import { send } from './send.ts';
 import type { Target } from './target.ts';
 
 const ATTEMPTS = 8;
@@ -16,6 +17,8 @@ export interface Guard {
   stored?: Stored;
   type?: 'merge' | 'strategic';
   subresource?: string;
+  /** What the patch is meant to set, where it also repeats others' values. */
+  fields?: unknown;
 }
 
 export function replaced({ info, key, name }: Target, cause?: unknown): ApiError {
@@ -30,7 +33,7 @@ export function replaced({ info, key, name }: Target, cause?: unknown): ApiError
 export async function guardedPatch(
   call: Call,
   target: Target,
-  { uid, stored, type = 'merge', subresource }: Guard,
+  { uid, stored, type = 'merge', subresource, fields }: Guard,
   build: (object: KubeObject) => Record<string, unknown> | undefined,
 ): Promise<Stored> {
   const { run, traceparent } = call;
@@ -45,17 +48,16 @@ export async function guardedPatch(
       if (raw.metadata.uid !== uid) throw replaced(target);
     }
     const change = build(stored.object);
-    const repeat = new Repeat(run, target, { type, subresource, body: change }, ({ object }) =>
-      mergeChangesNothing(change, object),
-    );
-    if (!change || repeat.needless(stored)) return stored;
-    const { resourceVersion } = stored.object.metadata;
-    const body = { ...change, metadata: { resourceVersion, ...(change.metadata as object) } };
+    if (!change) return stored;
+    const repeat = new Repeat(run, target, { type, subresource, body: change });
+    if (repeat.needless(stored)) return stored;
+    const write = { type, subresource, body: change, fields: fields ?? change, before: stored, onlyAt: stored };
     try {
-      return repeat.sent(await send(call, target, { verb: 'patch', type, subresource, body }));
+      return repeat.sent(await send(call, target, { verb: 'patch', ...write }));
     } catch (error) {
-      if (!isApiError(error, 409) || attempt === ATTEMPTS || body.metadata.resourceVersion !== resourceVersion)
-        throw error;
+      // A version that the function has named itself is not ours to move on.
+      const named = isRecord(change.metadata) && change.metadata.resourceVersion !== undefined;
+      if (!isApiError(error, 409) || attempt === ATTEMPTS || named) throw error;
     }
   }
 }

@@ -1,4 +1,4 @@
-import { UNSURE, type WriteMarks } from '../../../lib/store/key-state.ts';
+import { UNSURE, type RunRecord, type WriteMarks } from '../../../lib/store/key-state.ts';
 import { reached, type Stored } from '../../../lib/store/store.ts';
 
 const WRITES_KEPT = 10;
@@ -10,12 +10,26 @@ export function later(a: string | undefined, b: string | undefined): string | un
   return reached(a, b) ? a : b;
 }
 
+class FirstFew {
+  readonly #lines: string[] = [];
+  #more = 0;
+
+  add(line: string): void {
+    if (this.#lines.length < WRITES_KEPT) this.#lines.push(line);
+    else this.#more++;
+  }
+
+  get lines(): string[] {
+    return this.#more > 0 ? [...this.#lines, `and ${this.#more} more`] : this.#lines;
+  }
+}
+
 /** What a run knows that the cache may not: the key's earlier writes, its own, and what it has read live. */
 export class Ledger {
   /** The marks of the key's earlier runs. */
   readonly earlier: WriteMarks;
-  /** The first few writes sent, for the history. */
-  readonly writes: string[] = [];
+  readonly #writes = new FirstFew();
+  readonly #heldBack = new FirstFew();
   readonly echoes: string[] = [];
   readonly #kinds = new Map<string, { highest?: string; unsure: number }>();
   /** By object id. `UNSURE` when only the API server can say what became of it. */
@@ -43,7 +57,21 @@ export class Ledger {
     this.#kinds.set(kind, entry);
     entry.unsure++;
     this.#objects.set(id, UNSURE);
-    if (this.writes.length < WRITES_KEPT) this.writes.push(description);
+    this.sent(description);
+  }
+
+  sent(description: string): void {
+    this.#writes.add(description);
+  }
+
+  heldBack(description: string): void {
+    this.#heldBack.add(description);
+  }
+
+  /** For the key's history. */
+  listed(): Pick<RunRecord, 'writes' | 'heldBack'> {
+    const { lines } = this.#heldBack;
+    return { writes: this.#writes.lines, heldBack: lines.length > 0 ? lines : undefined };
   }
 
   /** The write's outcome is known: it made this version, or with none, it was refused. */

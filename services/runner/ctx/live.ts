@@ -24,15 +24,15 @@ export function metadataOf({ apiVersion, kind, metadata }: KubeObject): KubeObje
   return normalize({ apiVersion, kind, metadata: { ...metadata } }, { apiVersion, kind, metadataOnly: true });
 }
 
+/** A 404 that does not name the object is about the path, and says nothing of the object. */
+export function unlessAbsent(error: unknown): undefined {
+  if (!isApiError(error, 404) || !error.details?.name) throw error;
+}
+
 export async function getLive({ run, traceparent }: Call, target: Target): Promise<Stored | undefined> {
-  let stored: Stored | undefined;
-  try {
-    const raw = await run.request<KubeObject>({ method: 'GET', path: resourcePath(target.info, target) }, traceparent);
-    stored = received(run, target.info, raw);
-  } catch (error) {
-    // A 404 that does not name the object is about the path, and says nothing of the object.
-    if (!isApiError(error, 404) || !error.details?.name) throw error;
-  }
+  const request = { method: 'GET', path: resourcePath(target.info, target) };
+  const raw = await run.request<KubeObject>(request, traceparent).catch(unlessAbsent);
+  const stored = raw && received(run, target.info, raw);
   run.ledger.saw(target.id, stored);
   return stored;
 }

@@ -70,5 +70,9 @@ test.each([
   [{ a: { $patch: 'replace' } }, { a: {} }, false],
   [{ conditions: [{ observedGeneration: 1 }] }, { conditions: [{}] }, false],
 ])('the write %j, stored as %j, was pruned: %s', (write, result, expected) => {
-  expect(pruned(write, result)).toBe(expected);
+  expect(pruned(write, result, true)).toBe(expected);
+});
+
+test.each([0, false, '', [], {}])('a custom resource that lacks a written %j has pruned it', (value) => {
+  expect([pruned({ a: value }, {}, false), pruned({ a: value }, { a: value }, false)]).toEqual([true, false]);
 });

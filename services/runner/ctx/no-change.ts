@@ -17,19 +17,36 @@ export function mergeChangesNothing(patch: unknown, current: unknown): boolean {
   return Object.entries(patch).every(([key, value]) => mergeChangesNothing(value, own(current as Fields, key)));
 }
 
+/** What `setCondition` adds by itself. Not every kind's conditions have a place for it. */
+const ADDED_TO_CONDITIONS = new Set(['observedGeneration', 'lastTransitionTime']);
+
 /**
- * Whether the server left out a value that was written, as it does with a field that its schema lacks. It also leaves
- * out empty values, and the parts of a condition that a kind's own conditions do not have; those do not count.
+ * Whether the server left out a value that was written, as it does with a field that a CRD's schema lacks. A built-in
+ * kind also leaves out `0`, `false` and empty values, though it has the field; there those do not count.
  */
-export function pruned(write: unknown, result: unknown): boolean {
-  if (typeof write !== 'object' || write === null) return !!write && result === undefined;
+export function pruned(write: unknown, result: unknown, builtIn: boolean, inCondition = false): boolean {
+  if (write === null || write === undefined) return false;
+  if (typeof write !== 'object' || isEmpty(write)) {
+    return result === undefined && !(builtIn && (!write || isEmpty(write)));
+  }
   if (Array.isArray(write)) {
-    if (!Array.isArray(result)) return write.length > 0;
-    return write.length === result.length && write.some((item, index) => pruned(item, result[index]));
+    if (!Array.isArray(result)) return true;
+    return write.length === result.length && write.some((item, at) => pruned(item, result[at], builtIn, inCondition));
   }
   const kept = isRecord(result) ? result : undefined;
-  return Object.entries(write).some(
-    ([key, value]) => key !== 'conditions' && !key.startsWith('$') && pruned(value, own(kept, key)),
+  return Object.entries(write).some(([key, value]) => {
+    // A strategic patch's directives are not stored, and every kind's metadata is of a built-in type.
+    if ((builtIn && key.startsWith('$')) || (inCondition && (ADDED_TO_CONDITIONS.has(key) || value === '')))
+      return false;
+    return pruned(value, own(kept, key), builtIn || key === 'metadata', key === 'conditions');
+  });
+}
+
+/** A BigInt that the function wrote arrives here as raw JSON. */
+export function holdsBigInt(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return (
+    (JSON as JSON & { isRawJSON(value: unknown): boolean }).isRawJSON(value) || Object.values(value).some(holdsBigInt)
   );
 }
 

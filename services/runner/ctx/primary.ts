@@ -1,35 +1,29 @@
-import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
-import { guardedPatch } from './guarded.ts';
+import type { Stored } from '../../../lib/store/store.ts';
+import { guardedPatch, type Guard } from './guarded.ts';
 import { handed } from './reads.ts';
 import type { Call } from './run.ts';
-import { kindFor, targetIn } from './target.ts';
+import { kindFor, targetIn, type Target } from './target.ts';
 
 /** Writes to the primary. Each is guarded, so that none lands on a successor or undoes another controller's. */
 
-export interface Condition {
-  type: string;
-  status: string;
-  reason: string;
-  message: string;
-}
-
-type Build = (object: KubeObject) => Record<string, unknown> | undefined;
-
-function patchPrimary(call: Call, part: 'status' | 'metadata', build: Build): Promise<KubeObject> {
+/** Writes to the primary go one after another, each given the object as the one before has left it. */
+export function writePrimary(
+  call: Call,
+  part: 'status' | 'metadata',
+  send: (target: Target, guard: Guard) => Promise<Stored>,
+): Promise<KubeObject> {
   const { run } = call;
   const [declared] = run.scope.declared;
   const write = async (): Promise<KubeObject> => {
     const { uid, name, namespace } = run.object.metadata;
     const target = targetIn(run, await kindFor(run, declared.declaration), name, namespace);
-    const subresource = part === 'status' && target.info.subresources.includes('status') ? 'status' : undefined;
     const unknown =
       run.ledger.object(target.id) === UNSURE || (part === 'status' && declared.declaration.metadataOnly === true);
-    const stored = unknown ? undefined : run.primary;
     try {
-      run.primary = await guardedPatch(call, target, { uid, stored, subresource }, build);
+      run.primary = await send(target, { uid, stored: unknown ? undefined : run.primary });
     } catch (error) {
       if (isApiError(error, 404) || (isApiError(error, 409) && !error.details?.kind)) {
         run.primaryGone = true;
@@ -43,37 +37,23 @@ function patchPrimary(call: Call, part: 'status' | 'metadata', build: Build): Pr
   return (run.primaryWrites = run.primaryWrites.then(write, write));
 }
 
-export function patchStatus(call: Call, status: Record<string, unknown>): Promise<KubeObject> {
-  return patchPrimary(call, 'status', () => ({ status }));
-}
-
-export function setCondition(
+function patchMetadata(
   call: Call,
-  condition: Condition,
-  observedGeneration: number | undefined,
+  build: (object: KubeObject) => Record<string, unknown> | undefined,
 ): Promise<KubeObject> {
-  return patchPrimary(call, 'status', ({ status }) => {
-    const others: unknown[] = isRecord(status) && Array.isArray(status.conditions) ? status.conditions : [];
-    const before = others.filter(isRecord).find(({ type }) => type === condition.type);
-    const since = before?.status === condition.status ? before.lastTransitionTime : undefined;
-    const lastTransitionTime = since ?? new Date().toISOString().replace(/\.\d+Z$/, 'Z');
-    const after = { ...condition, observedGeneration, lastTransitionTime };
-    return {
-      status: { conditions: before ? others.map((each) => (each === before ? after : each)) : [...others, after] },
-    };
-  });
+  return writePrimary(call, 'metadata', (target, guard) => guardedPatch(call, target, guard, build));
 }
 
 /** The object that comes back lacks the finalizer only if its deletion began first. */
 export function addFinalizer(call: Call, finalizer: string): Promise<KubeObject> {
-  return patchPrimary(call, 'metadata', ({ metadata: { finalizers = [], deletionTimestamp } }) => {
+  return patchMetadata(call, ({ metadata: { finalizers = [], deletionTimestamp } }) => {
     if (deletionTimestamp || finalizers.includes(finalizer)) return undefined;
     return { metadata: { finalizers: [...finalizers, finalizer] } };
   });
 }
 
 export function removeFinalizer(call: Call, finalizer: string): Promise<KubeObject> {
-  return patchPrimary(call, 'metadata', ({ metadata: { finalizers = [] } }) => {
+  return patchMetadata(call, ({ metadata: { finalizers = [] } }) => {
     if (!finalizers.includes(finalizer)) return undefined;
     return { metadata: { finalizers: finalizers.filter((each) => each !== finalizer) } };
   });

@@ -6,8 +6,9 @@ import type { Manifest } from '../../../lib/manifest/manifest.ts';
 import { kindOf, type Binding } from '../../../lib/manifest/plan.ts';
 import type { View } from '../../../lib/manifest/view.ts';
 import type { Job } from '../../../lib/queue/queue.ts';
-import type { KeyState } from '../../../lib/store/key-state.ts';
+import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
 import {
+  reached,
   Superseded,
   type Ahead,
   type Dependency,
@@ -15,8 +16,11 @@ import {
   type StateStore,
   type Stored,
 } from '../../../lib/store/store.ts';
+import type { Logger } from '../../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
+import { FightWatch } from '../fights.ts';
 import { Ledger } from './ledger.ts';
+import { Children, stateOfPrimary, type PrimaryState } from './ownership.ts';
 import { Redactor, withoutQuotedObject } from './redactor.ts';
 
 /** A binding with its view ready to judge what is read live. */
@@ -35,6 +39,9 @@ export interface FunctionScope {
   client: KubeClient;
   store: StateStore;
   telemetry: Telemetry;
+  log: Logger;
+  /** Whether the primary's kind has the status subresource, once a write has shown that discovery is out of date. */
+  statusSubresource?: boolean;
   /** The latest responses to its writes, by object id. They spare the next run a live read. */
   responses: LRUCache<string, Stored>;
   /** Names this replica in Events. */
@@ -63,7 +70,18 @@ export class Run {
   readonly settled: { before: Record<string, string>; renewed: Record<string, string> };
   /** Set before the function is called. */
   primary!: Stored;
+  readonly fights: FightWatch;
+  /** These five are set by `start`. `given` is the primary as the function was given it. */
+  given: KubeObject | undefined;
+  handler: RunRecord['handler'] = 'reconcile';
+  primaryState: PrimaryState = 'alive';
+  children!: Children;
+  /** The generations of the primary that have the spec of `given`. */
+  readonly sameSpec = new Set<number | undefined>();
+  /** The key must run again after this long, whatever the function returns. */
+  recheckMs: number | undefined;
   traceparent: string | undefined;
+  log: Logger;
   /** Set when a write found that the primary was deleted or replaced. */
   primaryGone = false;
   /** Writes to the primary go one after another, so that they do not conflict with each other. */
@@ -72,6 +90,7 @@ export class Run {
   ended: string | undefined;
   onAbort: ((reason: string) => void) | undefined;
   readonly #job: Job;
+  readonly #state: KeyState;
   readonly #requests = new AbortController();
   #inFlight = 0;
 
@@ -79,6 +98,9 @@ export class Run {
     this.scope = scope;
     this.lock = lock;
     this.#job = job;
+    this.#state = state;
+    this.log = scope.log;
+    this.fights = new FightWatch(state);
     this.ledger = new Ledger(state.marks);
     this.seen.add(kindOf(scope.manifest.for));
     this.settled = { before: state.settled ?? {}, renewed: {} };
@@ -92,6 +114,17 @@ export class Run {
   /** The primary as the function was given it, or as this run last wrote it. */
   get object(): KubeObject {
     return this.primary.object;
+  }
+
+  /** Called just before the function is. */
+  start(handler: RunRecord['handler']): void {
+    const { uid, generation } = this.object.metadata;
+    this.given = this.object;
+    this.handler = handler;
+    this.primaryState = stateOfPrimary(uid, this.object);
+    const recording = this.primaryState === 'alive' && this.scope.manifest.owns.length > 0;
+    this.children = new Children(uid, this.#state.children, recording);
+    this.sameSpec.add(generation);
   }
 
   abort(reason: string): void {
@@ -128,7 +161,9 @@ export class Run {
     const known = this.ahead.get(source);
     if (!known) this.ahead.set(source, { source, stamp, resourceVersion });
     else if (resourceVersion === undefined) known.resourceVersion = undefined;
-    else if (Number(resourceVersion) > Number(known.resourceVersion)) known.resourceVersion = resourceVersion;
+    else if (known.resourceVersion && reached(resourceVersion, known.resourceVersion)) {
+      known.resourceVersion = resourceVersion;
+    }
   }
 
   async request<T>(request: ApiRequest, traceparent = this.traceparent): Promise<T> {

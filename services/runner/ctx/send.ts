@@ -1,15 +1,15 @@
-import { digest } from '../../../lib/base/json.ts';
+import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/plan.ts';
 import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { nameOf, type Stored } from '../../../lib/store/store.ts';
+import { otherManager, type Written } from '../fights.ts';
 import { freshest, readCache } from './cache.ts';
 import { getLive, received } from './live.ts';
-import { pruned, touchedPart } from './no-change.ts';
 import { objectId, type Call, type Run } from './run.ts';
-import { hasSelector, type Target } from './target.ts';
+import { hasSelector, watching, type Target } from './target.ts';
 
 export const CONTENT_TYPES = {
   merge: 'application/merge-patch+json',
@@ -23,6 +23,12 @@ export interface Write {
   type?: keyof typeof CONTENT_TYPES;
   subresource?: string;
   body: unknown;
+  /** The object as it was last seen, if it exists. */
+  before?: Stored;
+  /** What the write is meant to set, shaped like the object. A write without it is never part of a fight. */
+  fields?: unknown;
+  /** The write lands on this version of the object, or draws a 409. */
+  onlyAt?: Stored;
   /** The store has just checked the lock and noted the write, in the read that came before. */
   marked?: boolean;
 }
@@ -32,34 +38,71 @@ export interface Current {
   marked: boolean;
 }
 
-/** The whole object as it stands before a write, from the cache where that can say. */
-export async function current(call: Call, target: Target, track: boolean): Promise<Current> {
+/**
+ * The whole object as it stands before a write, from the cache where that can say. With `track`, the key runs again when
+ * it changes.
+ */
+export async function current(
+  call: Call,
+  target: Target,
+  { track = false, live = false }: { track?: boolean; live?: boolean } = {},
+): Promise<Current> {
   call.run.seen.add(target.id);
-  const declared = target.declared.find((each) => sourceFor(each, target.namespace));
+  const declared = watching(target);
   if (!declared) return { stored: await getLive(call, target), marked: false };
   const source = sourceFor(declared, target.namespace)!;
   const topics = track ? [topic(declared.view.id, nameTag(target.key))] : [];
   const answer = await readCache(call, declared, source, { find: { name: target.key }, topics, writing: target.mark });
   const from = { declared, source, answer };
-  const found = await freshest(call, target, from);
-  const live = found.stored ? !found.whole : hasSelector(declared);
+  const found = await freshest(call, target, from, live);
+  // Changes to an object that is out of scope wake nobody, so a stale copy of one must not excuse a write.
+  const unwatched = !found.inside && found.stored === answer.entries[0];
+  const confirm = !live && (found.stored ? !found.whole || unwatched : hasSelector(declared));
   return {
-    stored: live ? (await freshest(call, target, from, true)).stored : found.stored,
+    stored: confirm ? (await freshest(call, target, from, true)).stored : found.stored,
     // After a live read, time has passed since the lock was checked.
-    marked: !live && call.run.ledger.object(target.id) === undefined,
+    marked: !confirm && call.run.ledger.object(target.id) === undefined,
   };
 }
 
+/** Whether somebody has changed what the key last wrote here. Before a fight is reported, it finds out who. */
+async function contested(
+  { run, traceparent }: Call,
+  target: Target,
+  written: Written,
+  before?: Stored,
+): Promise<boolean> {
+  if (!run.fights.overwritten(written, before?.object)) return false;
+  if (run.fights.aboutToReport) {
+    const request = { method: 'GET', path: resourcePath(target.info, target) };
+    // The cache holds no other manager's fields. If this fails, the report goes without the name.
+    const object = await run.request<KubeObject>(request, traceparent).catch(() => undefined);
+    run.fights.otherManager = object && otherManager(object, written.fields, run.manager);
+  }
+  return true;
+}
+
+function conditional({ body, type, onlyAt }: Write): unknown {
+  if (!onlyAt || !isRecord(body)) return body;
+  const { uid, resourceVersion } = onlyAt.object.metadata;
+  // Without the UID, an apply would make a deleted object again.
+  return { ...body, metadata: { resourceVersion, ...(type === 'apply' && { uid }), ...(body.metadata as object) } };
+}
+
 /** Sends a write, and keeps the books that let this key read it back. */
-export async function send({ run, traceparent }: Call, target: Target, write: Write): Promise<Stored> {
-  const { verb, type, subresource, body } = write;
+export async function send(call: Call, target: Target, write: Write): Promise<Stored> {
+  const { run, traceparent } = call;
+  const { verb, type, subresource, fields } = write;
+  const body = conditional(write);
   const { ledger } = run;
   const path = resourcePath(
     target.info,
     verb === 'create' ? { namespace: target.namespace } : { ...target, subresource },
   );
   if (isSecret(target.info)) run.redactor.learn(body);
-  if (!write.marked) await run.locked((store, lock) => store.markWrite(lock, target.mark));
+  const written = { kind: target.info.kind, name: target.key, subresource, fields };
+  const overwritten = fields !== undefined && (await contested(call, target, written, write.before));
+  if (!write.marked || overwritten) await run.locked((store, lock) => store.markWrite(lock, target.mark));
   run.check();
   ledger.opened(
     target.mark,
@@ -88,6 +131,7 @@ export async function send({ run, traceparent }: Call, target: Target, write: Wr
     if (refused && verb !== 'delete') ledger.closed(target.mark);
     throw error;
   }
+  if (fields !== undefined) run.fights.wrote(written, verb === 'delete' ? undefined : raw, overwritten);
   if (verb === 'delete') return { object: raw };
 
   const { resourceVersion, deletionTimestamp, finalizers } = raw.metadata;
@@ -113,52 +157,5 @@ function follow(run: Run, target: Target, resourceVersion: string): void {
     const source = sourceFor(declared, target.namespace);
     const stamp = source && run.stamps.get(source.id);
     if (source && stamp !== undefined) run.sawAhead(source.id, stamp, resourceVersion);
-  }
-}
-
-/** Decides whether a write can be skipped, and learns from its result when comparing values is not enough. */
-export class Repeat {
-  readonly #run: Run;
-  readonly #target: Target;
-  readonly #write: Omit<Write, 'verb'>;
-  readonly #changesNothing: (stored: Stored) => boolean;
-
-  constructor(run: Run, target: Target, write: Omit<Write, 'verb'>, changesNothing: (stored: Stored) => boolean) {
-    this.#run = run;
-    this.#target = target;
-    this.#write = write;
-    this.#changesNothing = changesNothing;
-  }
-
-  /** To the function a skipped write is a write, so its key must never again read behind the state that excused it. */
-  needless(stored: Stored): boolean {
-    if (!this.#repeats(stored)) return false;
-    this.#run.ledger.skipped(this.#target.mark, stored.object.metadata.resourceVersion);
-    return true;
-  }
-
-  #repeats(stored: Stored): boolean {
-    if (this.#changesNothing(stored)) return true;
-    const { before, renewed } = this.#run.settled;
-    const key = this.#key();
-    const known = renewed[key] ?? before[key];
-    if (known === undefined || known !== touchedPart(this.#write.body, stored, this.#run.manager)) return false;
-    renewed[key] = known;
-    return true;
-  }
-
-  sent(result: Stored): Stored {
-    const { type, body } = this.#write;
-    // A pruned field is sent again, since its CRD may gain it. In an apply the server refuses such a field.
-    if (type !== 'apply' && pruned(body, result.object)) return result;
-    // Not even a digest of a Secret's data is stored.
-    if (!isSecret(this.#target.info) && !this.#changesNothing(result)) {
-      this.#run.settled.renewed[this.#key()] = touchedPart(body, result, this.#run.manager);
-    }
-    return result;
-  }
-
-  #key(): string {
-    return digest([this.#target.id, this.#write]);
   }
 }

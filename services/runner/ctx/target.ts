@@ -64,6 +64,10 @@ export function targetIn(run: Run, kind: Kind, name: string, given: string | und
   return { ...kind, namespace, name, key, id: objectId(kind.info, key) };
 }
 
+/** The declaration whose cache is asked before a write to the object. */
+export const watching = ({ declared, namespace }: Target): Declared | undefined =>
+  declared.find((each) => sourceFor(each, namespace));
+
 /** The declarations that watch this namespace. It throws when there are none. */
 export function covering({ info, declared }: Kind, namespace: string | undefined): Declared[] {
   const found = declared.filter((each) => sourceFor(each, namespace));

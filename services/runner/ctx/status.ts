@@ -1,0 +1,117 @@
+import { canonical, isRecord } from '../../../lib/base/json.ts';
+import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
+import { isBuiltIn } from '../../../lib/kube/built-in.ts';
+import type { KubeObject } from '../../../lib/kube/types.ts';
+import type { Stored } from '../../../lib/store/store.ts';
+import { guardedPatch, type Guard } from './guarded.ts';
+import { getLive } from './live.ts';
+import { writePrimary } from './primary.ts';
+import type { Call } from './run.ts';
+import { withOwnGeneration } from './status-generation.ts';
+import type { Target } from './target.ts';
+import { truncated } from './truncated.ts';
+
+/** Writes to the primary's status. */
+
+export interface Condition {
+  type: string;
+  status: string;
+  reason: string;
+  message: string;
+}
+
+type Status = Record<string, unknown>;
+type Build = (object: KubeObject) => Status;
+
+/** The limit in Kubernetes' own Condition type. */
+const MESSAGE_BYTES = 32_768;
+
+/**
+ * A CRD may gain or lose the status subresource at any time, and discovery is late to show it. So the server's answers
+ * decide: without the subresource its path is a 404, and with it, a status sent to the object itself is dropped.
+ */
+async function sendStatus(call: Call, target: Target, guard: Guard, build: Build): Promise<Stored> {
+  const { run } = call;
+  const { scope } = run;
+  const toSubresource = (stored = guard.stored): Promise<Stored> =>
+    guardedPatch(call, target, { ...guard, stored, subresource: 'status' }, (object) => ({ status: build(object) }));
+  let before: KubeObject | undefined;
+  const toObject = async (stored = guard.stored): Promise<Stored> => {
+    const result = await guardedPatch(call, target, { ...guard, stored }, (object) => {
+      before = object;
+      return { status: withOwnGeneration(build(object), object, run.sameSpec) };
+    });
+    if (run.sameSpec.has(before?.metadata.generation)) run.sameSpec.add(result.object.metadata.generation);
+    return result;
+  };
+
+  if (scope.statusSubresource ?? target.info.subresources.includes('status')) {
+    try {
+      return await toSubresource();
+    } catch (error) {
+      // The server says the same of a missing subresource as of a missing object.
+      const live = isApiError(error, 404) && !isBuiltIn(target.info) && (await getLive(call, target));
+      if (!live || live.object.metadata.uid !== guard.uid) throw error;
+      scope.statusSubresource = false;
+      return toObject(live).catch(explainRefusal);
+    }
+  }
+
+  const result = await toObject().catch((error: unknown) => (isApiError(error, 403) ? error : Promise.reject(error)));
+  if (!(result instanceof Error)) {
+    const skipped = result.object === before;
+    if (skipped || isBuiltIn(target.info) || canonical(result.object.status) !== canonical(before?.status))
+      return result;
+  }
+  try {
+    const landed = await toSubresource(result instanceof Error ? undefined : result);
+    scope.statusSubresource = true;
+    return landed;
+  } catch (error) {
+    if (!isApiError(error, 404)) throw error;
+    return result instanceof Error ? explainRefusal(result) : result;
+  }
+}
+
+function explainRefusal(error: unknown): never {
+  if (!isApiError(error, 403) || !error.message.includes('cannot patch')) throw error;
+  const message = `${error.message}. Its CRD has no status subresource, so the status is written to the object itself. Deploy the function again, or apply the output of \`evenkeel generate\`, to grant that.`;
+  throw new ApiError({ ...error.status, message });
+}
+
+function writeStatus(call: Call, fields: unknown, build: Build): Promise<KubeObject> {
+  return writePrimary(call, 'status', (target, guard) => sendStatus(call, target, { ...guard, fields }, build));
+}
+
+export function patchStatus(call: Call, status: Status): Promise<KubeObject> {
+  return writeStatus(call, { status }, () => status);
+}
+
+export async function setCondition(
+  call: Call,
+  given: Condition,
+  observedGeneration: number | undefined,
+  messageBytes = MESSAGE_BYTES,
+): Promise<KubeObject> {
+  const condition = { ...given, message: truncated(given.message, messageBytes) };
+  let field = '';
+  try {
+    return await writeStatus(call, { status: { conditions: [condition] } }, ({ status }) => {
+      const others: unknown[] = isRecord(status) && Array.isArray(status.conditions) ? status.conditions : [];
+      const before = others.filter(isRecord).find(({ type }) => type === condition.type);
+      const since = before?.status === condition.status ? before.lastTransitionTime : undefined;
+      const lastTransitionTime = since ?? new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+      const after = { ...condition, observedGeneration, lastTransitionTime };
+      const conditions = before ? others.map((each) => (each === before ? after : each)) : [...others, after];
+      field = `status.conditions[${conditions.indexOf(after)}].message`;
+      return { conditions };
+    });
+  } catch (error) {
+    // Somebody else's CRD may have a lower limit, which only its refusal tells.
+    const causes = isApiError(error, 422) ? error.details?.causes : undefined;
+    const cause = causes?.find((each) => each.field === field && each.reason === 'FieldValueTooLong');
+    const limit = Number(/\d+/.exec(cause?.message ?? '')?.[0]);
+    if (!(limit < messageBytes)) throw error;
+    return setCondition(call, given, observedGeneration, limit);
+  }
+}

@@ -1,0 +1,165 @@
+import { digest, isRecord, own } from '../../lib/base/json.ts';
+import { isSecret } from '../../lib/kube/paths.ts';
+import type { KubeObject } from '../../lib/kube/types.ts';
+import { HOT_LOOP_STREAK, type Cause, type Fight, type KeyState } from '../../lib/store/key-state.ts';
+import { mergeChangesNothing } from './ctx/no-change.ts';
+
+/**
+ * Two writers that want different values in one field wake each other for ever. A run is a round of such a fight when it
+ * writes fields that somebody has changed since the key last wrote them, although the primary asks for nothing new.
+ * A user's edits of the primary, however fast, are therefore no rounds.
+ */
+
+/** How many objects a key remembers having written, and how many it remembers fighting over. */
+const OBJECTS_KEPT = 32;
+
+export interface Written {
+  kind: string;
+  /** `namespace/name`. */
+  name: string;
+  subresource?: string;
+  /** What the write sets, shaped like the object. */
+  fields: unknown;
+}
+
+const idOf = (kind = '', name = ''): string => digest(`${kind} ${name}`, 8);
+
+/** Others may own further items of a list of containers or conditions, so its items are told apart by these. */
+const keyOf = (item: unknown): unknown => (isRecord(item) ? (item.name ?? item.type) : undefined);
+
+/** The values that an object has in these fields. With no object, only the fields' names are left. */
+function valuesAt(fields: unknown, value: unknown): unknown {
+  if (isRecord(fields)) {
+    const holder = typeof value === 'object' && value !== null ? (value as Record<string, unknown>) : undefined;
+    return Object.keys(fields).map((key) => [key, valuesAt(fields[key], own(holder, key))]);
+  }
+  if (!Array.isArray(fields) || fields.length === 0 || !fields.every((item) => keyOf(item) !== undefined)) return value;
+  const items: unknown[] = Array.isArray(value) ? value : [];
+  return fields.map((field) => [
+    keyOf(field),
+    valuesAt(
+      field,
+      items.find((item) => keyOf(item) === keyOf(field)),
+    ),
+  ]);
+}
+
+/** A digest of which fields a write sets, and one of their values in this state of the object. */
+function trace({ fields, subresource }: Written, object: KubeObject | undefined): [string, string] {
+  // Not even a digest of a Secret's data is stored, so there any change counts.
+  const values = object && (isSecret(object) ? object.metadata.resourceVersion : valuesAt(fields, object));
+  return [digest([subresource, valuesAt(fields, undefined)], 8), digest(values, 8)];
+}
+
+/** What the primary asks for. Its status is left out, as that is what controllers answer. */
+export function requestOf({ metadata, status, ...content }: KubeObject): string {
+  const unseen = Object.keys(content).every((key) => key === 'apiVersion' || key === 'kind' || isSecret(content));
+  const { uid, labels, annotations, generation, deletionTimestamp } = metadata;
+  return digest([uid, labels, annotations, deletionTimestamp, unseen ? generation : content], 8);
+}
+
+/** Follows one run's writes, to tell whether the run is a round of a fight. */
+export class FightWatch {
+  readonly #before: Pick<KeyState, 'written' | 'fight'>;
+  readonly #written = new Map<string, string>();
+  readonly #contested: Written[] = [];
+  /** Set by the runner once it has asked the API server. */
+  otherManager: string | undefined;
+
+  constructor(before: Pick<KeyState, 'written' | 'fight'>) {
+    this.#before = before;
+  }
+
+  /** Whether somebody has changed the fields since an earlier run wrote them. */
+  overwritten(write: Written, current: KubeObject | undefined): boolean {
+    const id = idOf(write.kind, write.name);
+    const last = this.#written.has(id) ? undefined : own(this.#before.written, id);
+    if (last === undefined) return false;
+    const [fields, values] = trace(write, current);
+    return last.startsWith(fields) && last !== fields + values;
+  }
+
+  /** Whether the next contested write is the one that the report will name. */
+  get aboutToReport(): boolean {
+    return this.#contested.length === 0 && this.#before.fight?.rounds === HOT_LOOP_STREAK - 1;
+  }
+
+  wrote(write: Written, result: KubeObject | undefined, overwritten: boolean): void {
+    this.#written.set(idOf(write.kind, write.name), trace(write, result).join(''));
+    if (overwritten) this.#contested.push(write);
+  }
+
+  /** `primary` is as the run was given it. `lasts` says for how long after a round the next one still continues a fight. */
+  toState(
+    primary: KubeObject | undefined,
+    now: number,
+    lasts: (rounds: number) => number,
+  ): Pick<KeyState, 'written' | 'fight'> {
+    const earlier = Object.entries(this.#before.written ?? {}).filter(([id]) => !this.#written.has(id));
+    const entries = [...earlier, ...this.#written].slice(-OBJECTS_KEPT);
+    const written = entries.length > 0 ? Object.fromEntries(entries) : undefined;
+    const going = this.#before.fight && now <= this.#before.fight.until ? this.#before.fight : undefined;
+    const [first] = this.#contested;
+    if (!first || !primary) return { written, fight: going };
+
+    const request = requestOf(primary);
+    const last = going?.request === request ? going : undefined;
+    const rounds = (last?.rounds ?? 0) + 1;
+    // With more objects than are remembered, their kinds stand for them.
+    const many = this.#written.size > OBJECTS_KEPT;
+    const ids = this.#contested.map(({ kind, name }) => idOf(kind, many ? '' : name));
+    const objects = [...new Set([...(last?.objects ?? []), ...ids])].slice(-OBJECTS_KEPT);
+    const { object, manager } =
+      last && rounds > HOT_LOOP_STREAK ? last : { object: `${first.kind} ${first.name}`, manager: this.otherManager };
+    return { written, fight: { rounds, at: now, until: now + lasts(rounds), request, objects, object, manager } };
+  }
+}
+
+export function partOfFight({ objects }: Fight, { kind, name, version }: Cause): boolean {
+  return version !== undefined && (objects.includes(idOf(kind, name)) || objects.includes(idOf(kind)));
+}
+
+/** Whether a manager owns a field in which the object differs from what is wanted. `owned` is in `fieldsV1` form. */
+function ownsDifference(owned: unknown, wanted: unknown, actual: unknown): boolean {
+  if (!isRecord(owned) || mergeChangesNothing(wanted, actual)) return false;
+  if (Array.isArray(wanted) && Array.isArray(actual) && Object.keys(owned).length > 0) {
+    // Each item that has an owner of its own is named by its merge keys, as in `k:{"port":80,"protocol":"TCP"}`.
+    return Object.keys(owned).some((key) => {
+      if (!key.startsWith('k:')) return false;
+      const id = JSON.parse(key.slice(2)) as Record<string, unknown>;
+      const stored: unknown = actual.find((item) => mergeChangesNothing(id, item));
+      // The server may have defaulted a merge key that the function left out.
+      const given: unknown = wanted.find((item) => isRecord(item) && mergeChangesNothing(id, { ...id, ...item }));
+      return given !== undefined && ownsDifference(owned[key], given, stored);
+    });
+  }
+  if (!isRecord(wanted) || !isRecord(actual) || Object.keys(owned).length === 0) return true;
+  return Object.keys(wanted).some((key) => ownsDifference(own(owned, `f:${key}`), wanted[key], own(actual, key)));
+}
+
+/** Who has the fields now, from an object with its `managedFields`. Nobody owns a field that was removed. */
+export function otherManager(object: KubeObject, fields: unknown, ours: string): string | undefined {
+  const entries = (object.metadata.managedFields ?? []) as { manager?: string; time?: string; fieldsV1?: unknown }[];
+  const owners = entries
+    .filter(({ fieldsV1 }) => ownsDifference(fieldsV1, fields, object))
+    .sort((a, b) => (b.time ?? '').localeCompare(a.time ?? ''));
+  // All keys of a function have one manager, so ours is the other side when no other has a part in it.
+  return (owners.find(({ manager }) => manager !== ours) ?? owners[0])?.manager;
+}
+
+/** The fields that a JSON patch sets, shaped like the object. An append stands for its whole list. */
+export function fieldsOfJsonPatch(operations: unknown[]): Record<string, unknown> {
+  const root = Object.create(null) as Record<string, unknown>;
+  for (const { op, path, value = null } of operations.filter(isRecord)) {
+    if (op === 'test' || typeof path !== 'string') continue;
+    const keys = path.replace(/\/-$/, '').split('/').slice(1);
+    keys.reduce((holder, escaped, index) => {
+      const key = escaped.replaceAll('~1', '/').replaceAll('~0', '~');
+      if (index === keys.length - 1) holder[key] = path.endsWith('/-') ? null : value;
+      // A copy, so that the function's own values are never changed.
+      else holder[key] = Object.assign(Object.create(null) as object, isRecord(holder[key]) ? holder[key] : {});
+      return holder[key] as Record<string, unknown>;
+    }, root);
+  }
+  return root;
+}

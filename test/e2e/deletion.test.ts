@@ -1,0 +1,180 @@
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { startControllers } from '../../lib/testing/control-plane.ts';
+import { ensurePrograms } from '../../lib/testing/programs.ts';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
+import { startProbes, type Probes } from '../support/probes.ts';
+import { waitFor } from '../support/wait.ts';
+
+// The real garbage collector runs here, and no function has a guard for terminating objects.
+
+let cluster: Cluster;
+let backends: Backends;
+let collector: Promise<{ kill(): Promise<unknown> }> | undefined;
+
+beforeAll(async () => {
+  [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
+});
+afterAll(async () => {
+  await (await collector)?.kill();
+  await Promise.all([cluster?.stop(), backends?.stop()]);
+});
+
+const APPLY =
+  'await ctx.apply(ConfigMap, { metadata: { name: object.metadata.name }, data: { n: `${object.spec.n}` } });';
+const OWNER =
+  '[{ apiVersion: object.apiVersion, kind: object.kind, name: object.metadata.name, uid: object.metadata.uid, blockOwnerDeletion: true }]';
+const CLEANUP = `const job = await ctx.apply(ConfigMap, { metadata: { name: object.metadata.name + '-cleanup' } });
+  if (!job.data?.done) return { requeueAfter: '1h' };`;
+const HOLD = { finalizers: ['example.com/hold'] };
+
+describe.each(MODES)('a deletion, %s', (mode) => {
+  let p: Probes;
+  beforeAll(async () => {
+    p = await startProbes(cluster, backends.flags(mode));
+    // It looks for new kinds only every 30 s, so it starts once the CRDs are in.
+    await (collector ??= ensurePrograms(['kube-controller-manager']).then((programs) =>
+      startControllers(programs['kube-controller-manager'], cluster.kubeconfig),
+    ));
+  });
+  afterEach(() => p.proxy.clear());
+  afterAll(() => p?.stop());
+
+  const child = (name: string) => cluster.get(p.core('configmaps', name));
+  const gone = (probe: { get(): Promise<unknown> }) => waitFor(async () => !(await probe.get()));
+  const holdPrimaries = () => p.proxy.hold(({ path }) => path.endsWith('/probes'));
+  const holdChildren = () => p.proxy.hold(({ path }) => path.endsWith('/configmaps'));
+  const made = async (spec: object, kind?: string, metadata?: object) => {
+    const probe = await p.make(spec, kind, metadata);
+    const { uid } = (await waitFor(() => child(probe.name))).metadata;
+    return { ...probe, uid };
+  };
+  const owners = async (name: string) => {
+    const { uid, ownerReferences } = (await child(name)).metadata;
+    return { uid, ownerReferences };
+  };
+
+  test('orphaned children all stay, with no owner, and no primary is read before a first create', async () => {
+    const probes = await Promise.all(Array.from({ length: 10 }, () => made({ run: APPLY })));
+    expect(p.proxy.requests.filter(({ method, path }) => method === 'GET' && path.includes('/probes/'))).toEqual([]);
+    await Promise.all(probes.map((probe) => probe.delete('Orphan').then(() => gone(probe))));
+    await p.idle();
+    for (const { name, uid, errors } of probes) expect([await owners(name), errors()]).toEqual([{ uid }, []]);
+  });
+
+  test.each([
+    ['apply', APPLY],
+    [
+      'a merge patch',
+      `const it = (await ctx.get(ConfigMap, object.metadata.name)) ?? (await ctx.create(ConfigMap, { metadata: { name: object.metadata.name } }));
+      await ctx.patch(ConfigMap, it, { metadata: { ownerReferences: ${OWNER} } });`,
+    ],
+    [
+      'a JSON patch',
+      `const it = (await ctx.get(ConfigMap, object.metadata.name)) ?? (await ctx.create(ConfigMap, { metadata: { name: object.metadata.name } }));
+      if (!it.metadata.ownerReferences) await ctx.patch(ConfigMap, it, [{ op: 'add', path: '/metadata/ownerReferences', value: ${OWNER} }], { type: 'json' });`,
+    ],
+  ])("%s adopts no orphan while the primary's cache lags", async (_, run) => {
+    const probe = await made({ run: `${run} say(object.metadata.deletionTimestamp ? 'late' : 'early')` });
+    await waitFor(async () => (await owners(probe.name)).ownerReferences);
+    await p.idle();
+    const runs = probe.said().length;
+    holdPrimaries();
+    await probe.delete('Orphan');
+    await gone(probe);
+    await waitFor(() => probe.said().length > runs);
+    expect([await owners(probe.name), probe.errors(), probe.said().at(-1)]).toEqual([{ uid: probe.uid }, [], 'early']);
+  });
+
+  test('an edit that is written after its child was orphaned does not put the reference back', async () => {
+    const probe = await made({ run: `if (object.spec.n) await gate('edited'); ${APPLY} say(object.spec.n)` });
+    await p.idle();
+    holdChildren();
+    await probe.edit({ n: 1 });
+    await waitFor(() => probe.runs().length === 2);
+    await probe.delete('Orphan');
+    await gone(probe);
+    p.open('edited');
+    await probe.says(1);
+    expect(await owners(probe.name)).toEqual({ uid: probe.uid });
+  });
+
+  test.each([
+    ['apply', APPLY],
+    [
+      'create',
+      `if (!(await ctx.get(ConfigMap, object.metadata.name))) await ctx.create(ConfigMap, { metadata: { name: object.metadata.name, ownerReferences: ${OWNER} } });`,
+    ],
+  ])('%s does not make a child again that a foreground deletion has taken, and `why` says so', async (verb, run) => {
+    const probe = await made({ run }, 'Probe', HOLD);
+    await p.idle();
+    p.proxy.clear();
+    const release = holdPrimaries();
+    await probe.delete('Foreground');
+    await waitFor(async () => (await probe.why()).runs[0].heldBack);
+    release();
+    await waitFor(async () => (await probe.get()).metadata.finalizers.length === 1);
+    await p.idle();
+    expect((await probe.why()).runs[0].heldBack).toEqual([`${verb} ConfigMap ${p.namespace}/${probe.name}`]);
+    expect([await child(probe.name), probe.errors()]).toEqual([undefined, []]);
+    expect(p.proxy.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
+  });
+
+  test.each(['Background', 'Foreground', 'Orphan'])(
+    '`finalize` and `reconcile` can see a cleanup Job through under the policy %s, and the deletion ends',
+    async (policy) => {
+      const finalizing = await made({ run: APPLY, finalize: `${APPLY} ${CLEANUP}` }, 'Held');
+      const release =
+        'await ctx.patch(Probe, object, { metadata: { finalizers: object.metadata.finalizers.filter((each) => !each.includes("/")) } });';
+      const run = `${APPLY} if (object.metadata.deletionTimestamp) { ${CLEANUP} ${release} }`;
+      const reconciling = await made({ run }, 'Probe', HOLD);
+      await p.idle();
+      for (const probe of [finalizing, reconciling]) {
+        await probe.delete(policy);
+        await waitFor(async () => (await probe.get()).metadata.finalizers.length === 1);
+        await waitFor(() =>
+          cluster.api('PATCH', p.core('configmaps', `${probe.name}-cleanup`), { data: { done: 'yes' } }),
+        );
+        await gone(probe);
+        if (policy === 'Orphan') expect(await owners(probe.name)).toEqual({ uid: probe.uid });
+        else await waitFor(async () => !(await child(probe.name)) && !(await child(`${probe.name}-cleanup`)));
+        expect(probe.errors()).toEqual([]);
+      }
+    },
+  );
+
+  test('`delete` does not change the policy of a deletion that the cache has not seen yet', async () => {
+    const path = p.core('configmaps', 'leaving');
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'leaving', ...HOLD } });
+    await p.idle();
+    holdChildren();
+    await cluster.api('DELETE', path, { propagationPolicy: 'Orphan' });
+    const probe = await p.make({ run: "await ctx.delete(ConfigMap, { metadata: { name: 'leaving' } }); say('done')" });
+    await probe.says('done');
+    expect(p.writes('leaving').map(({ answer }) => answer?.code)).toEqual([409]);
+  });
+
+  test("a restored child that names its owner's old UID is taken over, and keeps its other owners", async () => {
+    const other = (await cluster.api('POST', p.core('serviceaccounts'), { metadata: { name: 'other' } })).metadata;
+    const probe = await p.make({ run: `await gate('restored'); ${APPLY} say('done')` });
+    const old = { apiVersion: 'test.example.com/v1', kind: 'Probe', name: probe.name, uid: crypto.randomUUID() };
+    // The collector deletes a child whose only owner does not exist, so a finalizer holds it for the test.
+    const ownerReferences = [{ ...old, controller: true }];
+    const { metadata } = await cluster.api('POST', `${p.core('configmaps')}?fieldManager=restore`, {
+      metadata: { name: probe.name, ownerReferences, ...HOLD },
+    });
+    await waitFor(async () => (await child(probe.name)).metadata.deletionTimestamp);
+    const second = { apiVersion: 'v1', kind: 'ServiceAccount', name: 'other', uid: other.uid };
+    await cluster.api('PATCH', p.core('configmaps', probe.name), {
+      metadata: { ownerReferences: [...ownerReferences, second] },
+    });
+    p.open('restored');
+    await probe.says('done');
+    const now = await owners(probe.name);
+    expect([now.uid, now.ownerReferences.map(({ uid }: any) => uid), probe.errors()]).toEqual([
+      metadata.uid,
+      [other.uid, (await probe.get()).metadata.uid],
+      [],
+    ]);
+  });
+});
