@@ -1,0 +1,163 @@
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { unpackBundle } from '../../lib/deployment/bundle.ts';
+import { openNatsEventLog } from '../../lib/event-log/nats.ts';
+import { RedisEventLog } from '../../lib/event-log/redis.ts';
+import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { ownerTag, topic } from '../../lib/manifest/tags.ts';
+import { BullQueue } from '../../lib/queue/bullmq.ts';
+import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
+import { RedisStore } from '../../lib/store/redis.ts';
+import type { Signal } from '../../lib/store/store.ts';
+import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+import { manifestOf, revisionOf } from '../../services/cli/serve/materials.ts';
+import { createFunctionHost } from '../../services/runner/process/host.ts';
+import { startBackends, type Backends } from '../support/evenkeel.ts';
+import { withJetStream } from '../support/inspect-servers.ts';
+import { waitFor } from '../support/wait.ts';
+
+// released/format-1-store/README.md says what is in these files.
+const text = (name: string) => readFileSync(new URL(`released/format-1-store/${name}`, import.meta.url), 'utf8');
+const { takenAt, keys: dump } = parse(text('redis.yaml'));
+const deployed = parseAllDocuments(text('deployed.yaml')).map((each) => each.toJS());
+const { spec } = deployed.find(({ kind }) => kind === 'ReconcileFunction');
+const manifest = await manifestOf('note', spec);
+const [primary, child] = bindingsOf(manifest);
+const [notes, maps] = [primary.sources[0]!.id, child!.sources[0]!.id];
+const KEYS = ['edited', 'failing', 'one', 'timed', 'two'].map((name) => `default/${name}`);
+
+/** A field of one of the store's hashes, as the release wrote it. */
+const stored = (hash: string, field: string) => JSON.parse(dump[`{p:store}:${hash}`].hash[field]);
+
+let backends: Backends;
+beforeAll(async () => void (backends = await startBackends()));
+afterAll(() => backends?.stop());
+
+/** Fills Redis as if the release had stopped `agoMs` ago, and today's code were the next to connect. */
+async function restore(agoMs = 0): Promise<{ server: RedisServer; store: RedisStore; epoch: string }> {
+  const server = await openRedis({ url: backends.redis.url, prefix: 'p', log });
+  onTestFinished(() => server.close());
+  const redis = server.commands;
+  await redis.flushall();
+  for (const [key, { string, list, set, hash, zset = {}, stream = {} }] of Object.entries<any>(dump)) {
+    if (string) await redis.set(key, string);
+    if (list) await redis.rpush(key, ...list);
+    if (set) await redis.sadd(key, ...set);
+    if (hash) await redis.hset(key, hash);
+    const shift = key.endsWith(':timers') ? (Date.now() - agoMs - takenAt) * 1000 : 0;
+    for (const [member, score] of Object.entries(zset)) await redis.zadd(key, Number(score) + shift, member);
+    for (const [id, fields] of Object.entries<Record<string, string>>(stream)) {
+      await redis.xadd(key, id, ...Object.entries(fields).flat());
+    }
+  }
+  // A store that was written by another Redis process may have been rewound, and would be emptied.
+  await redis.hset('{p:store}', 'server', /run_id:(\w+)/.exec(await redis.info('server'))![1]!);
+  const store = new RedisStore(server, dump['{p:store}'].hash.cluster);
+  const report = { host: 'h', pid: 1, startedAt: 0, sources: {}, functions: {} };
+  const { epoch } = await store.heartbeat({ id: 'today', roles: ['dispatch'], offers: {} }, report, 600_000);
+  return { server, store, epoch };
+}
+
+test('the store keeps its epoch, and the function its revision', async () => {
+  const { store, epoch } = await restore();
+  expect(epoch).toBe(dump['{p:store}'].hash.epoch);
+  // With no Secrets to look up, no client is needed.
+  const revision = await revisionOf(undefined as never, spec);
+  expect((await store.registry()).functions).toMatchObject([{ manifest, revision }]);
+});
+
+test('every key has its state, history, causes and failure', async () => {
+  const { store } = await restore();
+  expect((await store.keys('note', undefined)).items.sort()).toEqual(KEYS);
+  for (const key of KEYS) expect((await store.inspect('note', key)).state).toEqual(stored('f:note:states', key));
+  expect((await store.inspect('note', 'default/failing')).state!.history).toHaveLength(5);
+  expect((await store.inspect('note', 'default/edited')).causes).toMatchObject([{ reason: 'changed' }]);
+  expect((await store.failing('note', 9)).keys).toMatchObject([{ key: 'default/failing', message: 'told to fail' }]);
+});
+
+test("the cache answers under today's names, and each child wakes its owner", async () => {
+  const { store } = await restore();
+  const { activation } = stored('registry', 'note');
+  const lease = { role: 'dispatch', source: maps, token: 'd' } as const;
+  expect(await store.acquire(lease, 'today')).toMatchObject({ checkpoint: '228', relist: false });
+  for (const key of KEYS) {
+    const lock = { functionName: 'note', key, token: 't' };
+    const begun = await store.begin(lock, { activation, primary: { source: notes, view: primary.view.id }, owns: [] });
+    const entry = (source: string) => ({
+      ...stored(`s:${source}:objects`, key),
+      digest: stored(`s:${source}:digests`, key),
+    });
+    expect(begun.primary!.entries).toEqual([entry(notes)]);
+
+    const tag = ownerTag(entry(notes).digest.uid);
+    const { entries } = await store.read(lock, { source: maps, view: child!.view.id, find: { tag }, topics: [] });
+    expect(entries).toEqual(key === 'default/failing' ? [] : [entry(maps)]);
+
+    const cause = { reason: 'changed', at: 1 } as const;
+    const signal = { cause, lane: 'fresh', keys: [], topics: [topic(child!.view.id, tag)] } satisfies Signal;
+    const handed = await store.commit(lease, { signals: [signal] });
+    expect(handed).toMatchObject([{ functionName: 'note', key }]);
+    await store.commit(lease, { handed });
+  }
+});
+
+test.each([
+  ['a minute', 60_000, ['default/edited', 'default/failing']],
+  ['two hours', 7_200_000, ['default/edited', 'default/failing', 'default/timed']],
+])('after %s the waiting job runs, and so do the timers that are due', async (_, agoMs, due) => {
+  const queue = new BullQueue((await restore(agoMs)).server, { log });
+  onTestFinished(() => queue.close());
+  expect(await queue.depth('note')).toEqual({ waiting: due.length, active: 0, delayed: 3 - due.length });
+  const ran: string[] = [];
+  queue.work('note', 1, async ({ key }) => void ran.push(key));
+  await waitFor(() => ran.length === due.length);
+  expect(ran.sort()).toEqual(due);
+});
+
+test.each(['Redis', 'NATS'])('a batch that waits in %s is delivered', async (kind) => {
+  const { server } = await restore();
+  const { url } = backends.nats;
+  await withJetStream(url, async (manager) => {
+    for (const { config, messages } of kind === 'NATS' ? parse(text('nats.yaml')) : []) {
+      await manager.streams.add(config);
+      for (const { subject, data } of messages) await manager.jetstream().publish(subject, data);
+    }
+  });
+  const events = kind === 'NATS' ? await openNatsEventLog({ url, prefix: 'p', log }) : new RedisEventLog(server, log);
+  onTestFinished(() => events.close());
+  const batches = events.subscribe(notes, new AbortController().signal)[Symbol.asyncIterator]();
+  expect((await batches.next()).value).toMatchObject({
+    checkpoint: '231',
+    events: [{ type: 'put', object: { metadata: { name: 'unseen' }, spec: { text: 'in the log' } } }],
+  });
+  await batches.return?.();
+});
+
+test('the bundle loads, and runs on the cached objects', async () => {
+  const code = await unpackBundle(spec.bundle, async (part) => deployed.find(({ metadata }) => metadata.name === part));
+  const bundle = { code, digest: '' };
+  const host = createFunctionHost({
+    name: 'note',
+    bundle,
+    env: {},
+    idleTimeoutMs: 600_000,
+    log,
+    telemetry: noTelemetry,
+  });
+  onTestFinished(() => host.close());
+  const calls: unknown[] = [];
+  const run = (key: string) =>
+    host.invoke({
+      ...{ handler: 'reconcile', attempt: 1, timeoutMs: 600_000, isolate: false, log() {} },
+      object: stored(`s:${notes}:objects`, key).object,
+      call: async (method, args) => void calls.push([method, ...args]),
+    }).outcome;
+  expect(await run('default/failing')).toMatchObject({
+    message: 'told to fail',
+    stack: expect.stringContaining('note.ts:15'),
+  });
+  expect(await run('default/timed')).toEqual({ type: 'done', requeueAfter: '1h' });
+  expect(calls).toMatchObject([['apply', { kind: 'ConfigMap' }, { data: { text: 'again' } }]]);
+});
