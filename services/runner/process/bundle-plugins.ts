@@ -1,5 +1,4 @@
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { dirname, join, relative, sep } from 'node:path';
 import type { OnResolveResult, Plugin } from 'esbuild';
@@ -41,48 +40,12 @@ export function importsPlugin(entry: string, selfContained: boolean, versions: S
   };
 }
 
-/** Gives each of the user's files its own `import.meta`, which would otherwise be the entry's. */
-export function ownLocationPlugin(entry: string): Plugin {
-  return {
-    name: 'own-location',
-    setup(build) {
-      build.onLoad({ filter: /\.m?[jt]s$/ }, async ({ path }) => {
-        if (path === entry) return undefined;
-        const source = await readFile(path, 'utf8');
-        if (!/import\.meta\.(url|dirname|filename)/.test(source)) return undefined;
-        const banner = [
-          "import * as __path from 'node:path'; import * as __url from 'node:url';",
-          `const __ownFile = __path.join(import.meta.dirname, ${JSON.stringify(pathFrom(entry, path))});`,
-          'const __ownFolder = __path.dirname(__ownFile), __ownUrl = __url.pathToFileURL(__ownFile).href;',
-        ].join(' ');
-        try {
-          const { code } = await build.esbuild.transform(source, {
-            loader: path.endsWith('ts') ? 'ts' : 'js',
-            sourcefile: path,
-            sourcemap: 'inline',
-            banner,
-            define: {
-              'import.meta.url': '__ownUrl',
-              'import.meta.dirname': '__ownFolder',
-              'import.meta.filename': '__ownFile',
-            },
-          });
-          return { contents: code, loader: 'js' };
-        } catch {
-          // The build itself reports the syntax error, with its place.
-          return undefined;
-        }
-      });
-    },
-  };
-}
-
 function refuseAddon(name: string): OnResolveResult {
   const text = `${name} is a native addon, which is built for one machine and cannot go into a bundle. Use a JavaScript or WebAssembly package instead, or run this function with \`evenkeel run\` from an image of your own`;
   return { errors: [{ text }] };
 }
 
-function pathFrom(entry: string, path: string): string {
+export function pathFrom(entry: string, path: string): string {
   return relative(dirname(entry), path).replaceAll(sep, '/');
 }
 

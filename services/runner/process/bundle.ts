@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { dirname, resolve } from 'node:path';
 import type * as Esbuild from 'esbuild';
 import { UserError } from '../../../lib/base/errors.ts';
-import { importsPlugin, ownLocationPlugin } from './bundle-plugins.ts';
+import { importsPlugin } from './bundle-plugins.ts';
+import { ENTRY_LOCATION, ownLocationPlugin } from './own-location.ts';
 import { sentence, shown } from './place.ts';
 import type { Bundle } from './types.ts';
 
@@ -64,7 +65,7 @@ export async function withBundler<T>(inputs: Set<string>, use: (bundler: Bundler
           sourcemap: 'inline',
           sourcesContent: false,
           banner: { js: REQUIRE },
-          define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename' },
+          define: ENTRY_LOCATION,
           // As Node would choose, so that a package is the same code bundled or not.
           conditions: [],
           plugins: [importsPlugin(file, selfContained, versions), ...(selfContained ? [] : [ownLocationPlugin(file)])],

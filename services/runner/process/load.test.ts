@@ -73,6 +73,37 @@ test('an npm package runs from where it is installed, and its version counts tow
   expect(other!.bundle.digest).not.toBe(one!.bundle.digest);
 });
 
+test.each([
+  ['deep/h.js', 'exports.places = PLACES;'],
+  ['deep/h.cjs', "#!/usr/bin/env node\n'use strict';\nmodule.exports = { places: PLACES };"],
+  ['deep/h.cts', 'declare const __dirname: string; const places: string[] = PLACES; export = { places };'],
+  ['deep/h.ts', 'export const places: string[] = import.meta.url ? PLACES : [];'],
+  ['deep/node_modules/far/h.js', 'exports.places = PLACES;'],
+  ['h.cjs', 'exports.places = PLACES;'],
+])('the helper %s finds its own files', async (helper, code) => {
+  const far = helper.includes('node_modules');
+  const dir = project({
+    'f.ts': `import { places } from './${far ? 'deep/near.js' : helper}'; throw new Error(JSON.stringify(places));\n${fn('f')}`,
+    'deep/near.js': "module.exports = require('far/h.js');",
+    [helper]: code.replace('PLACES', "[__dirname, __filename, require.resolve('./data.txt')]"),
+    'data.txt': '',
+    [join(dirname(helper), 'data.txt')]: '',
+  });
+  const folder = dirname(join(dir, helper));
+  const places = [folder, join(dir, helper), join(folder, 'data.txt')];
+  await expect(load(join(dir, 'f.ts'))).rejects.toThrow(JSON.stringify(places));
+});
+
+test('a helper that only mentions or declares __dirname is bundled as it is, so that its revision stays', async () => {
+  const dir = project({
+    'f.ts': `import './deep/a.cjs'; import './deep/b.js'; import './c.cjs';\n${fn('f')}`,
+    'deep/a.cjs': "// __dirname\nexports.a = '__filename';",
+    'deep/b.js': "const __dirname = 'mine'; globalThis.b = __dirname;",
+    'c.cjs': 'exports.c = __dirname;',
+  });
+  expect((await load(join(dir, 'f.ts'))).functions[0]!.bundle.code).not.toContain('getBuiltinModule');
+});
+
 test('a self-contained bundle is the same in any folder, and runs without it', async () => {
   const files = {
     ...usesPackage('1.0.0'),
