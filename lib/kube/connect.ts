@@ -1,5 +1,6 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
+import { BIGINT_HEADER, parseExactly } from '../base/large-integers.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { parseJson } from './credentials/document.ts';
@@ -62,7 +63,7 @@ export async function connect(options: ConnectOptions): Promise<KubeClient> {
 
   const clientFor = (identity: Supply<Identity>, close: () => Promise<void>): KubeClient => ({
     cluster,
-    request: async <T>(request: ApiRequest) => bodyOf(await transport.call(request, identity)) as T,
+    request: async <T>(request: ApiRequest) => bodyOf(await transport.call(request, identity), request) as T,
     stream: async (request) => (await transport.call(request, identity, true)).chunks as AsyncIterable<Uint8Array>,
     resolve: (resource, signal) => discovery.resolve(resource, signal),
     forget: (resource) => discovery.forget(resource),
@@ -95,11 +96,11 @@ function tokenIdentity(token: (stale: boolean) => Promise<string>): Supply<Ident
   };
 }
 
-function bodyOf({ headers, text }: Answer): unknown {
+function bodyOf({ headers, text }: Answer, request: ApiRequest): unknown {
   const type = headers['content-type'];
   if (text === '' || (type !== undefined && !type.includes('json'))) return text;
   const body = parseJson(text);
-  if (body !== undefined) return body;
+  if (body !== undefined) return request.headers?.[BIGINT_HEADER] ? parseExactly(text, BigInt) : body;
   if (type === undefined) return text;
   // The parser's own message would quote the body, which may be a Secret.
   throw unanswered('BadResponse', 'The answer from the API server is incomplete or damaged');

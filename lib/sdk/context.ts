@@ -1,5 +1,5 @@
 import type { Scale } from './kinds/autoscaling-v1.ts';
-import type { Condition, Desired, MetadataOnly, ObjectOf, Patch, ResourceName } from './objects.ts';
+import type { Condition, Desired, MetadataOnly, ObjectOf, OrBigInts, Patch, ResourceName } from './objects.ts';
 
 export interface DeclarationOptions {
   /** Default: all. */
@@ -82,7 +82,7 @@ interface LogMethod {
 export type Context<For extends Declaration, Others extends Declaration = never> = [For] extends [unknown]
   ? RunContext<
       Handed<For>,
-      NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>,
+      OrBigInts<NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>>,
       Declared<For | Others>,
       Declared<Exclude<For | Others, { metadataOnly: true }>>
     >
@@ -102,14 +102,14 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   list<const R extends Kinds>(resource: R, options?: ListOptions): Promise<MetadataOnly<R>[]>;
 
   /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
-  apply<const R extends Kinds>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  apply<const R extends Kinds>(resource: R, object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>): Promise<ObjectOf<R>>;
 
-  create<const R extends Kinds>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  create<const R extends Kinds>(resource: R, object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>): Promise<ObjectOf<R>>;
 
   patch<const R extends Kinds, Type extends PatchType = 'merge', Subresource extends string = ''>(
     resource: R,
     object: Target,
-    patch: NoInfer<PatchBody<Patched<R, Subresource>, Type>>,
+    patch: NoInfer<OrBigInts<PatchBody<Patched<R, Subresource>, Type>>>,
     options?: { type?: Type; subresource?: Subresource },
   ): Promise<Patched<R, Subresource>>;
 
@@ -134,7 +134,12 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   request<T = unknown>(
     method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE',
     path: string,
-    options?: { body?: unknown; headers?: Record<string, string> },
+    options?: {
+      body?: unknown;
+      headers?: Record<string, string>;
+      /** Gives the answer's integers beyond 2^53 as BigInts. Every other read rounds them. */
+      bigint?: boolean;
+    },
   ): Promise<T>;
 
   readonly log: Readonly<Record<'debug' | 'info' | 'warn' | 'error', LogMethod>>;

@@ -85,3 +85,14 @@ export type Patch<T> = unknown extends T
     : T extends object
       ? { [K in keyof T]?: Patch<T[K]> | null }
       : T;
+
+/** A `T` in which any number may also be a BigInt, which is written exactly. */
+export type OrBigInts<T> = T | WithBigInts<T>;
+
+type WithBigInts<T> = unknown extends T
+  ? T
+  : T extends object
+    ? { [K in keyof T]: WithBigInts<T[K]> }
+    : number extends T
+      ? T | bigint
+      : T;

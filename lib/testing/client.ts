@@ -1,7 +1,7 @@
 import { isApiError } from '../kube/api-error.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
-import type { Desired, ObjectOf, Patch, ResourceName } from '../sdk/objects.ts';
+import type { Desired, ObjectOf, OrBigInts, Patch, ResourceName } from '../sdk/objects.ts';
 
 /** A name in the namespace `default`, or an object. */
 type Target = string | { metadata: { name: string; namespace?: string } };
@@ -9,9 +9,15 @@ type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
 /** An administrator's client. Nothing is cached, and the namespace is `default` unless one is given. */
 export interface TestClient {
-  create<const R extends ResourceName>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  create<const R extends ResourceName>(
+    resource: R,
+    object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>,
+  ): Promise<ObjectOf<R>>;
   /** Forced server-side apply. */
-  apply<const R extends ResourceName>(resource: R, object: NoInfer<Desired<ObjectOf<R>>>): Promise<ObjectOf<R>>;
+  apply<const R extends ResourceName>(
+    resource: R,
+    object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>,
+  ): Promise<ObjectOf<R>>;
   get<const R extends ResourceName>(
     resource: R,
     name: string,
@@ -26,13 +32,13 @@ export interface TestClient {
   patch<const R extends ResourceName>(
     resource: R,
     target: Target,
-    patch: NoInfer<Patch<ObjectOf<R>>>,
+    patch: NoInfer<OrBigInts<Patch<ObjectOf<R>>>>,
   ): Promise<ObjectOf<R>>;
   /** Merges into the status, as the kind's own controller would. */
   patchStatus<const R extends ResourceName>(
     resource: R,
     target: Target,
-    status: NoInfer<Patch<StatusOf<ObjectOf<R>>>>,
+    status: NoInfer<OrBigInts<Patch<StatusOf<ObjectOf<R>>>>>,
   ): Promise<ObjectOf<R>>;
   /** Begins the deletion. An object that is already gone is a success. */
   delete(resource: ResourceName, target: Target): Promise<void>;

@@ -1,4 +1,9 @@
+import { messageOf } from '../../base/errors.ts';
+import { BIGINT_HEADER, bigIntAsDigits } from '../../base/large-integers.ts';
 import { ApiError } from '../api-error.ts';
+import { checkBody } from '../check-body.ts';
+import { parseJson } from '../credentials/document.ts';
+import { jsonAsYaml } from '../json-as-yaml.ts';
 import type { ApiRequest } from '../types.ts';
 import type { Outgoing } from './exchange.ts';
 import { madeUpStatus } from './failures.ts';
@@ -36,27 +41,36 @@ export function toOutgoing(request: ApiRequest, prefix: string, streaming: boole
     if (value === undefined) continue;
     path += `${path.includes('?') ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(value.toWellFormed())}`;
   }
-  const body = request.body === undefined || typeof request.body === 'string' ? request.body : toJson(request.body);
   // The server names a write's field manager after the user agent, unless the request names one.
   const headers: Outgoing['headers'] = { accept: 'application/json', 'user-agent': 'evenkeel' };
-  if (body !== undefined) headers['content-type'] = 'application/json';
+  if (request.body !== undefined) headers['content-type'] = 'application/json';
   for (const given in request.headers) {
     const [name, value] = [given.toLowerCase(), request.headers[given]];
-    if (value === undefined || RESERVED.has(name)) continue;
+    if (value === undefined || RESERVED.has(name) || name === BIGINT_HEADER) continue;
     if (!TOKEN.test(name) || !HEADER_VALUE.test(value)) {
       throw invalid(`The header ${JSON.stringify(given)} has a character that HTTP does not allow. Remove it.`);
     }
     headers[name] = value;
   }
+  const body = request.body === undefined ? undefined : toText(request.body, headers['content-type']!.includes('yaml'));
   return { method, path, headers, body, beforeSend: request.beforeSend, streaming };
 }
 
-function toJson(body: unknown): string {
+/** Text that the server reads as exactly this body. */
+function toText(body: unknown, asYaml: boolean): string {
   try {
-    return JSON.stringify(body);
+    const { exactIntegers, brokenMessage, longestKey } = checkBody(body);
+    if (typeof body === 'string') return asYaml && parseJson(body) !== undefined ? jsonAsYaml(body) : body;
+    // A replacer makes JSON.stringify several times slower.
+    const json = JSON.stringify(body, exactIntegers || brokenMessage ? writable : undefined);
+    return asYaml ? jsonAsYaml(json, longestKey) : json;
   } catch (error) {
-    throw invalid('The request body cannot be written as JSON. Remove any cycle or BigInt from it.', error);
+    throw invalid(`The request was not sent: ${messageOf(error)}`, error);
   }
+}
+
+function writable(key: string, value: unknown): unknown {
+  return typeof value === 'string' ? value.toWellFormed() : bigIntAsDigits(key, value);
 }
 
 function invalid(message: string, cause?: unknown): ApiError {

@@ -1,8 +1,14 @@
 import type { Duplex } from 'node:stream';
+import { bigIntAsDigits, parseExactly, rawJSON } from '../../../lib/base/large-integers.ts';
 
 const MAX_MESSAGE_CHARS = 256 * 1024 * 1024;
+/** Begins a line whose large integers are exact. Only such a line pays for the slower parse. */
+const EXACT = '#';
 
-/** JSON lines over a socket. The messages of one turn of the event loop leave in one write. */
+/**
+ * JSON lines over a socket. The messages of one turn of the event loop leave in one write. A BigInt arrives as a
+ * number if that is exact, and as raw JSON if not.
+ */
 export class Channel<In, Out> {
   readonly #socket: Duplex;
   #outgoing = '';
@@ -24,7 +30,8 @@ export class Channel<In, Out> {
       for (let end; (end = chunk.indexOf('\n', start)) !== -1; start = end + 1) {
         let message: In;
         try {
-          message = JSON.parse(partial + chunk.slice(start, end)) as In;
+          const line = partial + chunk.slice(start, end);
+          message = (line.startsWith(EXACT) ? parseExactly(line.slice(1), rawJSON) : JSON.parse(line)) as In;
         } catch {
           return giveUp();
         }
@@ -37,9 +44,9 @@ export class Channel<In, Out> {
     });
   }
 
-  /** Throws, and sends nothing, when the message cannot be written as JSON. */
-  send(message: Out): void {
-    this.#outgoing += JSON.stringify(message) + '\n';
+  /** Throws, and sends nothing, when the message cannot be written as JSON. `exact`: it holds raw JSON. */
+  send(message: Out, exact = false): void {
+    this.#outgoing += toLine(message, exact) + '\n';
     if (this.#scheduled) return;
     this.#scheduled = true;
     setImmediate(this.#flushScheduled);
@@ -59,4 +66,13 @@ export class Channel<In, Out> {
     this.#scheduled = false;
     this.flush();
   };
+}
+
+function toLine(message: unknown, exact: boolean): string {
+  try {
+    if (!exact) return JSON.stringify(message);
+  } catch {
+    // It may hold a BigInt. Any other cause throws again below.
+  }
+  return EXACT + JSON.stringify(message, bigIntAsDigits);
 }

@@ -29,7 +29,7 @@ const acts: Record<string, (ctx: any) => unknown> = {
   terminal() { throw new TerminalError('hopeless'); },
   returnsData: () => ({ data: 'hunter2' }),
   returnsNaN: () => ({ requeueAfter: NaN }),
-  sendsBigInt: (ctx) => ctx.patchStatus({ n: 1n }),
+  sendsNaN: (ctx) => ctx.patchStatus({ n: NaN }),
   forgets(ctx) { void ctx.get(Thing, 'x').then(() => {}); setTimeout(() => ctx.create(Thing, {}), 1); },
   logs(ctx) {
     const loop: any = { n: 1n }; loop.self = loop;
@@ -180,7 +180,7 @@ describe('in one process', () => {
     expect(message).toMatch(/reconcile returned an object with data\. Return nothing/);
     expect(message).not.toContain('hunter2');
     expect(await h.run('returnsNaN')).toEqual({ type: 'done', requeueAfter: 'NaN' });
-    expect((await h.run('sendsBigInt')).message).toMatch(/ctx\.patchStatus takes plain JSON only/);
+    expect((await h.run('sendsNaN')).message).toMatch(/ctx\.patchStatus was refused: status\.n is NaN/);
   });
 
   test('a forgotten await is reported, a call after the end is refused, and the process lives', async () => {

@@ -1,6 +1,8 @@
+import { parseExactly } from '../../../../lib/base/large-integers.ts';
 import { ApiError, TerminalError } from '../../../../lib/sdk/index.ts';
 import type { CallError, Level, RunRequest, ToChild } from '../protocol.ts';
 import type { CtxMethod } from '../types.ts';
+import { prepare, type Prepared } from './arguments.ts';
 import type { Link } from './link.ts';
 import { sendLog } from './log.ts';
 import { describeThrown } from './stacks.ts';
@@ -14,6 +16,7 @@ interface PendingCall {
   run: Run;
   /** Holds the stack of the user's call, which is formatted only if the call fails. */
   site: { stack?: string };
+  bigint: boolean;
   resolve(value: unknown): void;
   reject(error: Error): void;
 }
@@ -26,7 +29,7 @@ export function settleCall({ call, value, error }: Extract<ToChild, { type: 'rep
   if (!waiting) return;
   pending.delete(call);
   if (error) waiting.reject(thrownAt(waiting.site, revive(error)));
-  else waiting.resolve(value);
+  else waiting.resolve(waiting.bigint ? parseExactly(JSON.stringify(value), BigInt) : value);
 }
 
 /** One run as its handler sees it. `ctx` only passes calls on: the runner checks and carries them out. */
@@ -101,12 +104,19 @@ export class Run {
     if (this.#abortReason) return refuse(`was refused. ${this.#abortReason.message}`);
     if (this.#ended) return refuse('was refused: the run has ended. Await every ctx call before the handler returns.');
     const call = ++lastCall;
+    let prepared: Prepared;
     try {
-      this.#link.send({ type: 'call', run: this.#id, call, method, args, traceparent: this.activeTraceparent?.() });
+      prepared = prepare(method, args);
+      const traceparent = this.activeTraceparent?.();
+      this.#link.send(
+        { type: 'call', run: this.#id, call, method, args: prepared.args, traceparent },
+        prepared.exactIntegers,
+      );
     } catch (error) {
-      return refuse(`takes plain JSON only: ${describeThrown(error).message}`);
+      return refuse(`was refused: ${describeThrown(error).message}`);
     }
-    return new Promise((resolve, reject) => pending.set(call, { run: this, site, resolve, reject }));
+    const { bigint } = prepared;
+    return new Promise((resolve, reject) => pending.set(call, { run: this, site, bigint, resolve, reject }));
   }
 }
 
