@@ -22,5 +22,10 @@ export function canonical(value: unknown): string {
 
 /** A short hash of a JSON value, in hexadecimal. */
 export function digest(value: unknown, length = 20): string {
-  return hash('sha256', canonical(value)).slice(0, length);
+  return digestOfText(canonical(value), length);
+}
+
+/** The same, for a caller that already has the value's canonical text. */
+export function digestOfText(text: string, length = 20): string {
+  return hash('sha256', text).slice(0, length);
 }

@@ -1,6 +1,7 @@
-import { digest } from '../base/json.ts';
+import { canonical, digestOfText } from '../base/json.ts';
+import { mayBeRounded } from '../base/large-integers.ts';
 import type { KubeObject } from '../kube/types.ts';
-import { compilePath } from './path.ts';
+import { compilePath, parsePath } from './path.ts';
 import type { ViewSpec } from './plan.ts';
 import { compileFieldSelector, matchesLabels, parseLabelSelector } from './selector.ts';
 import { indexTag } from './tags.ts';
@@ -12,12 +13,15 @@ export interface View {
   selects(object: KubeObject): boolean;
   /** Whether `where` does. It throws when the expression cannot be evaluated. */
   admits(object: KubeObject): boolean;
-  /** Equal for two states of an object exactly when nothing in `changed` differs. */
+  /** Differs between two states of an object if something in `changed` does, or holds a number that may hide an edit. */
   fingerprint(object: KubeObject): string;
   indexTags(object: KubeObject): string[];
 }
 
 type Projection = (object: KubeObject) => unknown;
+
+/** Spares nearly every object the search for a rounded number. */
+const LONG_NUMBER = /\d{16}/;
 
 const anyChange = (object: KubeObject): string => object.metadata.resourceVersion;
 
@@ -39,7 +43,20 @@ function fingerprinter({ changed, metadataOnly }: ViewSpec): View['fingerprint']
   if (!changed) return anyChange;
   const parts = changed.map((part) => projection(part, metadataOnly));
   if (changed.length === 1 && changed[0] === 'generation') return (object) => String(parts[0]!(object));
-  return (object) => digest(parts.map((part) => part(object)));
+  const versions = changed.map((part) => (parsePath(part)[0] === 'spec' ? NAMED.generation! : anyChange));
+  return (object) => {
+    const values = parts.map((part) => part(object));
+    const text = canonical(values);
+    if (!LONG_NUMBER.test(text)) return digestOfText(text);
+    // An edit to the last digits of a large integer is lost in parsing, so whatever may be such an edit counts.
+    const unsure = versions.filter((_, index) => holdsRounded(values[index]));
+    return digestOfText(text + unsure.map((version) => version(object)).join());
+  };
+}
+
+function holdsRounded(value: unknown): boolean {
+  if (typeof value === 'number') return mayBeRounded(value);
+  return typeof value === 'object' && value !== null && Object.values(value).some(holdsRounded);
 }
 
 export async function compileView(spec: ViewSpec): Promise<View> {
