@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { parseAllDocuments } from 'yaml';
 import { messageOf, UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
+import { decodeText } from '../kube/credentials/document.ts';
+import { readYaml } from '../kube/yaml.ts';
 import { resourceInternals } from '../sdk/brands.ts';
 import type { Condition, ResourceName } from '../sdk/objects.ts';
 import type { TestClient } from './client.ts';
@@ -18,11 +19,8 @@ const FIRST = ['CustomResourceDefinition', 'Namespace'];
 
 async function readObjects(file: string | URL): Promise<unknown[]> {
   try {
-    const text = await readFile(String(file).startsWith('file:') ? new URL(file) : file, 'utf8');
-    const objects = parseAllDocuments(text).flatMap((document): unknown => {
-      if (document.errors[0]) throw document.errors[0];
-      return document.toJS() ?? [];
-    });
+    const bytes = await readFile(String(file).startsWith('file:') ? new URL(file) : file);
+    const objects = [...readYaml(decodeText(bytes))].flatMap((document) => document ?? []);
     if (objects.length === 0) throw new Error('it holds none. Add one, or leave the file out.');
     return objects;
   } catch (error) {
@@ -30,17 +28,32 @@ async function readObjects(file: string | URL): Promise<unknown[]> {
   }
 }
 
+/** A `List` stands for its items. Those of a list such as `ConfigMapList` may leave their kind to it. */
+function itemsOf(object: unknown): unknown[] {
+  if (!isRecord(object) || typeof object.kind !== 'string' || !object.kind.endsWith('List')) return [object];
+  // A custom resource may be named `AccessList`.
+  if (!Array.isArray(object.items) && object.items !== null) return [object];
+  const kind = object.kind.slice(0, -'List'.length);
+  const items: unknown[] = object.items ?? [];
+  return items.flatMap((item) =>
+    itemsOf(kind && isRecord(item) ? { apiVersion: object.apiVersion, kind, ...item } : item),
+  );
+}
+
 /** The objects, with those that others need first. */
 export async function readSeeds(seeds: readonly Seed[]): Promise<Whole[]> {
   const read = seeds.map(async (seed) =>
     typeof seed === 'string' || seed instanceof URL ? readObjects(seed) : [resourceInternals(seed)?.crd() ?? seed],
   );
-  const objects = (await Promise.all(read)).flat().map((object, index) => {
-    if (isRecord(object) && object.apiVersion && object.kind && isRecord(object.metadata) && object.metadata.name) {
-      return object as unknown as Whole;
-    }
-    throw new UserError(`Object ${index + 1} of \`objects\` is incomplete. Give apiVersion, kind and metadata.name.`);
-  });
+  const objects = (await Promise.all(read))
+    .flat()
+    .flatMap(itemsOf)
+    .map((object, index) => {
+      if (isRecord(object) && object.apiVersion && object.kind && isRecord(object.metadata) && object.metadata.name) {
+        return object as unknown as Whole;
+      }
+      throw new UserError(`Object ${index + 1} of \`objects\` is incomplete. Give apiVersion, kind and metadata.name.`);
+    });
   return objects.sort((a, b) => Number(FIRST.includes(b.kind)) - Number(FIRST.includes(a.kind)));
 }
 

@@ -1,5 +1,3 @@
-import type { ScalarTag } from 'yaml';
-
 /** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte order mark, and any line ending. */
 export function decodeText(bytes: Uint8Array): string {
   const little = (bytes[0] === 0xff && bytes[1] === 0xfe) || (bytes[0] !== 0 && bytes[1] === 0);
@@ -15,33 +13,14 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** Scalars stay text, so that a token or a name that looks like a number or a date survives. */
-export const YAML_OPTIONS = { schema: 'failsafe', merge: true, uniqueKeys: false, prettyErrors: false } as const;
-
-/** Only these lose nothing when turned back into text. A plugin's configuration needs them typed. */
-const EXACT_SCALARS: ScalarTag = {
-  tag: '!exact',
-  default: true,
-  test: /^(?:true|false|0|-?[1-9]\d{0,14})$/,
-  resolve: parseJson,
-};
-
 /** The first document of JSON or YAML. The error gives a place and never quotes the text, which holds credentials. */
 export async function parseDocument(text: string): Promise<unknown> {
   const json = parseJson(text);
   if (json !== undefined) return json;
-  const { parseAllDocuments } = await import('yaml');
-  const [document] = parseAllDocuments(text, { ...YAML_OPTIONS, customTags: ['null', EXACT_SCALARS] });
-  const problem = document?.errors[0];
-  if (problem) {
-    const line = text.slice(0, problem.pos[0]).split('\n').length;
-    throw new Error(`line ${line} is not valid YAML or JSON (${problem.code.toLowerCase().replaceAll('_', ' ')})`);
-  }
-  try {
-    return document?.toJS();
-  } catch {
-    throw new Error('a YAML alias or merge key cannot be resolved');
-  }
+  const { readYaml } = await import('../yaml.ts');
+  // A token or a name may look like a number. Only an extension, which goes to a plugin, has values of any type.
+  const [document] = readYaml(text, { keepsText: (keys) => !keys.includes('extension') });
+  return document;
 }
 
 /** A scalar as text. Empty counts as unset, as in kubectl. */

@@ -5,7 +5,7 @@ import { Connections } from '../http/connections.ts';
 import { exchange } from '../http/exchange.ts';
 import { Limit } from '../http/limit.ts';
 import { isLoopback, proxyFor } from '../http/proxy-choice.ts';
-import { decodeText, parseJson, textOf, YAML_OPTIONS } from './document.ts';
+import { decodeText, parseJson, textOf } from './document.ts';
 import type { Issued, Surroundings } from './identity.ts';
 import { loadKubeconfig, type Entry } from './kubeconfig.ts';
 import { describe, readAuthority } from './pem.ts';
@@ -95,18 +95,20 @@ async function refresh(provider: Entry, around: Surroundings): Promise<Tokens> {
 
 /** Writes back under kubectl's own lock file. Otherwise a single-use refresh token would log the user out of kubectl. */
 async function save(user: Entry, tokens: Tokens): Promise<void> {
-  const { parseDocument } = await import('yaml');
+  const [{ parseDocument, Scalar }, { needsQuotes }] = await Promise.all([import('yaml'), import('../yaml.ts')]);
   const file = await realpath(user.file);
   const [lock, draft] = [`${user.file}.lock`, `${file}.${process.pid}.tmp`];
   await writeFile(lock, '', { flag: 'wx' });
   try {
     const text = decodeText(await readFile(file));
     const isJson = parseJson(text) !== undefined;
-    const document = parseDocument(text, isJson ? {} : YAML_OPTIONS);
+    // With every scalar as text, the rest of the file is written back as it was.
+    const document = parseDocument(text, isJson ? {} : { schema: 'failsafe', merge: true, uniqueKeys: false });
     const index = (document.toJS() as { users: (Fields | null)[] }).users.findIndex((item) => item?.name === user.name);
     if (index < 0) throw new Error('the user is no longer in it');
     for (const [field, value] of Object.entries(tokens)) {
-      document.setIn(['users', index, 'user', 'auth-provider', 'config', field], value);
+      const scalar = Object.assign(new Scalar(value), needsQuotes(value) && { type: Scalar.QUOTE_DOUBLE });
+      document.setIn(['users', index, 'user', 'auth-provider', 'config', field], scalar);
     }
     const updated = isJson ? `${JSON.stringify(document, null, 2)}\n` : document.toString({ lineWidth: 0 });
     await writeFile(draft, updated, { mode: (await stat(file)).mode });

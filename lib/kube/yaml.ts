@@ -1,0 +1,162 @@
+import {
+  isAlias,
+  isPair,
+  isScalar,
+  parseAllDocuments,
+  stringify,
+  visit,
+  type Document,
+  type Scalar,
+  type ScalarTag,
+} from 'yaml';
+import { isRawJSON, mayBeRounded, rawJSON } from '../base/large-integers.ts';
+import { jsonAsYaml } from './json-as-yaml.ts';
+
+/**
+ * YAML as kubectl reads it, which is neither of the standard's versions: `yes` is true and `0400` is 256 as in 1.1,
+ * but `0o17` and `1e3` are numbers as in 1.2, and `1:30` and dates are text.
+ */
+
+const TAG = 'tag:yaml.org,2002:';
+const TRUE = /^(?:y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
+const FALSE = /^(?:n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
+const INTEGER = /^[-+]?(?:0x[\da-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)$/i;
+const FLOAT = /^[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[-+]?\d+)?$/i;
+const NOT_FINITE = /^(?:[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$/;
+/** The library's own limit of 100 refuses honest files. This one still stops aliases of aliases of aliases. */
+const MAX_ALIASES = 10_000;
+
+/** The number that a bare word stands for, if any. An integer is a BigInt. */
+function numberOf(word: string): bigint | number | undefined {
+  if (NOT_FINITE.test(word)) return Number(word.replace(/\.inf/i, 'Infinity'));
+  // Underscores count for nothing, but in a word that begins with a point they must stand between digits.
+  if (!/^[-+\d.]/.test(word) || (word.startsWith('.') && /\D_|_(?!\d)/.test(word))) return undefined;
+  const digits = word.replaceAll('_', '').replace(/^0b([-+])/, '$10b');
+  if (INTEGER.test(digits)) {
+    const size = BigInt(digits.replace(/^[-+]/, '').replace(/^0(?=\d)/, '0o'));
+    const integer = digits.startsWith('-') ? -size : size;
+    if (integer >= -(2n ** 63n) && integer < 2n ** 64n) return integer;
+  }
+  return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : undefined;
+}
+
+const numberTag = (name: string, type: string): ScalarTag => ({
+  tag: TAG + name,
+  default: true,
+  // The library asks only for a `test` method.
+  test: { test: (word: string) => typeof numberOf(word) === type } as RegExp,
+  resolve: numberOf,
+});
+
+const SCALARS: ScalarTag[] = [
+  { tag: `${TAG}bool`, default: true, test: TRUE, resolve: () => true },
+  { tag: `${TAG}bool`, default: true, test: FALSE, resolve: () => false },
+  numberTag('int', 'bigint'),
+  numberTag('float', 'number'),
+  // For `!!float 1`.
+  { tag: `${TAG}float`, resolve: (word) => Number(numberOf(word)) },
+  { tag: `${TAG}binary`, resolve: (text) => Buffer.from(text, 'base64').toString() },
+];
+
+export interface ReadOptions {
+  /** Where this holds of the keys above it, a bare word such as `0123` or `no` stays as it was written. */
+  keepsText?: (keys: unknown[]) => boolean;
+}
+
+/**
+ * Each document in turn, as plain data. An integer that a number would round is raw JSON. An error gives a line and
+ * never quotes the text, which may hold credentials.
+ */
+export function* readYaml(text: string, { keepsText }: ReadOptions = {}): Generator<unknown> {
+  const fail = (offset: number | undefined, problem: string): never => {
+    throw new Error(`line ${text.slice(0, offset).split('\n').length} ${problem}`);
+  };
+  const documents = parseAllDocuments(text, {
+    schema: 'failsafe',
+    customTags: ['null', ...SCALARS],
+    resolveKnownTags: false,
+    merge: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+  });
+  for (const document of documents) {
+    const [error] = document.errors;
+    if (error) fail(error.pos[0], `is not valid YAML or JSON (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+    visit(document, {
+      Node(role, node, above) {
+        if (role === 'key' && isAlias(node)) return;
+        if (isScalar(node) && node.addToJSMap) return mergeOverEarlierKeys(node);
+        if (isScalar(node) && keepsText?.(above.filter(isPair).map(({ key }) => isScalar(key) && key.value))) {
+          const data = toData(node.value);
+          node.value =
+            data === null || typeof data === 'string' || (JSON.stringify(data) === node.source && !isRawJSON(data))
+              ? data
+              : node.source;
+        } else if (role === 'key') {
+          const name = isScalar(node) ? keyOf(node.value) : undefined;
+          (node as Scalar).value = name ?? fail(node.range?.[0], 'has a key that is not text. Put it in quotes');
+        } else if (isScalar(node)) node.value = toData(node.value);
+      },
+    });
+    yield resolved(document);
+  }
+}
+
+function toData(value: unknown): unknown {
+  if (typeof value !== 'bigint' && typeof value !== 'number') return value;
+  return mayBeRounded(Number(value)) ? rawJSON(String(value)) : Number(value);
+}
+
+function keyOf(value: unknown): string | undefined {
+  if (typeof value !== 'number') return value === null ? undefined : String(value);
+  // kubectl rounds a float to 32 bits, and spells a very large or small one in Go's way.
+  const size = Math.abs(value);
+  return size >= 1e-4 && size < 1e6 && Number(value.toPrecision(6)) === value ? String(value) : undefined;
+}
+
+/** In kubectl, `<<` overwrites the keys that stand before it. By the standard, they would win. */
+function mergeOverEarlierKeys(key: Scalar): void {
+  const merge = key.addToJSMap!;
+  key.addToJSMap = (context, map, source) => {
+    const merged = new Map<string, unknown>();
+    merge(context, merged, source);
+    for (const [name, value] of merged) {
+      if (map instanceof Map) map.set(name, value);
+      else Object.defineProperty(map, name, { value, writable: true, enumerable: true, configurable: true });
+    }
+  };
+}
+
+function resolved(document: Document): unknown {
+  try {
+    return document.toJS({ maxAliasCount: MAX_ALIASES });
+  } catch {
+    throw new Error('a YAML alias or merge key cannot be resolved');
+  }
+}
+
+/** Whether kubectl, or another reader of YAML 1.1, may take this text for something else unless it is in quotes. */
+export function needsQuotes(text: string): boolean {
+  if (TRUE.test(text) || FALSE.test(text) || text === '=' || text === '<<' || numberOf(text) !== undefined) return true;
+  // Readers differ on blank space at the edges of a block, and on tabs.
+  return /^\s|[^\S\n](?:\n|$)|\n\n$|[^\P{Cc}\n]|[\u2028\u2029\ufeff\ufffe\uffff]/u.test(text);
+}
+
+const QUOTED: ScalarTag = {
+  tag: `${TAG}str`,
+  default: true,
+  identify: (value) => typeof value === 'string' && needsQuotes(value),
+  resolve: (text) => text,
+  stringify: ({ value }) => jsonAsYaml(JSON.stringify(value)),
+};
+
+/** One document that kubectl reads back as this value. */
+export function writeYaml(value: unknown): string {
+  return stringify(value, {
+    customTags: (tags) => [QUOTED, ...tags],
+    compat: 'yaml-1.1',
+    aliasDuplicateObjects: false,
+    lineWidth: 0,
+    doubleQuotedAsJSON: true,
+  });
+}
