@@ -1,5 +1,5 @@
 import { KEPT_BATCHES } from './batches.ts';
-import { Bell } from './bell.ts';
+import { Bell } from './notifier.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
 interface Stream {

@@ -5,7 +5,7 @@ import { encode } from '../redis/encode.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
-import { Bell } from './bell.ts';
+import { Bell } from './notifier.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
 /** Notices can be lost, so an idle subscriber also looks this often. */

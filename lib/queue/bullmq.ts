@@ -1,7 +1,7 @@
 import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { BullWorker } from './bullmq-worker.ts';
-import { Lanes } from './lanes.ts';
+import { Lanes } from './bullmq-function-queue.ts';
 import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
 
 export interface BullQueueOptions {

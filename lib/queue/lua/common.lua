@@ -1,5 +1,5 @@
 -- Shared by the queue's scripts. Times are microseconds on Redis's own clock.
--- KEYS[1]  what all of one function's keys start with, hash tag included (see lanes.ts)
+-- KEYS[1]  what all of one function's keys start with, hash tag included (see bullmq-function-queue.ts)
 local base = KEYS[1]
 local backlog, timers, moving, nudge = base .. 'backlog', base .. 'timers', base .. 'moving', base .. 'nudge'
 local wait, active = base .. 'wait', base .. 'active'

@@ -7,12 +7,12 @@ import type { Lane, QueueDepth } from './queue.ts';
 
 const lua = (name: string): URL[] => ['common', name].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
 const addBacklog = loadScript(...lua('add-backlog'));
-const exchange = loadScript(...lua('exchange'));
-const release = loadScript(...lua('release'));
+const exchange = loadScript(...lua('refill'));
+const release = loadScript(...lua('finish-move'));
 const depth = loadScript(...lua('depth'));
 const drop = loadScript(...lua('drop'));
 /** Always sent in full. After a NOSCRIPT it would land behind its job, and could take that job's new timer. */
-const PULL_FORWARD = lua('pull-forward')
+const PULL_FORWARD = lua('start-move')
   .map((file) => readFileSync(file, 'utf8').replace(/^--.*\n/gm, ''))
   .join('');
 

@@ -1,4 +1,4 @@
-import type { JobResult, Lanes } from './lanes.ts';
+import type { JobResult, Lanes } from './bullmq-function-queue.ts';
 import { BACKLOG_TURN } from './policy.ts';
 
 export interface FeederOptions {
