@@ -4,7 +4,7 @@ import type { Batch } from './event-log.ts';
 /** The most unconsumed batches kept per source. Ingest stays far below it unless heartbeats pile up unread. */
 export const KEPT_BATCHES = 256;
 
-/** A server forgets a source this long after its last batch, in case nobody lived to drop it. */
+/** A server forgets a source this long after its last batch, in case every replica died before dropping it. */
 export const ABANDONED_MS = 3_600_000;
 
 /** Nothing if the text is not a batch. */
@@ -15,11 +15,11 @@ export function decodeBatch(text: string): Batch | undefined {
   } catch {
     return undefined;
   }
-  const sound =
+  const valid =
     isRecord(value) &&
     typeof value.term === 'string' &&
     typeof value.sequence === 'number' &&
     Array.isArray(value.events) &&
     value.events.every((event) => isRecord(event) && isRecord(event.object));
-  return sound ? (value as Batch) : undefined;
+  return valid ? (value as Batch) : undefined;
 }

@@ -1,11 +1,11 @@
 import { KEPT_BATCHES } from './batches.ts';
-import { Bell } from './notifier.ts';
+import { Notifier } from './notifier.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
 interface Stream {
   /** Oldest first. A batch stays at the head while it is being handled. */
   batches: Batch[];
-  bell: Bell;
+  notifier: Notifier;
   subscribers: number;
 }
 
@@ -16,9 +16,9 @@ export class MemoryEventLog implements EventLog {
 
   async publish(source: string, batch: Batch): Promise<void> {
     if (this.#closed) throw new Error('The event log is closed');
-    const { batches, bell } = this.#stream(source);
+    const { batches, notifier } = this.#stream(source);
     if (batches.push(batch) > KEPT_BATCHES) batches.shift();
-    bell.ring();
+    notifier.notify();
   }
 
   async *subscribe(source: string, signal: AbortSignal): AsyncIterable<Batch> {
@@ -28,7 +28,7 @@ export class MemoryEventLog implements EventLog {
       while (!signal.aborted && !this.#closed) {
         const batch = stream.batches[0];
         if (batch === undefined) {
-          await stream.bell.wait(stream.bell.rings, signal);
+          await stream.notifier.wait(stream.notifier.count, signal);
           continue;
         }
         yield batch;
@@ -53,13 +53,13 @@ export class MemoryEventLog implements EventLog {
 
   async close(): Promise<void> {
     this.#closed = true;
-    for (const { bell } of this.#streams.values()) bell.ring();
+    for (const { notifier } of this.#streams.values()) notifier.notify();
     this.#streams.clear();
   }
 
   #stream(source: string): Stream {
     let stream = this.#streams.get(source);
-    if (!stream) this.#streams.set(source, (stream = { batches: [], bell: new Bell(), subscribers: 0 }));
+    if (!stream) this.#streams.set(source, (stream = { batches: [], notifier: new Notifier(), subscribers: 0 }));
     return stream;
   }
 

@@ -2,7 +2,7 @@ import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
 import { jetstreamManager, type JetStreamManager } from '@nats-io/jetstream';
 import { connect, type NatsConnection } from '@nats-io/transport-node';
 import { messageOf, UserError } from '../base/errors.ts';
-import { formatEndpoint, parseServerUrl, readCaFile, type Endpoint } from '../redis/server-url.ts';
+import { formatHostAndPort, parseServerUrl, readCaFile, type HostAndPort } from '../redis/server-url.ts';
 
 export const REQUEST_MS = 4_000;
 
@@ -33,7 +33,7 @@ function joinServers(url: string): string {
 /** The client gives Node no name for a server that it dials by IP address, and Node then assumes `localhost`. */
 function tlsOptions(
   ca: string | undefined,
-  endpoints: Endpoint[],
+  endpoints: HostAndPort[],
 ): { ca?: string } & Pick<ConnectionOptions, 'checkServerIdentity'> {
   return {
     ca,
@@ -50,7 +50,7 @@ export async function connectNats(url: string, caFile: string | undefined): Prom
   const joined = joinServers(url.trim());
   const { scheme, username, password, endpoints, path, query } = parseServerUrl(joined, DEFAULT_PORTS, refuse);
   if (path.length > 0 || query.size > 0) refuse('it has something after the port');
-  const servers = endpoints.map(formatEndpoint);
+  const servers = endpoints.map(formatHostAndPort);
   const address = `${scheme}://${servers.join(',')}`;
   const ca = caFile === undefined ? undefined : await readCaFile(caFile, 'NATS');
 

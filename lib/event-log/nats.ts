@@ -30,8 +30,11 @@ export interface NatsSettings {
 const KEPT_MESSAGES = 4 * KEPT_BATCHES;
 const PREFETCH_MESSAGES = 32;
 const RETRY_MS = 250;
-/** A subscriber that was replaced leaves its successor alone for this many attempts: it is about to be stopped. */
-const DEFERRED_ATTEMPTS = 12;
+/**
+ * A subscriber whose consumer was replaced by another's waits this many attempts before it takes the stream back.
+ * Usually its replica has lost the source's lease, and stops it before then.
+ */
+const ATTEMPTS_BEFORE_EVICTING = 12;
 const STREAM_NAME_IN_USE = 10058;
 
 export async function openNatsEventLog({ url, prefix, caFile, log }: NatsSettings): Promise<EventLog> {
@@ -41,10 +44,10 @@ export async function openNatsEventLog({ url, prefix, caFile, log }: NatsSetting
 const hasCode = (error: unknown, code: number): boolean => error instanceof JetStreamApiError && error.code === code;
 
 /**
- * A work-queue stream per source, `PREFIX_HASH` on the subject `PREFIX.log.HASH`, made when it is first missed.
+ * A work-queue stream per source, `PREFIX_HASH` on the subject `PREFIX.log.HASH`, made when first needed.
  *
- * Such a stream has one consumer. Each subscriber replaces it with its own, so nothing stays claimed by a frozen
- * predecessor, and does so again after any doubt: a new consumer starts from the oldest message not acknowledged.
+ * Such a stream has one consumer, and a new consumer starts from the oldest message not acknowledged. So a subscriber
+ * replaces the consumer when it starts, which frees what a hung subscriber held, and after any gap in delivery.
  */
 class NatsEventLog implements EventLog {
   readonly #server: NatsServer;
@@ -86,15 +89,15 @@ class NatsEventLog implements EventLog {
   async *subscribe(source: string, until: AbortSignal): AsyncIterable<Batch> {
     const signal = AbortSignal.any([until, this.#stop.signal]);
     const subscriber = randomUUID();
-    let deferrals = 0;
+    let attemptsToWait = 0;
     for (let attempt = 0; !signal.aborted; attempt++) {
       try {
         const consumer = `${subscriber}_${attempt}`;
-        if (await this.#takeOver(source, subscriber, consumer, deferrals <= 0, signal)) {
-          deferrals = DEFERRED_ATTEMPTS;
+        if (await this.#takeOver(source, subscriber, consumer, attemptsToWait <= 0, signal)) {
+          attemptsToWait = ATTEMPTS_BEFORE_EVICTING;
           yield* this.#read(source, consumer, signal);
         } else {
-          deferrals--;
+          attemptsToWait--;
         }
       } catch (error) {
         this.#log.debug({ source, error: messageOf(error) }, 'Cannot read the event log');
@@ -171,7 +174,7 @@ class NatsEventLog implements EventLog {
     await consumers.add(stream, {
       durable_name: name,
       ack_policy: AckPolicy.Explicit,
-      // A redelivery would be out of order; a new consumer does that job.
+      // In effect never: a redelivered message would be out of order. Replacing the consumer redelivers in order.
       ack_wait: nanos(ABANDONED_MS),
       max_ack_pending: -1,
       mem_storage: true,

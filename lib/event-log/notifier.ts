@@ -1,26 +1,29 @@
-/** Wakes readers that found nothing. Note `rings` before looking, so that a ring during the look is not missed. */
-export class Bell {
-  rings = 0;
+/**
+ * Lets a reader that found no batch wait for the next. The reader notes `count` before it looks and passes that to
+ * `wait`, so that a batch published during the look is not missed.
+ */
+export class Notifier {
+  count = 0;
   readonly #waiters = new Set<() => void>();
 
-  ring(): void {
-    this.rings++;
-    for (const wake of this.#waiters) wake();
+  notify(): void {
+    this.count++;
+    for (const resume of this.#waiters) resume();
   }
 
-  /** Resolves once it has rung since `seen`, the signal has aborted, or `ms` have passed. */
+  /** Resolves once `count` differs from `seen`, the signal has aborted, or `ms` have passed. */
   wait(seen: number, signal: AbortSignal, ms?: number): Promise<void> {
-    if (this.rings !== seen || signal.aborted) return Promise.resolve();
+    if (this.count !== seen || signal.aborted) return Promise.resolve();
     return new Promise((resolve) => {
-      const wake = (): void => {
+      const resume = (): void => {
         clearTimeout(timer);
-        this.#waiters.delete(wake);
-        signal.removeEventListener('abort', wake);
+        this.#waiters.delete(resume);
+        signal.removeEventListener('abort', resume);
         resolve();
       };
-      const timer = ms === undefined ? undefined : setTimeout(wake, ms);
-      this.#waiters.add(wake);
-      signal.addEventListener('abort', wake);
+      const timer = ms === undefined ? undefined : setTimeout(resume, ms);
+      this.#waiters.add(resume);
+      signal.addEventListener('abort', resume);
     });
   }
 }

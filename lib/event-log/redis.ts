@@ -5,24 +5,24 @@ import { encode } from '../redis/encode.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
-import { Bell } from './notifier.ts';
+import { Notifier } from './notifier.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
-/** Notices can be lost, so an idle subscriber also looks this often. */
+/** Pub/sub messages can be lost, so an idle subscriber also reads the stream this often. */
 const POLL_MS = 2_000;
 const RETRY_MS = 250;
 
 /**
  * A Redis stream per source, `{PREFIX:log:SOURCE}`. A subscriber reads the oldest entry and deletes it when done, so it
- * has no cursor that a wiped or rewound Redis could invalidate, and no claim that could keep a successor waiting.
- * Publishers announce each batch on a channel of the same name, and one connection listens for all sources.
+ * has no cursor that a wiped or restored Redis could invalidate, and holds nothing that the next subscriber must wait
+ * for. Publishers announce each batch on a channel of the same name, and one connection listens for all sources.
  */
 export class RedisEventLog implements EventLog {
   readonly #server: RedisServer;
   readonly #log: Logger;
   readonly #id = randomUUID();
-  /** By key, for the sources that have a subscriber here. */
-  readonly #watched = new Map<string, { bell: Bell; subscribers: number }>();
+  /** By Redis key, for the sources that have a subscriber here. */
+  readonly #subscribed = new Map<string, { notifier: Notifier; subscribers: number }>();
   #listener: Redis | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #closed = false;
@@ -41,7 +41,7 @@ export class RedisEventLog implements EventLog {
     // An ACL may forbid channels, which only costs latency.
     redis.publish(key, this.#id).catch(() => {});
     // A subscriber here reads on the same connection, so it need not wait for the answer.
-    this.#watched.get(key)?.bell.ring();
+    this.#subscribed.get(key)?.notifier.notify();
     await Promise.all([added, expiring]);
   }
 
@@ -49,12 +49,12 @@ export class RedisEventLog implements EventLog {
     if (this.#closed) return;
     const redis = this.#server.commands;
     const key = this.#key(source);
-    const bell = this.#watch(key);
+    const notifier = this.#addSubscriber(key);
     const over = (): boolean => signal.aborted || this.#closed;
     let consumed: string | undefined;
     try {
       while (!over()) {
-        const seen = bell.rings;
+        const seen = notifier.count;
         let entry: [id: string, fields: string[]] | undefined;
         try {
           [, [entry]] = await Promise.all([
@@ -64,11 +64,11 @@ export class RedisEventLog implements EventLog {
           consumed = undefined;
         } catch (error) {
           this.#log.debug({ source, error: messageOf(error) }, 'Cannot read the event log');
-          if (!over()) await bell.wait(bell.rings, signal, RETRY_MS);
+          if (!over()) await notifier.wait(notifier.count, signal, RETRY_MS);
           continue;
         }
         if (entry === undefined) {
-          await bell.wait(seen, signal, POLL_MS);
+          await notifier.wait(seen, signal, POLL_MS);
           continue;
         }
         const batch = decodeBatch(entry[1][1] ?? '');
@@ -77,7 +77,7 @@ export class RedisEventLog implements EventLog {
         consumed = entry[0];
       }
     } finally {
-      this.#unwatch(key);
+      this.#removeSubscriber(key);
     }
   }
 
@@ -93,37 +93,37 @@ export class RedisEventLog implements EventLog {
     this.#closed = true;
     clearInterval(this.#keepAlive);
     this.#listener?.disconnect();
-    for (const { bell } of this.#watched.values()) bell.ring();
+    for (const { notifier } of this.#subscribed.values()) notifier.notify();
   }
 
   #key(source: string): string {
     return `{${this.#server.prefix}:log:${source}}`;
   }
 
-  #watch(key: string): Bell {
+  #addSubscriber(key: string): Notifier {
     this.#listener ??= this.#openListener();
-    let watched = this.#watched.get(key);
-    if (!watched) {
-      this.#watched.set(key, (watched = { bell: new Bell(), subscribers: 0 }));
+    let entry = this.#subscribed.get(key);
+    if (!entry) {
+      this.#subscribed.set(key, (entry = { notifier: new Notifier(), subscribers: 0 }));
       if (this.#listener.status === 'ready') this.#listen(this.#listener, key);
     }
-    watched.subscribers++;
-    return watched.bell;
+    entry.subscribers++;
+    return entry.notifier;
   }
 
-  #unwatch(key: string): void {
-    if (--this.#watched.get(key)!.subscribers > 0) return;
-    this.#watched.delete(key);
+  #removeSubscriber(key: string): void {
+    if (--this.#subscribed.get(key)!.subscribers > 0) return;
+    this.#subscribed.delete(key);
     this.#listener?.unsubscribe(key).catch(() => {});
   }
 
   #openListener(): Redis {
     const listener = this.#server.connect('commands');
     listener.on('message', (key: string, publisher: string) => {
-      if (publisher !== this.#id) this.#watched.get(key)?.bell.ring();
+      if (publisher !== this.#id) this.#subscribed.get(key)?.notifier.notify();
     });
     listener.on('ready', () => {
-      for (const key of this.#watched.keys()) this.#listen(listener, key);
+      for (const key of this.#subscribed.keys()) this.#listen(listener, key);
     });
     // A connection that has gone silent is only noticed while it owes an answer.
     this.#keepAlive = setInterval(() => void listener.ping().catch(() => {}), POLL_MS).unref();
@@ -133,7 +133,7 @@ export class RedisEventLog implements EventLog {
   #listen(listener: Redis, key: string): void {
     listener.subscribe(key).then(
       // For what was published before the channel was open.
-      () => this.#watched.get(key)?.bell.ring(),
+      () => this.#subscribed.get(key)?.notifier.notify(),
       (error: unknown) => {
         if (!messageOf(error).startsWith('NOPERM')) return;
         const rule = `&{${this.#server.prefix}:log:*`;

@@ -1,3 +1,5 @@
+// BullMQ's priorities cannot hold the backlog: they give it no share while other jobs wait, and a deduplicated add does
+// not raise a waiting job's priority. Nor can a job delay itself as a timer: an add during its run would then wait too.
 import { readFileSync } from 'node:fs';
 import { Queue, type QueueOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
@@ -7,19 +9,22 @@ import type { Lane, QueueDepth } from './queue.ts';
 
 const lua = (name: string): URL[] => ['common', name].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
 const addBacklog = loadScript(...lua('add-backlog'));
-const exchange = loadScript(...lua('refill'));
-const release = loadScript(...lua('finish-move'));
+const refill = loadScript(...lua('refill'));
+const finishMove = loadScript(...lua('finish-move'));
 const depth = loadScript(...lua('depth'));
 const drop = loadScript(...lua('drop'));
-/** Always sent in full. After a NOSCRIPT it would land behind its job, and could take that job's new timer. */
-const PULL_FORWARD = lua('start-move')
+/**
+ * Sent as text, never by digest. If Redis did not know the digest, the second try would arrive after the job that is
+ * added with it, and could remove a timer that this job had set meanwhile.
+ */
+const START_MOVE = lua('start-move')
   .map((file) => readFileSync(file, 'utf8').replace(/^--.*\n/gm, ''))
   .join('');
 
 /** Keys per command, so that a large add never holds up lock renewal. */
 const CHUNK = 500;
 
-/** As JSON, any text is non-empty and survives UTF-8 and Lua. */
+/** A key as Redis holds it. As JSON, any text is non-empty and survives UTF-8 and Lua. */
 const idOf = (key: string): string => JSON.stringify(key);
 
 export interface JobResult {
@@ -29,19 +34,21 @@ export interface JobResult {
   delayMs: number | undefined;
 }
 
-export interface Appetite {
-  /** The backlog tops BullMQ's wait list up to this length... */
-  wanted: number;
-  /** ...and gives this many keys however long the list is. */
-  least: number;
+export interface RefillRequest {
+  /** Keys move from the backlog until BullMQ's wait list is this long. */
+  waitListLength: number;
+  /** The backlog's share: this many move however long the list is. */
+  minFromBacklog: number;
 }
 
-export interface Outlook {
+export interface RefillResult {
+  /** Keys left in the backlog. */
   backlog: number;
   nextTimerMs: number | undefined;
+  /** Jobs that are running, over all workers. */
   active: number;
-  /** Settles once the keys that this exchange took have their jobs. */
-  fed: Promise<void>;
+  /** Settles once the keys that this refill took have their jobs. */
+  jobsAdded: Promise<void>;
 }
 
 interface NewJob {
@@ -54,31 +61,34 @@ interface NewJob {
  * One function's keys in Redis, all under `{PREFIX:queue:FUNCTION}:runs:`.
  *
  * BullMQ holds one deduplicated job for each key that should run now. Keys that should run later wait in two sorted
- * sets beside it, `backlog` and `timers`, because a delayed or prioritised job would make a fresh add wait too. On its
- * way from there to BullMQ a key is leased in `moving`, and is taken again if the lease runs out.
+ * sets beside it, `backlog` and `timers`. A refill moves them to BullMQ when their time comes.
+ *
+ * A move takes two commands, so in between the key is in a third set, `moving`, with a deadline. If the worker dies
+ * there, a refill after the deadline moves the key again.
  */
-export class Lanes {
+export class BullFunctionQueue {
   readonly name = 'runs';
   readonly options: QueueOptions;
-  /** The sorted sets on which idle workers block: BullMQ has a job, or the backlog or timers want a look. */
-  readonly markerKey: string;
-  readonly nudgeKey: string;
+  /** Idle workers block on these two sorted sets. BullMQ adds to the first when it has a job. */
+  readonly jobReadyKey: string;
+  /** The scripts add to this one to ask any worker for a refill. */
+  readonly refillWantedKey: string;
   readonly #redis: Redis;
   readonly #base: string;
-  readonly #leaseMs: number;
+  readonly #moveTimeoutMs: number;
   readonly #queue: Queue<string>;
 
-  constructor(server: RedisServer, functionName: string, leaseMs: number) {
+  constructor(server: RedisServer, functionName: string, moveTimeoutMs: number) {
     const prefix = `{${server.prefix}:queue:${functionName}}`;
     // BullMQ never repeats a start-up step that failed, so it gets none that needs the server.
     this.options = { connection: server.commands, prefix, skipVersionCheck: true, skipWaitingForReady: true };
     this.#redis = server.commands;
-    this.#leaseMs = leaseMs;
+    this.#moveTimeoutMs = moveTimeoutMs;
     this.#queue = new Queue(this.name, { ...this.options, skipMetasUpdate: true });
     this.#queue.on('error', () => {});
     this.#base = this.#queue.toKey('');
-    this.markerKey = this.#queue.toKey('marker');
-    this.nudgeKey = this.#queue.toKey('nudge');
+    this.jobReadyKey = this.#queue.toKey('marker');
+    this.refillWantedKey = this.#queue.toKey('nudge');
   }
 
   async add(keys: string[], lane: Lane): Promise<void> {
@@ -90,12 +100,17 @@ export class Lanes {
     }
   }
 
-  /** Stores the results' timers and feeds BullMQ. With no appetite it asks another worker to do the feeding. */
-  async exchange(results: JobResult[], appetite: Appetite | undefined): Promise<Outlook> {
-    const args: (string | number)[] = appetite ? [this.#leaseMs, appetite.wanted, appetite.least] : [0, 0, 0];
+  /**
+   * Saves the timers of jobs that have ended, and gives jobs to due timers and to some of the backlog. A worker that is
+   * closing passes no request, which leaves the second part to another worker.
+   */
+  async refill(results: JobResult[], request: RefillRequest | undefined): Promise<RefillResult> {
+    const args: (string | number)[] = request
+      ? [this.#moveTimeoutMs, request.waitListLength, request.minFromBacklog]
+      : [0, 0, 0];
     for (const { jobId, token, key, delayMs } of results) args.push(jobId, token, idOf(key), delayMs ?? -1);
-    const reply = await exchange(this.#redis, [this.#base], args);
-    const [lease, taken, backlog, nextTimerMs, active] = reply as [number, unknown[], number, number, number];
+    const reply = await refill(this.#redis, [this.#base], args);
+    const [deadline, taken, backlog, nextTimerMs, active] = reply as [number, unknown[], number, number, number];
 
     const jobs: NewJob[] = [];
     for (let index = 0; index < taken.length; index += 3) {
@@ -103,8 +118,9 @@ export class Lanes {
       jobs.push({ key: JSON.parse(id) as string, lane, queuedAt });
     }
     const ids = jobs.map(({ key }) => idOf(key));
-    const fed = jobs.length === 0 ? Promise.resolve() : this.#addJobs(jobs).then(() => this.#release(lease, ids));
-    return { backlog, nextTimerMs: nextTimerMs < 0 ? undefined : nextTimerMs, active, fed };
+    const jobsAdded =
+      jobs.length === 0 ? Promise.resolve() : this.#addJobs(jobs).then(() => this.#finishMove(deadline, ids));
+    return { backlog, nextTimerMs: nextTimerMs < 0 ? undefined : nextTimerMs, active, jobsAdded };
   }
 
   async depth(): Promise<QueueDepth> {
@@ -122,11 +138,11 @@ export class Lanes {
 
   async #addFresh(keys: string[]): Promise<void> {
     const ids = keys.map(idOf);
-    const [lease] = await Promise.all([
-      this.#redis.eval(PULL_FORWARD, 1, this.#base, this.#leaseMs, ...ids),
+    const [deadline] = await Promise.all([
+      this.#redis.eval(START_MOVE, 1, this.#base, this.#moveTimeoutMs, ...ids),
       this.#addJobs(keys.map((key) => ({ key, lane: 'fresh' }))),
     ]);
-    if (lease !== 0) await this.#release(lease as number, ids);
+    if (deadline !== 0) await this.#finishMove(deadline as number, ids);
   }
 
   async #addJobs(jobs: NewJob[]): Promise<void> {
@@ -139,7 +155,7 @@ export class Lanes {
     await (only && bulk.length === 1 ? this.#queue.add(only.name, only.data, only.opts) : this.#queue.addBulk(bulk));
   }
 
-  async #release(lease: number, ids: string[]): Promise<void> {
-    await release(this.#redis, [this.#base], [lease, ...ids]);
+  async #finishMove(deadline: number, ids: string[]): Promise<void> {
+    await finishMove(this.#redis, [this.#base], [deadline, ...ids]);
   }
 }

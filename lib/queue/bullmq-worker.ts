@@ -1,26 +1,26 @@
 import { randomUUID } from 'node:crypto';
-import { createRedisBackend, Job as BullJob, Worker as Fetcher } from 'bullmq';
+import { createRedisBackend, Job as BullJob, Worker as BullMqWorker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { LONGEST_BLOCK_MS, type RedisServer } from '../redis/server.ts';
 import type { Logger } from '../telemetry/log.ts';
-import { Feeder } from './refiller.ts';
-import type { Lanes } from './bullmq-function-queue.ts';
-import { LockKeeper, type Lock } from './locks.ts';
+import { Refiller } from './refiller.ts';
+import type { BullFunctionQueue } from './bullmq-function-queue.ts';
+import { JobLockRenewer, type JobLock } from './locks.ts';
 import { clampDelay, RETRY_THROWN_MS } from './policy.ts';
 import type { JobHandler, Worker } from './queue.ts';
 
 export interface WorkerOptions {
   server: RedisServer;
-  lanes: Lanes;
+  queue: BullFunctionQueue;
   concurrency: number;
   handler: JobHandler;
   lockMs: number;
   log: Logger;
 }
 
-interface Taken {
+interface FetchedJob {
   job: BullJob<string>;
   token: string;
   /** `performance.now()` from before the command that took the lock. */
@@ -30,19 +30,19 @@ interface Taken {
 const RETRY_MS = 250;
 
 /**
- * Takes jobs from BullMQ by hand. Its own loop waits for Redis without end, even to close, and cannot tell a holder
- * that its lock has run out while Redis is away.
+ * Runs one function's jobs. It fetches them itself, because BullMQ's own loop waits for Redis without end, even to
+ * close, and cannot tell a job that its lock has run out while Redis is away.
  *
  * Whatever fails, the job is left as it is: its lock expires, and BullMQ's stall check hands it out again.
  */
 export class BullWorker implements Worker {
   readonly #options: WorkerOptions;
-  readonly #fetcher: Fetcher<string>;
+  readonly #bullmq: BullMqWorker<string>;
   readonly #blocking: Redis;
-  readonly #locks: LockKeeper;
-  readonly #feeder: Feeder;
+  readonly #locks: JobLockRenewer;
+  readonly #refiller: Refiller;
   readonly #stop = new AbortController();
-  /** Each runs one job after another, for as long as completing one brings the next. */
+  /** At most `concurrency`. A slot runs one job after another, for as long as completing one brings the next. */
   readonly #slots = new Set<Promise<void>>();
   readonly #loop: Promise<void>;
   readonly #id = randomUUID();
@@ -53,10 +53,10 @@ export class BullWorker implements Worker {
   #closed: Promise<void> | undefined;
 
   constructor(options: WorkerOptions) {
-    const { server, lanes, concurrency, lockMs } = options;
+    const { server, queue, concurrency, lockMs } = options;
     const tickMs = Math.ceil(lockMs / 6);
     const settings = {
-      ...lanes.options,
+      ...queue.options,
       autorun: false,
       lockDuration: lockMs,
       stalledInterval: Math.ceil(tickMs / 2),
@@ -64,17 +64,18 @@ export class BullWorker implements Worker {
       removeOnComplete: { count: 0 },
     };
     // Made here so that it comes without a blocking connection of BullMQ's own.
-    const backend = createRedisBackend(lanes.name, settings);
+    const backend = createRedisBackend(queue.name, settings);
     this.#options = options;
-    this.#fetcher = new Fetcher<string>(lanes.name, null, settings, () => backend);
-    this.#fetcher.on('error', () => {});
+    this.#bullmq = new BullMqWorker<string>(queue.name, null, settings, () => backend);
+    this.#bullmq.on('error', () => {});
     this.#blocking = server.connect('blocking');
-    this.#locks = new LockKeeper(lockMs, tickMs, (ids, tokens) => this.#fetcher.extendJobLocks(ids, tokens, lockMs));
-    this.#feeder = new Feeder({
-      lanes,
+    this.#locks = new JobLockRenewer(lockMs, tickMs, (ids, tokens) => this.#bullmq.extendJobLocks(ids, tokens, lockMs));
+    this.#refiller = new Refiller({
+      queue,
       tickMs,
-      // One job for each free slot, and one round in reserve: all that a fresh key can find ahead of it.
-      wanted: () => (this.#stop.signal.aborted ? undefined : 2 * concurrency - this.#handling),
+      // One job for each free slot and `concurrency` more. Kept short, because a fresh key waits behind all of them.
+      waitListLength: () => (this.#stop.signal.aborted ? undefined : 2 * concurrency - this.#handling),
+      // Jobs that are active but not ours may belong to a dead worker, so have BullMQ look for expired locks.
       onActive: (count) => {
         if (count <= this.#locks.size || performance.now() < this.#stallCheckAt) return;
         this.#stallCheckAt = performance.now() + tickMs / 2;
@@ -82,7 +83,7 @@ export class BullWorker implements Worker {
       },
       onError: (error) => this.#report(error),
     });
-    this.#feeder.ask();
+    this.#refiller.request();
     this.#loop = this.#fillSlots();
   }
 
@@ -93,15 +94,15 @@ export class BullWorker implements Worker {
       await this.#loop;
       await Promise.all(this.#slots);
       this.#locks.close();
-      await this.#feeder.close();
-      await this.#fetcher.close(true);
+      await this.#refiller.close();
+      await this.#bullmq.close(true);
     })());
   }
 
   async #fillSlots(): Promise<void> {
-    const { lanes, concurrency } = this.#options;
+    const { queue, concurrency } = this.#options;
     const { signal } = this.#stop;
-    // BullMQ sets its marker again with each job that it hands out. Doubling fills the slots in a few rounds.
+    // BullMQ signals that there is a job, not how many. Fetch one, and twice as many each time that all succeed.
     let burst = 1;
     while (!signal.aborted) {
       if (this.#slots.size >= concurrency) {
@@ -110,16 +111,16 @@ export class BullWorker implements Worker {
       }
       try {
         if (this.#blocking.status !== 'ready') await this.#reconnected();
-        const woken = await this.#blocking.bzpopmin(lanes.nudgeKey, lanes.markerKey, LONGEST_BLOCK_MS / 1000);
-        if (woken === null || signal.aborted) continue;
-        if (woken[0] === lanes.nudgeKey) {
-          this.#feeder.ask();
+        const popped = await this.#blocking.bzpopmin(queue.refillWantedKey, queue.jobReadyKey, LONGEST_BLOCK_MS / 1000);
+        if (popped === null || signal.aborted) continue;
+        if (popped[0] === queue.refillWantedKey) {
+          this.#refiller.request();
           continue;
         }
         const count = Math.min(burst, concurrency - this.#slots.size);
         const found = await Promise.all(Array.from({ length: count }, () => this.#fillSlot()));
         burst = found.includes(false) ? 1 : count * 2;
-        if (burst === 1 && this.#feeder.hasBacklog) this.#feeder.ask();
+        if (burst === 1 && this.#refiller.hasBacklog) this.#refiller.request();
       } catch (error) {
         this.#report(error);
         await pause(RETRY_MS, signal);
@@ -140,11 +141,11 @@ export class BullWorker implements Worker {
     });
   }
 
-  /** Resolves to whether there was a job. It never rejects, so that no fetch outlives the round that counted it. */
+  /** Resolves to whether there was a job. It never rejects, so the caller waits for all of its fetches. */
   async #fillSlot(): Promise<boolean> {
     const token = `${this.#id}:${this.#tokens++}`;
     const askedAt = performance.now();
-    const job = await this.#fetcher.getNextJob(token, { block: false }).catch((error: unknown) => this.#report(error));
+    const job = await this.#bullmq.getNextJob(token, { block: false }).catch((error: unknown) => this.#report(error));
     if (!job) return false;
     const slot: Promise<void> = this.#runSlot({ job, token, askedAt }).then(() => {
       this.#slots.delete(slot);
@@ -154,25 +155,26 @@ export class BullWorker implements Worker {
     return true;
   }
 
-  async #runSlot(first: Taken): Promise<void> {
+  async #runSlot(first: FetchedJob): Promise<void> {
     try {
-      let taken: Taken | undefined = first;
-      while (taken && !this.#stop.signal.aborted) taken = await this.#runJob(taken);
-      await taken?.job.moveToWait(taken.token);
+      let fetched: FetchedJob | undefined = first;
+      while (fetched && !this.#stop.signal.aborted) fetched = await this.#runJob(fetched);
+      await fetched?.job.moveToWait(fetched.token);
     } catch (error) {
       this.#report(error);
     }
   }
 
   /** Resolves to the slot's next job, which comes with the answer to completing this one, under the same token. */
-  async #runJob({ job, token, askedAt }: Taken): Promise<Taken | undefined> {
+  async #runJob({ job, token, askedAt }: FetchedJob): Promise<FetchedJob | undefined> {
     const key = job.data;
-    const lock = this.#locks.keep(key, job.id!, token, askedAt);
+    const lock = this.#locks.track(key, job.id!, token, askedAt);
     try {
       if (!lock.held()) return undefined;
-      if (job.name === 'backlog') this.#feeder.hasBacklog = true;
+      if (job.name === 'backlog') this.#refiller.hasBacklog = true;
       const delayMs = await this.#handle(job, lock);
-      if (!lock.held() || !(await this.#feeder.handIn({ jobId: lock.jobId, token, key, delayMs }))) return undefined;
+      if (!lock.held() || !(await this.#refiller.saveTimer({ jobId: lock.jobId, token, key, delayMs })))
+        return undefined;
     } finally {
       this.#locks.forget(key, lock);
     }
@@ -180,10 +182,10 @@ export class BullWorker implements Worker {
     const next = await job.moveToCompleted(null, token, !this.#stop.signal.aborted);
     const [data, id] = Array.isArray(next) ? next : [];
     if (!data) return undefined;
-    return { job: BullJob.fromJSON<string>(this.#fetcher, data, id), token, askedAt: nextAskedAt };
+    return { job: BullJob.fromJSON<string>(this.#bullmq, data, id), token, askedAt: nextAskedAt };
   }
 
-  async #handle({ data: key, timestamp: queuedAt }: BullJob<string>, lock: Lock): Promise<number | undefined> {
+  async #handle({ data: key, timestamp: queuedAt }: BullJob<string>, lock: JobLock): Promise<number | undefined> {
     const { handler, log } = this.#options;
     this.#handling++;
     try {

@@ -1,7 +1,7 @@
 import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { BullWorker } from './bullmq-worker.ts';
-import { Lanes } from './bullmq-function-queue.ts';
+import { BullFunctionQueue } from './bullmq-function-queue.ts';
 import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
 
 export interface BullQueueOptions {
@@ -15,7 +15,7 @@ export class BullQueue implements WorkQueue {
   readonly #server: RedisServer;
   readonly #log: Logger;
   readonly #lockMs: number;
-  readonly #lanes = new Map<string, Lanes>();
+  readonly #queues = new Map<string, BullFunctionQueue>();
   /** Each with its function's name. */
   readonly #workers = new Map<Worker, string>();
   #closed = false;
@@ -27,13 +27,13 @@ export class BullQueue implements WorkQueue {
   }
 
   async add(functionName: string, keys: string[], lane: Lane): Promise<void> {
-    await this.#lanesOf(functionName).add(keys, lane);
+    await this.#queueOf(functionName).add(keys, lane);
   }
 
   work(functionName: string, concurrency: number, handler: JobHandler): Worker {
     const worker = new BullWorker({
       server: this.#server,
-      lanes: this.#lanesOf(functionName),
+      queue: this.#queueOf(functionName),
       concurrency,
       handler,
       lockMs: this.#lockMs,
@@ -44,28 +44,29 @@ export class BullQueue implements WorkQueue {
   }
 
   async depth(functionName: string): Promise<QueueDepth> {
-    return this.#lanesOf(functionName).depth();
+    return this.#queueOf(functionName).depth();
   }
 
   async drop(functionName: string): Promise<void> {
-    const lanes = this.#lanesOf(functionName);
-    await lanes.drop();
-    if ([...this.#workers.values()].includes(functionName) || this.#lanes.get(functionName) !== lanes) return;
-    this.#lanes.delete(functionName);
-    await lanes.close();
+    const queue = this.#queueOf(functionName);
+    await queue.drop();
+    if ([...this.#workers.values()].includes(functionName) || this.#queues.get(functionName) !== queue) return;
+    this.#queues.delete(functionName);
+    await queue.close();
   }
 
   async close(): Promise<void> {
     await Promise.all([...this.#workers.keys()].map((worker) => worker.close()));
     this.#closed = true;
-    await Promise.all([...this.#lanes.values()].map((lanes) => lanes.close()));
-    this.#lanes.clear();
+    await Promise.all([...this.#queues.values()].map((queue) => queue.close()));
+    this.#queues.clear();
   }
 
-  #lanesOf(functionName: string): Lanes {
+  #queueOf(functionName: string): BullFunctionQueue {
     if (this.#closed) throw new Error('The queue is closed');
-    let lanes = this.#lanes.get(functionName);
-    if (!lanes) this.#lanes.set(functionName, (lanes = new Lanes(this.#server, functionName, this.#lockMs)));
-    return lanes;
+    let queue = this.#queues.get(functionName);
+    if (!queue)
+      this.#queues.set(functionName, (queue = new BullFunctionQueue(this.#server, functionName, this.#lockMs)));
+    return queue;
   }
 }

@@ -1,5 +1,11 @@
+// A key has two locks, and needs both. BullMQ's, kept here, expires: that hands a dead worker's key to another, and lets
+// a run stop itself with no call to Redis. The store's never expires: each store call checks it atomically, which shuts
+// out a run that was replaced, and one left behind tells the next run that the last was interrupted.
+//
+// BullMQ's own renewal keeps no deadline, so while Redis is away it cannot tell a job that its lock has run out.
+
 /** A job's lock, as far as this process can tell. Once lost it stays lost, even if Redis still has it. */
-export class Lock {
+export class JobLock {
   readonly jobId: string;
   readonly token: string;
   /** On the monotonic clock. Counted from before the command was sent, so it passes before Redis's own expiry. */
@@ -33,16 +39,16 @@ export class Lock {
 type Extend = (jobIds: string[], tokens: string[]) => Promise<string[]>;
 
 /** Keeps one worker's locks alive with one timer and one command, and gives each up when its deadline passes. */
-export class LockKeeper {
-  readonly #byKey = new Map<string, Lock>();
-  /** A little short of the lock's life, so that the holder hears of a loss before a peer can start. */
-  readonly #trustMs: number;
+export class JobLockRenewer {
+  readonly #byKey = new Map<string, JobLock>();
+  /** A little short of the lock's life, so that the holder hears of a loss before another worker can start. */
+  readonly #safeForMs: number;
   readonly #renewMs: number;
   readonly #extend: Extend;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(lockMs: number, renewMs: number, extend: Extend) {
-    this.#trustMs = lockMs * 0.95;
+    this.#safeForMs = lockMs * 0.95;
     this.#renewMs = renewMs;
     this.#extend = extend;
   }
@@ -52,16 +58,16 @@ export class LockKeeper {
   }
 
   /** `askedAt` is `performance.now()` from before the job was asked for. */
-  keep(key: string, jobId: string, token: string, askedAt: number): Lock {
+  track(key: string, jobId: string, token: string, askedAt: number): JobLock {
     // Only a Redis that has lost its data hands out a key that is still running.
     this.#byKey.get(key)?.lose();
-    const lock = new Lock(jobId, token, askedAt + this.#trustMs);
+    const lock = new JobLock(jobId, token, askedAt + this.#safeForMs);
     this.#byKey.set(key, lock);
     this.#timer ??= setTimeout(() => this.#renew(), this.#renewMs);
     return lock;
   }
 
-  forget(key: string, lock: Lock): void {
+  forget(key: string, lock: JobLock): void {
     if (this.#byKey.get(key) === lock) this.#byKey.delete(key);
   }
 
@@ -83,10 +89,10 @@ export class LockKeeper {
       (gone) => {
         for (const lock of locks) {
           if (gone.includes(lock.jobId)) lock.lose();
-          else if (lock.held()) lock.deadline = askedAt + this.#trustMs;
+          else if (lock.held()) lock.deadline = askedAt + this.#safeForMs;
         }
       },
-      // The deadlines decide.
+      // A renewal that fails changes nothing: each lock is lost at its deadline, unless a later one succeeds.
       () => {},
     );
   }

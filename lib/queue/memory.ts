@@ -1,15 +1,15 @@
 import { systemClock, type Clock } from '../base/clock.ts';
-import { BACKLOG_TURN, clampDelay, RETRY_THROWN_MS } from './policy.ts';
+import { BACKLOG_EVERY, clampDelay, RETRY_THROWN_MS } from './policy.ts';
 import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
 
-interface Slots {
+interface WorkerState {
   concurrency: number;
   handler: JobHandler;
   jobs: Set<Promise<void>>;
 }
 
 /** Keys in order of arrival, each with the time that it was queued. */
-class Line {
+class KeyFifo {
   readonly keys = new Map<string, number>();
   /** Kept between calls: a new iterator would step over every deleted entry again. */
   #cursor: Iterator<[string, number], undefined> | undefined;
@@ -25,14 +25,15 @@ class Line {
 
 /** One function's keys. A key is in at most one of `#fresh`, `#backlog`, `#active` and `#timers`. */
 class FunctionQueue {
-  readonly workers = new Set<Slots>();
+  readonly workers = new Set<WorkerState>();
   readonly #clock: Clock;
-  readonly #fresh = new Line();
-  readonly #backlog = new Line();
-  /** `again` records the adds during the job, and `dropped` that its result no longer counts. */
+  readonly #fresh = new KeyFifo();
+  readonly #backlog = new KeyFifo();
+  /** `again`: the key was added during its job. `dropped`: the queue was cleared, so the job sets no timer. */
   readonly #active = new Map<string, { again?: { lane: Lane; at: number }; dropped?: true }>();
   readonly #timers = new Map<string, () => void>();
-  #turn = 0;
+  /** Jobs started, modulo `BACKLOG_EVERY`. */
+  #started = 0;
   #scheduled = false;
 
   constructor(clock: Clock) {
@@ -78,12 +79,12 @@ class FunctionQueue {
     });
   }
 
-  #fill(worker: Slots): void {
+  #fill(worker: WorkerState): void {
     while (worker.jobs.size < worker.concurrency && this.workers.has(worker)) {
-      const backlogFirst = this.#turn === BACKLOG_TURN - 1;
+      const backlogFirst = this.#started === BACKLOG_EVERY - 1;
       const next = (backlogFirst ? this.#backlog.take() : undefined) ?? this.#fresh.take() ?? this.#backlog.take();
       if (!next) return;
-      this.#turn = (this.#turn + 1) % BACKLOG_TURN;
+      this.#started = (this.#started + 1) % BACKLOG_EVERY;
       const job: Promise<void> = this.#run(worker.handler, ...next).then(() => {
         worker.jobs.delete(job);
         this.schedule();
@@ -130,16 +131,16 @@ export class MemoryQueue implements WorkQueue {
 
   work(functionName: string, concurrency: number, handler: JobHandler): Worker {
     const queue = this.#queue(functionName);
-    const slots: Slots = { concurrency, handler, jobs: new Set() };
+    const state: WorkerState = { concurrency, handler, jobs: new Set() };
     const worker: Worker = {
       close: async () => {
-        queue.workers.delete(slots);
-        await Promise.all(slots.jobs);
+        queue.workers.delete(state);
+        await Promise.all(state.jobs);
         this.#workers.delete(worker);
       },
     };
     this.#workers.add(worker);
-    queue.workers.add(slots);
+    queue.workers.add(state);
     queue.schedule();
     return worker;
   }

@@ -1,4 +1,4 @@
-/** `fresh` is for live changes; `backlog` is for syncs, resyncs and new revisions. */
+/** A key's priority. `fresh`, for live changes, goes ahead of `backlog`, for syncs, resyncs and new revisions. */
 export type Lane = 'fresh' | 'backlog';
 
 export const LONGEST_DELAY_MS = 180 * 86_400_000;
@@ -10,7 +10,7 @@ export interface Job {
   queuedAt: number;
   /** Calls back once if the lock may have been lost. */
   onLost(callback: () => void): void;
-  /** False once the lock may have been lost. It checks a local deadline, so it is right straight after a freeze. */
+  /** False once the lock may have been lost. It checks a local deadline, so it is right even after a pause. */
   held(): boolean;
 }
 
@@ -18,7 +18,7 @@ export interface Job {
 export type JobHandler = (job: Job) => Promise<number | undefined>;
 
 export interface Worker {
-  /** Takes no more jobs, and resolves when those in hand have ended. */
+  /** Takes no more jobs, and resolves when the running ones have ended. */
   close(): Promise<void>;
 }
 
@@ -31,7 +31,7 @@ export interface QueueDepth {
 }
 
 /**
- * A queue of keys per function.
+ * A queue of keys per function. A job is one call of the handler for a key. A timer adds its key again after a delay.
  *
  * - A key has one job at a time across all workers.
  * - Adds coalesce. Any adds during a job give exactly one more job. An add while a timer is set runs now.

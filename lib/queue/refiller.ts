@@ -1,94 +1,95 @@
-import type { JobResult, Lanes } from './bullmq-function-queue.ts';
-import { BACKLOG_TURN } from './policy.ts';
+import type { BullFunctionQueue, JobResult } from './bullmq-function-queue.ts';
+import { BACKLOG_EVERY } from './policy.ts';
 
-export interface FeederOptions {
-  lanes: Lanes;
-  /** The longest wait between exchanges while any worker has a job. Idle, it is twice that. */
+export interface RefillerOptions {
+  queue: BullFunctionQueue;
+  /** The longest wait between refills while any worker has a job. Idle, it is twice that. */
   tickMs: number;
   /** How long BullMQ's wait list should be, or nothing once the worker is closing. */
-  wanted(): number | undefined;
+  waitListLength(): number | undefined;
   /** Told how many jobs are active over all workers. */
   onActive(count: number): void;
   onError(error: unknown): void;
 }
 
-interface Pending {
+interface UnsavedResult {
   result: JobResult;
   done(stored: boolean): void;
 }
 
 /**
- * A worker's side of the backlog and timers. It makes one exchange at a time: when jobs end, when a timer is due, when
- * asked, and otherwise at each tick. Jobs that end together share an exchange.
+ * Decides when a worker calls `BullFunctionQueue.refill`: when jobs end, when a timer is due, on request, and otherwise
+ * every `tickMs`. One call is under way at a time, and jobs that end together share it.
  */
-export class Feeder {
-  /** Hints that spare a quiet function's jobs the exchange. Each tick corrects them. */
+export class Refiller {
+  /** As of the last refill. While both are false, a job that sets no timer ends without a refill. */
   hasBacklog = true;
   #hasTimers = true;
 
-  readonly #options: FeederOptions;
-  readonly #feeds = new Set<Promise<void>>();
-  #pending: Pending[] = [];
-  #jobsSinceTurn = 0;
-  #asked = false;
+  readonly #options: RefillerOptions;
+  readonly #addingJobs = new Set<Promise<void>>();
+  #pending: UnsavedResult[] = [];
+  /** Ended jobs that have not yet counted towards the backlog's share. */
+  #jobsEnded = 0;
+  #requested = false;
   #running: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(options: FeederOptions) {
+  constructor(options: RefillerOptions) {
     this.#options = options;
   }
 
   /** Resolves to whether the job may be completed: not unless its timer is safe in Redis. */
-  handIn(result: JobResult): Promise<boolean> | true {
+  saveTimer(result: JobResult): Promise<boolean> | true {
     if (result.delayMs === undefined && !this.hasBacklog && !this.#hasTimers) return true;
-    this.#jobsSinceTurn++;
-    this.ask();
+    this.#jobsEnded++;
+    this.request();
     return new Promise((done) => this.#pending.push({ result, done }));
   }
 
-  ask(): void {
-    this.#asked = true;
-    this.#running ??= this.#run();
+  request(): void {
+    this.#requested = true;
+    this.#running ??= this.#refillWhileRequested();
   }
 
-  /** The last exchange wakes a peer, in case this worker took a wake-up with it. */
+  /** The last refill signals the other workers, in case this one took a signal from Redis and will not act on it. */
   async close(): Promise<void> {
-    this.ask();
+    this.request();
     await this.#running;
-    await Promise.all(this.#feeds);
+    await Promise.all(this.#addingJobs);
     clearTimeout(this.#timer);
   }
 
-  async #run(): Promise<void> {
+  async #refillWhileRequested(): Promise<void> {
     let waitMs = 0;
-    while (this.#asked) {
-      // Gathers this turn's results, and lets the jobs from the last exchange go out first, so that they are counted.
+    while (this.#requested) {
+      // Lets more jobs end, and lets the last refill's jobs reach Redis first, so that this one counts them.
       await new Promise((resolve) => setImmediate(resolve));
-      this.#asked = false;
-      waitMs = await this.#exchange();
+      this.#requested = false;
+      waitMs = await this.#refill();
     }
     this.#running = undefined;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.ask(), waitMs);
+    this.#timer = setTimeout(() => this.request(), waitMs);
   }
 
-  /** Resolves to the wait before the next one. */
-  async #exchange(): Promise<number> {
-    const { lanes, tickMs, onActive, onError } = this.#options;
+  /** Resolves to the milliseconds until the next refill. */
+  async #refill(): Promise<number> {
+    const { queue, tickMs, onActive, onError } = this.#options;
     const pending = this.#pending;
     this.#pending = [];
-    const wanted = this.#options.wanted();
-    const least = Math.floor(this.#jobsSinceTurn / BACKLOG_TURN);
-    this.#jobsSinceTurn %= BACKLOG_TURN;
+    const waitListLength = this.#options.waitListLength();
+    const minFromBacklog = Math.floor(this.#jobsEnded / BACKLOG_EVERY);
+    this.#jobsEnded %= BACKLOG_EVERY;
 
     const results = pending.map(({ result }) => result);
-    const reply = lanes.exchange(results, wanted === undefined ? undefined : { wanted, least });
-    // These need not wait for the answer: a timer that fails to be cleared costs one spare run.
+    const reply = queue.refill(results, waitListLength === undefined ? undefined : { waitListLength, minFromBacklog });
+    // A job that sets no timer need not wait for the reply: an old timer that is not cleared costs one extra run.
     for (const { result, done } of pending) if (result.delayMs === undefined) done(true);
     try {
-      const { backlog, nextTimerMs, active, fed } = await reply;
-      const feed: Promise<void> = fed.catch(onError).finally(() => this.#feeds.delete(feed));
-      this.#feeds.add(feed);
+      const { backlog, nextTimerMs, active, jobsAdded } = await reply;
+      const adding: Promise<void> = jobsAdded.catch(onError).finally(() => this.#addingJobs.delete(adding));
+      this.#addingJobs.add(adding);
       for (const { done } of pending) done(true);
       this.hasBacklog = backlog > 0;
       this.#hasTimers = nextTimerMs !== undefined;

@@ -10,7 +10,7 @@ export function loadScript(...files: URL[]): Script {
   const source = files.map((file) => readFileSync(file, 'utf8')).join('\n');
   const sha = hash('sha1', source);
   return (redis, keys, args) =>
-    // Passed as one array: a large batch has more arguments than a JavaScript call can take.
+    // Passed as one array: a large commit has more arguments than a JavaScript call can take.
     redis.call('evalsha', [sha, keys.length, ...keys, ...args]).catch((error: unknown) => {
       if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
       return redis.call('eval', [source, keys.length, ...keys, ...args]);

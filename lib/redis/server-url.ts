@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { UserError } from '../base/errors.ts';
 
-export interface Endpoint {
+export interface HostAndPort {
   host: string;
   port: number;
 }
@@ -11,7 +11,7 @@ export interface ServerUrl {
   scheme: string;
   username?: string;
   password?: string;
-  endpoints: Endpoint[];
+  endpoints: HostAndPort[];
   path: string[];
   query: Map<string, string>;
 }
@@ -62,7 +62,7 @@ export function parseServerUrl(
   };
 }
 
-export function formatEndpoint({ host, port }: Endpoint): string {
+export function formatHostAndPort({ host, port }: HostAndPort): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 

@@ -11,17 +11,17 @@ import { parseRedisUrl } from './url.ts';
  * - `commands` fails at once while Redis is away, and within seconds when it goes silent.
  * - `blocking` also fails at once, and lets the server stay silent for up to `LONGEST_BLOCK_MS`.
  */
-export type Purpose = 'commands' | 'blocking';
+export type ConnectionPurpose = 'commands' | 'blocking';
 
 export interface RedisServer {
-  /** Starts the hash tag of every key, so that installations can share a server. */
+  /** Starts the name of every Redis key (inside its `{…}`), so that installations can share a server. */
   prefix: string;
   /** The URL without its credentials. */
   address: string;
   /** Shared, and ready when `openRedis` resolves. */
   commands: Redis;
   /** A new connection, which is not ready yet. */
-  connect(purpose: Purpose): Redis;
+  connect(purpose: ConnectionPurpose): Redis;
   /** Ends every connection, whether or not Redis is there. */
   close(): Promise<void>;
 }
@@ -58,13 +58,16 @@ const COMMON: RedisOptions = {
   maintNotifications: 'disabled',
 };
 
-const BY_PURPOSE: Record<Purpose, RedisOptions> = {
+const BY_PURPOSE: Record<ConnectionPurpose, RedisOptions> = {
   commands: { socketTimeout: SILENCE_MS, commandTimeout: SILENCE_MS + 1_000 },
   blocking: { socketTimeout: LONGEST_BLOCK_MS + SILENCE_MS },
 };
 
 class Connection extends Redis {
-  /** One event-loop turn's commands share a write. Unlike ioredis's auto-pipelining, none waits for an answer. */
+  /**
+   * Commands from one turn of the event loop share a socket write. ioredis's auto-pipelining would also hold them until
+   * the previous ones were answered. This overrides an internal method, so package.json pins ioredis.
+   */
   override sendCommand(command: Command, pipeline?: Parameters<Redis['sendCommand']>[1]): unknown {
     if (this.status === 'ready') {
       const socket = this.stream;
@@ -92,10 +95,10 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
       warnedAt = performance.now();
       log.warn({ redis: address }, `Redis is full. ${FULL_ADVICE}`);
     }
-    // A master that has become a replica: its name, or Sentinel, now leads elsewhere.
+    // After a failover this server is no longer the master. Connecting again, by name or Sentinel, finds the new one.
     return /\b(READONLY|UNBLOCKED)\b/.test(message);
   };
-  const connect = (purpose: Purpose): Redis => {
+  const connect = (purpose: ConnectionPurpose): Redis => {
     const redis = new Connection({
       ...COMMON,
       ...BY_PURPOSE[purpose],
@@ -106,7 +109,7 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
       lazyConnect: closed,
       replyMapping: 'legacy',
     });
-    // The shared connection speaks for all of them.
+    // An outage is logged once, from the shared connection's events below.
     redis.on('error', () => {});
     redis.on('end', () => connections.delete(redis));
     connections.add(redis);

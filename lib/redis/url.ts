@@ -2,9 +2,9 @@ import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
 import { UserError } from '../base/errors.ts';
-import { formatEndpoint, parseServerUrl } from './server-url.ts';
+import { formatHostAndPort, parseServerUrl } from './server-url.ts';
 
-export interface RedisTarget {
+export interface ParsedRedisUrl {
   /** The URL without its credentials. */
   address: string;
   options: RedisOptions;
@@ -26,7 +26,7 @@ function refuse(problem: string): never {
 }
 
 /** `ca` is PEM text to trust in place of the system's authorities. */
-export function parseRedisUrl(url: string, ca?: string): RedisTarget {
+export function parseRedisUrl(url: string, ca?: string): ParsedRedisUrl {
   const { scheme, username, password, endpoints, path, query } = parseServerUrl(url, DEFAULT_PORTS, refuse);
   const sentinel = scheme.endsWith('+sentinel');
   const secure = scheme.startsWith('rediss');
@@ -43,7 +43,7 @@ export function parseRedisUrl(url: string, ca?: string): RedisTarget {
     throw new UserError('A CA file was given for Redis, but its URL does not use TLS. Start the URL with rediss.');
   }
 
-  const address = `${scheme}://${[endpoints.map(formatEndpoint).join(','), ...path].join('/')}`;
+  const address = `${scheme}://${[endpoints.map(formatHostAndPort).join(','), ...path].join('/')}`;
   const common = { username, password, db: Number(db) };
   const tls: ConnectionOptions | undefined = secure ? { ca } : undefined;
   if (!sentinel) {

@@ -1,3 +1,5 @@
+// Written by hand because OpenTelemetry's serializer prints `le="1e-8"` where controller-runtime has `le="1e-08"`, and
+// would load the metrics SDK into every replica that is scraped.
 import { FAMILIES, type Labels, type Point, type Snapshot } from './families.ts';
 
 export const PROMETHEUS_TEXT = 'text/plain; version=0.0.4; charset=utf-8';

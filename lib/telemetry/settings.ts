@@ -6,23 +6,23 @@ const PROTOCOLS = ['http/protobuf', 'http/json', 'grpc'] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
 /** What the `OTEL_*` variables switch on. The SDK reads the rest of them itself. */
-export interface Settings {
+export interface OtelSettings {
   traces: boolean;
   metrics?: { exporters: ('console' | Protocol)[]; intervalMs: number; timeoutMs: number };
   /** The user asked for the SDK's own diagnostics. */
   diagnostics: boolean;
 }
 
-type Signal = 'TRACES' | 'METRICS';
+type OtelSignal = 'TRACES' | 'METRICS';
 
 /** `prometheus` is accepted and starts nothing, since `/metrics` is always served. */
-const EXPORTERS: Record<Signal, string[]> = {
+const EXPORTERS: Record<OtelSignal, string[]> = {
   TRACES: ['otlp', 'zipkin', 'console', 'none'],
   METRICS: ['otlp', 'prometheus', 'console', 'none'],
 };
 
 /** Nothing when no signal is exported. A signal is exported only if it has an endpoint or names an exporter. */
-export function readSettings(env: Env): Settings | undefined {
+export function readSettings(env: Env): OtelSettings | undefined {
   if (text(env, 'OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return undefined;
   const traces = exportersOf(env, 'TRACES').length > 0;
   const exporters = exportersOf(env, 'METRICS').filter((name) => name !== 'zipkin');
@@ -33,8 +33,8 @@ export function readSettings(env: Env): Settings | undefined {
   return { traces, metrics: { exporters, intervalMs, timeoutMs }, diagnostics };
 }
 
-/** `otlp` is given as its protocol. */
-function exportersOf(env: Env, signal: Signal): ('console' | 'zipkin' | Protocol)[] {
+/** The exporters that the environment names for traces or metrics, with `otlp` replaced by its protocol. */
+function exportersOf(env: Env, signal: OtelSignal): ('console' | 'zipkin' | Protocol)[] {
   const variable = `OTEL_${signal}_EXPORTER`;
   const names = new Set(
     text(env, variable)
@@ -51,7 +51,7 @@ function exportersOf(env: Env, signal: Signal): ('console' | 'zipkin' | Protocol
   });
 }
 
-function otlpProtocol(env: Env, signal: Signal): Protocol {
+function otlpProtocol(env: Env, signal: OtelSignal): Protocol {
   const chosen = otlpVariable(env, signal, 'PROTOCOL');
   const protocol = chosen ? oneOf(chosen.name, chosen.value, PROTOCOLS) : 'http/protobuf';
   const endpoint = otlpVariable(env, signal, 'ENDPOINT');
@@ -65,7 +65,7 @@ function otlpProtocol(env: Env, signal: Signal): Protocol {
 }
 
 /** The signal's own variable, or else the one for all signals. */
-function otlpVariable(env: Env, signal: Signal, option: string): { name: string; value: string } | undefined {
+function otlpVariable(env: Env, signal: OtelSignal, option: string): { name: string; value: string } | undefined {
   for (const name of [`OTEL_EXPORTER_OTLP_${signal}_${option}`, `OTEL_EXPORTER_OTLP_${option}`]) {
     const value = text(env, name);
     if (value) return { name, value };

@@ -14,7 +14,7 @@ export interface Span {
 export interface SpanOptions {
   /** A `traceparent`. Without one the span starts a trace, and the sampler decides. */
   parent?: string;
-  /** False to join the parent's fate strictly: with no parent, the span is not sampled. */
+  /** False if the span must never start a trace: with no parent, it is then not sampled. */
   root?: boolean;
   links?: string[];
   /** In epoch milliseconds. */
@@ -22,7 +22,7 @@ export interface SpanOptions {
   attributes?: Attributes;
 }
 
-/** Each has its series from the start: one that appeared at 1 would hide the first failure from `rate`. */
+/** The classes of watch failure. Each is exported from zero: `rate` misses a counter that first appears at 1. */
 export const WATCH_ERRORS = [
   'expired',
   'rewound',

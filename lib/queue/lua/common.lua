@@ -1,12 +1,16 @@
 -- Shared by the queue's scripts. Times are microseconds on Redis's own clock.
--- KEYS[1]  what all of one function's keys start with, hash tag included (see bullmq-function-queue.ts)
+-- KEYS[1]  the prefix of one function's Redis keys (see bullmq-function-queue.ts)
 local base = KEYS[1]
-local backlog, timers, moving, nudge = base .. 'backlog', base .. 'timers', base .. 'moving', base .. 'nudge'
+-- Sorted sets of key ids (keys as JSON), scored by when each was queued, is due, or must have reached BullMQ.
+local backlog, timers, moving = base .. 'backlog', base .. 'timers', base .. 'moving'
+-- Idle workers block on this sorted set. Adding to it makes one of them run refill.lua.
+local refillWanted = base .. 'nudge'
+-- The rest of the names are BullMQ's private layout, which is why package.json pins its version.
 local wait, active = base .. 'wait', base .. 'active'
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 
 local function lockOf(jobId) return base .. jobId .. ':lock' end
--- BullMQ's deduplication: the key's present job, and the one that will follow it.
+-- BullMQ's deduplication: the key's present job, and the one that follows if the key was added while that one ran.
 local function jobOf(id) return base .. 'de:' .. id end
 local function nextJobOf(id) return base .. 'dn:' .. id end

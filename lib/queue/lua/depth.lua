@@ -1,4 +1,5 @@
--- Returns  keys that are ready to run, running, and waiting for a timer
+-- Counts one function's keys.
+-- Returns  how many are ready to run, running, and waiting for a timer
 local due = redis.call('ZCOUNT', timers, '-inf', now)
 local ready = redis.call('LLEN', wait) + redis.call('ZCARD', backlog) + redis.call('ZCARD', moving) + due
 return { ready, redis.call('LLEN', active), redis.call('ZCARD', timers) - due }

@@ -6,7 +6,7 @@ for _ = 1, 1000 do
     for _, name in ipairs({ 'id', 'meta', 'events', 'marker', 'stalled', 'stalled-check' }) do
       redis.call('UNLINK', base .. name)
     end
-    redis.call('UNLINK', backlog, timers, moving, nudge)
+    redis.call('UNLINK', backlog, timers, moving, refillWanted)
     return 1
   end
   local id = redis.call('HGET', base .. jobId, 'deid')

@@ -15,7 +15,7 @@ import {
   type MetricReader,
 } from '@opentelemetry/sdk-metrics';
 import { FAMILIES, type MetricName, type Point, type Snapshot } from '../families.ts';
-import type { Settings } from '../settings.ts';
+import type { OtelSettings } from '../settings.ts';
 
 const EXPORTERS = {
   'http/protobuf': ProtobufExporter,
@@ -25,7 +25,7 @@ const EXPORTERS = {
 };
 
 /** Readers that export what `/metrics` shows, under the same names. */
-export function metricReaders(settings: Settings['metrics'], collect: () => Promise<Snapshot>): MetricReader[] {
+export function metricReaders(settings: OtelSettings['metrics'], collect: () => Promise<Snapshot>): MetricReader[] {
   const producer: MetricProducer = {
     async collect() {
       const { families } = await collect();

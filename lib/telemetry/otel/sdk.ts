@@ -14,7 +14,7 @@ import { messageOf } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Snapshot } from '../families.ts';
 import type { Logger } from '../log.ts';
-import type { Settings } from '../settings.ts';
+import type { OtelSettings } from '../settings.ts';
 import { within } from '../within.ts';
 import { metricReaders } from './metrics.ts';
 import { SpanIds, Spans } from './spans.ts';
@@ -23,7 +23,7 @@ const WARN_EVERY_MS = 5 * 60_000;
 const FLUSH_MS = 3000;
 
 export interface SdkOptions {
-  settings: Settings;
+  settings: OtelSettings;
   log: Logger;
   clock: Clock;
   collect(): Promise<Snapshot>;
@@ -67,7 +67,8 @@ export function startSdk({ settings, log, clock, collect, exportFailed }: SdkOpt
     ),
     // Not the process detector: it exports the command line, where a Redis or NATS URL may hold a password.
     resourceDetectors: [serviceInstanceIdDetector, hostDetector, osDetector, envDetector],
-    // Parents are passed as text, and following every promise costs CPU. The SDK takes null, though its type does not.
+    // None: a span's parent is passed as a `traceparent`, and tracking context through promises costs CPU.
+    // The SDK takes null though its type does not, so package.json pins it.
     contextManager: null as never,
     textMapPropagator: null,
     idGenerator: ids,

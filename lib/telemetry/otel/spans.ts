@@ -17,7 +17,7 @@ const TRACEPARENT = /^00-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})$/;
 /** Functions choose their tracers' names, and the SDK keeps every tracer for ever. */
 const MAX_SCOPES = 256;
 
-/** Random ids, except for a span that is being copied from a function process: its children already name its id. */
+/** Random ids, except for a span that is being copied from a function process: other spans already refer to its id. */
 export class SpanIds {
   readonly #random = new RandomIdGenerator();
   next: string | undefined;
@@ -33,7 +33,7 @@ export class SpanIds {
   }
 }
 
-/** Makes spans with the SDK's tracer. Parents are passed as text, so no context follows the process's promises. */
+/** Makes spans with the SDK's tracer. The caller names each span's parent by its `traceparent`. */
 export class Spans {
   readonly #ids: SpanIds;
   readonly #tracer = trace.getTracer('evenkeel');
