@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { toOutgoing } from './http/outgoing.ts';
+import { toOutgoing } from './http/build-request.ts';
 
 const sent = (body: unknown): string | undefined => toOutgoing({ method: 'POST', path: '/', body }, '', false).body;
 

@@ -9,7 +9,7 @@ import { readAuthority } from './credentials/pem.ts';
 import { loadProfile, type ProfileOptions } from './credentials/profile.ts';
 import { Renewable, type Expiring } from './credentials/renewable.ts';
 import { Discovery } from './discovery.ts';
-import type { Answer } from './http/exchange.ts';
+import type { Answer } from './http/send.ts';
 import { unanswered } from './http/failures.ts';
 import { Transport, type Supply, type Trust } from './http/transport.ts';
 import type { ApiRequest, KubeClient } from './types.ts';

@@ -3,9 +3,9 @@ import { isRecord } from '../base/json.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { ApiError, isApiError } from './api-error.ts';
 import { parseJson } from './credentials/document.ts';
-import type { Answer } from './http/exchange.ts';
+import type { Answer } from './http/send.ts';
 import { madeUpStatus } from './http/failures.ts';
-import { Limit } from './http/limit.ts';
+import { Limit } from './http/deadline.ts';
 import { groupOf, groupVersionPath } from './paths.ts';
 import type { ApiRequest, ResourceInfo, ResourceRef } from './types.ts';
 

@@ -2,8 +2,8 @@ import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promise
 import { messageOf } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import { Connections } from '../http/connections.ts';
-import { exchange } from '../http/exchange.ts';
-import { Limit } from '../http/limit.ts';
+import { exchange } from '../http/send.ts';
+import { Limit } from '../http/deadline.ts';
 import { isLoopback, proxyFor } from '../http/proxy-choice.ts';
 import { decodeText, parseJson, textOf } from './document.ts';
 import type { Issued, Surroundings } from './identity.ts';

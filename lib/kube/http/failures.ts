@@ -1,7 +1,7 @@
 import { isRecord } from '../../base/json.ts';
 import { ApiError, type Status } from '../api-error.ts';
 import { parseJson } from '../credentials/document.ts';
-import type { Answer } from './exchange.ts';
+import type { Answer } from './send.ts';
 
 const MAX_QUOTED_CHARS = 200;
 

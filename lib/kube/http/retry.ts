@@ -2,7 +2,7 @@ import { backoff } from '../../base/backoff.ts';
 import { isRecord } from '../../base/json.ts';
 import { ApiError } from '../api-error.ts';
 import { parseJson } from '../credentials/document.ts';
-import type { Outgoing } from './exchange.ts';
+import type { Outgoing } from './send.ts';
 
 const BACKOFF = { minMs: 100, maxMs: 5000 };
 const BROKEN = new Set(['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET']);

@@ -7,10 +7,10 @@ import type { Identity } from '../credentials/identity.ts';
 import type { Expiring } from '../credentials/renewable.ts';
 import type { ApiRequest } from '../types.ts';
 import { Connections, type Route } from './connections.ts';
-import { exchange, type Answer, type Outgoing } from './exchange.ts';
+import { exchange, type Answer, type Outgoing } from './send.ts';
 import { refusal, unanswered } from './failures.ts';
-import { Limit } from './limit.ts';
-import { toOutgoing } from './outgoing.ts';
+import { Limit } from './deadline.ts';
+import { toOutgoing } from './build-request.ts';
 import { mayRepeat, notRepeated, retryDelay } from './retry.ts';
 
 export interface Supply<T> {

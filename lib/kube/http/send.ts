@@ -5,7 +5,7 @@ import type { Dispatcher } from 'undici';
 import { ApiError } from '../api-error.ts';
 import { ChunkQueue } from './chunk-queue.ts';
 import { networkFailure, unanswered } from './failures.ts';
-import type { Limit } from './limit.ts';
+import type { Limit } from './deadline.ts';
 
 export interface Outgoing {
   method: string;

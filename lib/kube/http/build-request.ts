@@ -5,7 +5,7 @@ import { checkBody } from '../check-body.ts';
 import { parseJson } from '../credentials/document.ts';
 import { jsonAsYaml } from '../json-as-yaml.ts';
 import type { ApiRequest } from '../types.ts';
-import type { Outgoing } from './exchange.ts';
+import type { Outgoing } from './send.ts';
 import { madeUpStatus } from './failures.ts';
 
 /** These say where a request goes and where it ends, which is not the caller's to say. */
