@@ -1,5 +1,5 @@
 /** What the API server says of a failure. */
-export interface Status {
+export interface ApiStatus {
   kind?: string;
   apiVersion?: string;
   metadata?: Record<string, unknown>;
@@ -24,13 +24,13 @@ export class ApiError extends Error {
   readonly code: number;
   /** Such as `NotFound` or `Conflict`. Empty when the server named none. */
   readonly reason: string;
-  readonly details?: Status['details'];
+  readonly details?: ApiStatus['details'];
   /** The server's whole Status, or one made up for an answer that was none. */
-  readonly status: Status;
+  readonly status: ApiStatus;
   /** How long the server asked to be left alone: the longer of `Retry-After` and `details.retryAfterSeconds`. */
   readonly retryAfterMs?: number;
 
-  constructor(status: Status, options: { cause?: unknown; retryAfterMs?: number } = {}) {
+  constructor(status: ApiStatus, options: { cause?: unknown; retryAfterMs?: number } = {}) {
     const code = typeof status.code === 'number' ? status.code : 0;
     super(
       status.message || status.reason || `the request failed with status ${code}`,

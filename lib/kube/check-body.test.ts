@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { toOutgoing } from './http/build-request.ts';
+import { buildRequest } from './http/build-request.ts';
 
-const sent = (body: unknown): string | undefined => toOutgoing({ method: 'POST', path: '/', body }, '', false).body;
+const sent = (body: unknown): string | undefined => buildRequest({ method: 'POST', path: '/', body }, '', false).body;
 
 const cycle: Record<string, unknown> = {};
 cycle.self = cycle;

@@ -4,14 +4,14 @@ import { BIGINT_HEADER, parseExactly } from '../base/large-integers.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { parseJson } from './credentials/document.ts';
-import { loadIdentity, REREAD_MS, writtenIdentity, type Identity } from './credentials/identity.ts';
+import { loadIdentity, REREAD_MS, staticIdentity, type Identity } from './credentials/identity.ts';
 import { readAuthority } from './credentials/pem.ts';
 import { loadProfile, type ProfileOptions } from './credentials/profile.ts';
 import { Renewable, type Expiring } from './credentials/renewable.ts';
 import { Discovery } from './discovery.ts';
-import type { Answer } from './http/send.ts';
+import type { HttpResponse } from './http/types.ts';
 import { unanswered } from './http/failures.ts';
-import { Transport, type Supply, type Trust } from './http/transport.ts';
+import { Transport, type Supply, type ServerCa } from './http/transport.ts';
 import type { ApiRequest, KubeClient } from './types.ts';
 
 export interface ConnectOptions extends ProfileOptions {
@@ -27,13 +27,13 @@ export async function connect(options: ConnectOptions): Promise<KubeClient> {
   const { server, proxy, context, namespace } = profile;
   const closing = new AbortController();
 
-  const readTrust = (): Trust => ({
+  const readServerCa = (): ServerCa => ({
     ca: server.protocol === 'https:' ? readAuthority(profile.clusterEntry, 'certificate-authority') : undefined,
     expiresAt: clock.now() + REREAD_MS,
   });
   // A mistake in the files is reported now, as the user's, and not as a failed request later.
-  readTrust();
-  writtenIdentity(profile.user, clock.now());
+  readServerCa();
+  staticIdentity(profile.user, clock.now());
 
   const renewable = <T extends Expiring>(load: () => T | Promise<T>, canKeep: () => boolean): Renewable<T> =>
     new Renewable<T>(async (stale, last) => {
@@ -46,7 +46,7 @@ export async function connect(options: ConnectOptions): Promise<KubeClient> {
         return await load();
       } catch (error) {
         if (stale || !last || !canKeep()) throw error;
-        // Files caught in the middle of a rotation: what the server last accepted is the best guess.
+        // The files may be half way through a rotation, so go on with what the server last accepted.
         log?.warn(`Keeping the current credentials. ${messageOf(error)}`);
         return { ...last, expiresAt: clock.now() + REREAD_MS };
       }
@@ -57,7 +57,7 @@ export async function connect(options: ConnectOptions): Promise<KubeClient> {
   );
 
   const route = { server, proxy, serverName: profile.cluster.tlsServerName, insecure: profile.cluster.skipTLSVerify };
-  const transport = new Transport({ route, trust: renewable(readTrust, () => true), clock, log, telemetry });
+  const transport = new Transport({ route, serverCa: renewable(readServerCa, () => true), clock, log, telemetry });
   const discovery = new Discovery((request) => transport.call(request, own), log);
   const cluster = { server: server.origin + server.pathname.replace(/\/+$/, ''), context, namespace };
 
@@ -96,7 +96,7 @@ function tokenIdentity(token: (stale: boolean) => Promise<string>): Supply<Ident
   };
 }
 
-function bodyOf({ headers, text }: Answer, request: ApiRequest): unknown {
+function bodyOf({ headers, text }: HttpResponse, request: ApiRequest): unknown {
   const type = headers['content-type'];
   if (text === '' || (type !== undefined && !type.includes('json'))) return text;
   const body = parseJson(text);

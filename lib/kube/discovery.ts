@@ -3,9 +3,9 @@ import { isRecord } from '../base/json.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { ApiError, isApiError } from './api-error.ts';
 import { parseJson } from './credentials/document.ts';
-import type { Answer } from './http/send.ts';
-import { madeUpStatus } from './http/failures.ts';
-import { Limit } from './http/deadline.ts';
+import type { HttpResponse } from './http/types.ts';
+import { failureStatus } from './http/failures.ts';
+import { Deadline } from './http/deadline.ts';
 import { groupOf, groupVersionPath } from './paths.ts';
 import type { ApiRequest, ResourceInfo, ResourceRef } from './types.ts';
 
@@ -30,10 +30,10 @@ interface PlainResource {
 }
 
 /** One aggregated document: `/api` or `/apis`. */
-interface Catalogue {
+interface AggregatedDocument {
   etag?: string;
   versions: Map<string, ResourceInfo[] | 'stale'>;
-  /** Kinds that it lacks and that their own group denied too. That holds until the document changes. */
+  /** Kinds that neither it nor their group's own endpoint lists. That holds until the document changes. */
   absent: Set<string>;
 }
 
@@ -45,14 +45,14 @@ const MAX_ABSENT = 1000;
 
 /** Finds kinds' plurals and scopes. It does not retry: its callers have a backoff of their own. */
 export class Discovery {
-  readonly #call: (request: ApiRequest) => Promise<Answer>;
+  readonly #call: (request: ApiRequest) => Promise<HttpResponse>;
   readonly #log?: Logger;
   readonly #known = new Map<string, ResourceInfo>();
   /** `plain` for a root that has no aggregated form. */
-  readonly #catalogues = new Map<string, Catalogue | 'plain'>();
+  readonly #documents = new Map<string, AggregatedDocument | 'plain'>();
   readonly #pending = new Map<string, Promise<unknown>>();
 
-  constructor(call: (request: ApiRequest) => Promise<Answer>, log?: Logger) {
+  constructor(call: (request: ApiRequest) => Promise<HttpResponse>, log?: Logger) {
     this.#call = call;
     this.#log = log;
   }
@@ -61,8 +61,8 @@ export class Discovery {
     const key = keyOf(resource);
     const known = this.#known.get(key);
     if (known) return known;
-    const limit = new Limit(systemClock, signal, undefined, 'discovery');
-    const info = await limit.race(this.#find(resource)).finally(() => limit.release());
+    const deadline = new Deadline(systemClock, signal, undefined, 'discovery');
+    const info = await deadline.race(this.#find(resource)).finally(() => deadline.release());
     this.#known.set(key, info);
     return info;
   }
@@ -75,30 +75,30 @@ export class Discovery {
     const { apiVersion, kind } = resource;
     const path = groupVersionPath(apiVersion);
     const root = groupOf(apiVersion) ? '/apis' : '/api';
-    const catalogue = await this.#shared(root, () => this.#catalogue(root));
-    const listed = catalogue?.versions.get(apiVersion);
+    const document = await this.#shared(root, () => this.#aggregated(root));
+    const listed = document?.versions.get(apiVersion);
     const stale = listed === 'stale';
     let found = stale ? undefined : listed?.find((info) => info.kind === kind);
-    if (!found && !catalogue?.absent.has(keyOf(resource))) {
+    if (!found && !document?.absent.has(keyOf(resource))) {
       // The aggregated document lags behind a new CRD and a starting server, so the group has the last word.
       const served = await this.#shared(path, () => this.#groupVersion(apiVersion, path));
       if (!served && stale) throw unavailable(apiVersion, 'the server has no fresh list of its kinds');
       found = served?.find((info) => info.kind === kind);
-      if (!found && !stale && catalogue && catalogue.absent.size < MAX_ABSENT) catalogue.absent.add(keyOf(resource));
+      if (!found && !stale && document && document.absent.size < MAX_ABSENT) document.absent.add(keyOf(resource));
     }
     if (found) return found;
     const message = `The kind ${kind} of ${apiVersion} is not installed in this cluster. Check the spelling, or install its CRD.`;
     throw new ApiError({
-      ...madeUpStatus(404, 'KindNotInstalled', message),
+      ...failureStatus(404, 'KindNotInstalled', message),
       details: { group: groupOf(apiVersion), kind },
     });
   }
 
   /** Revalidated by ETag, so polling for a missing kind costs one empty 304. */
-  async #catalogue(root: string): Promise<Catalogue | undefined> {
-    const last = this.#catalogues.get(root);
+  async #aggregated(root: string): Promise<AggregatedDocument | undefined> {
+    const last = this.#documents.get(root);
     if (last === 'plain') return undefined;
-    let answer: Answer | undefined;
+    let answer: HttpResponse | undefined;
     try {
       answer = await this.#get(root, { accept: AGGREGATED, ...(last?.etag && { 'if-none-match': last.etag }) });
     } catch (error) {
@@ -109,18 +109,18 @@ export class Discovery {
     const body = answer && parseJson(answer.text);
     if (answer && !isRecord(body)) return undefined;
     if (!isRecord(body) || body.kind !== 'APIGroupDiscoveryList') {
-      this.#catalogues.set(root, 'plain');
+      this.#documents.set(root, 'plain');
       this.#log?.info(`The server has no aggregated discovery at ${root}; asking each API group instead`);
       return undefined;
     }
     const etag = answer?.headers.etag;
-    const catalogue: Catalogue = {
+    const document: AggregatedDocument = {
       etag: typeof etag === 'string' ? etag : undefined,
       versions: readAggregated((body.items ?? []) as AggregatedGroup[]),
       absent: new Set(),
     };
-    this.#catalogues.set(root, catalogue);
-    return catalogue;
+    this.#documents.set(root, document);
+    return document;
   }
 
   /** Undefined when the server does not have this version of the group. */
@@ -151,7 +151,7 @@ export class Discovery {
       }));
   }
 
-  #get(path: string, headers?: Record<string, string>): Promise<Answer> {
+  #get(path: string, headers?: Record<string, string>): Promise<HttpResponse> {
     return this.#call({
       method: 'GET',
       path,
@@ -168,8 +168,8 @@ export class Discovery {
   }
 }
 
-function readAggregated(groups: AggregatedGroup[]): Catalogue['versions'] {
-  const versions: Catalogue['versions'] = new Map();
+function readAggregated(groups: AggregatedGroup[]): AggregatedDocument['versions'] {
+  const versions: AggregatedDocument['versions'] = new Map();
   for (const group of groups) {
     for (const { version, freshness, resources } of group.versions ?? []) {
       const apiVersion = group.metadata?.name ? `${group.metadata.name}/${version}` : version;
@@ -193,7 +193,7 @@ function listableFirst<T extends { verbs?: string[] }>(resources: T[]): T[] {
 }
 
 function unavailable(apiVersion: string, why: string, cause?: ApiError): ApiError {
-  const status = madeUpStatus(503, 'ServiceUnavailable', `The API ${apiVersion} is unavailable: ${why}`);
+  const status = failureStatus(503, 'ServiceUnavailable', `The API ${apiVersion} is unavailable: ${why}`);
   return new ApiError({ ...status, details: cause?.details }, { cause, retryAfterMs: cause?.retryAfterMs });
 }
 

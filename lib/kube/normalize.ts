@@ -4,7 +4,10 @@ import type { AppliedFields, KubeObject, Metadata, ResourceRef } from './types.t
 
 type Shape = ResourceRef & { metadataOnly: boolean };
 
-/** kubectl's, kapp's, Rancher's and Banzai's among others. The last two are compressed, so only the name tells. */
+/**
+ * Annotations in which tools keep a copy of the whole object, a Secret's data included: kubectl's, kapp's, Rancher's
+ * and Banzai's among others. The last two are compressed, so they can be known only by name.
+ */
 const COPY_BY_NAME =
   /last-?applied(?![-_.]?(?:hash|time|at$|by$|revision|version))|^kapp\.k14s\.io\/original(?:-diff)?$|^objectset\.rio\.cattle\.io\/applied$/i;
 /** OpenShift repeats a pull Secret's token here, in the clear. */

@@ -1,11 +1,13 @@
+// Written by hand because @kubernetes/client-node's ExecAuth sets no KUBERNETES_EXEC_INFO, gives a plugin no terminal
+// and no time limit, and keeps a token that the server has refused.
 import { spawn } from 'node:child_process';
 import { sep } from 'node:path';
 import { isatty } from 'node:tty';
 import { messageOf } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import { decodeText, isTrue, parseDocument, textOf, textsOf } from './document.ts';
-import type { Issued, Surroundings } from './identity.ts';
-import type { Entry } from './kubeconfig.ts';
+import type { IssuedCredential, LoginOptions } from './login.ts';
+import type { KubeconfigEntry } from './kubeconfig.ts';
 import { checkKeyPair, readAuthority } from './pem.ts';
 import { pathIn, type Profile } from './profile.ts';
 
@@ -15,7 +17,11 @@ const MAX_OUTPUT_BYTES = 1 << 20;
 const MAX_STDERR_CHARS = 1000;
 
 /** Runs a client-go credential plugin. Errors quote its standard error, never its output. */
-export async function runPlugin(user: Entry, profile: Profile, around: Surroundings): Promise<Issued> {
+export async function runPlugin(
+  user: KubeconfigEntry,
+  profile: Profile,
+  options: LoginOptions,
+): Promise<IssuedCredential> {
   const exec = user.fields.exec as Record<string, unknown>;
   const named = String(exec.command);
   const command = named.includes('/') || named.includes(sep) ? pathIn(user, named) : named;
@@ -24,7 +30,7 @@ export async function runPlugin(user: Entry, profile: Profile, around: Surroundi
     if (exec.interactiveMode === 'Always' && !interactive) {
       throw new Error('it has interactiveMode: Always, and standard input is not a terminal');
     }
-    const env = { ...around.env };
+    const env = { ...options.env };
     for (const item of Array.isArray(exec.env) ? (exec.env as unknown[]) : []) {
       if (isRecord(item)) env[String(item.name)] = String(item.value ?? '');
     }
@@ -33,7 +39,7 @@ export async function runPlugin(user: Entry, profile: Profile, around: Surroundi
       apiVersion: exec.apiVersion,
       spec: { interactive, cluster: isTrue(exec.provideClusterInfo) ? clusterInfo(profile) : undefined },
     });
-    const output = await run(command, textsOf(exec.args), env, interactive, around);
+    const output = await run(command, textsOf(exec.args), env, interactive, options);
     return readCredential(await parseDocument(decodeText(output)), exec.apiVersion);
   } catch (error) {
     const problem =
@@ -65,7 +71,7 @@ function run(
   args: string[],
   env: NodeJS.ProcessEnv,
   interactive: boolean,
-  { clock, signal }: Surroundings,
+  { clock, signal }: LoginOptions,
 ): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const child = spawn(command, args, {
@@ -107,7 +113,7 @@ function run(
   });
 }
 
-function readCredential(output: unknown, apiVersion: unknown): Issued {
+function readCredential(output: unknown, apiVersion: unknown): IssuedCredential {
   if (!isRecord(output) || !isRecord(output.status)) throw new Error('it printed no ExecCredential with a status');
   if (output.apiVersion !== apiVersion) {
     throw new Error(

@@ -1,13 +1,12 @@
-import type { Clock } from '../../base/clock.ts';
 import { UserError } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
-import type { Logger } from '../../telemetry/log.ts';
 import { textOf, textsOf } from './document.ts';
-import type { Entry } from './kubeconfig.ts';
+import type { KubeconfigEntry } from './kubeconfig.ts';
+import type { IssuedCredential, LoginOptions } from './login.ts';
 import { checkKeyPair, describe, readNamedFile, readPem } from './pem.ts';
 import type { Profile } from './profile.ts';
 
-/** What a request presents. */
+/** The headers and client certificate that say who makes a request. */
 export interface Identity {
   headers: Record<string, string | string[]>;
   cert?: string;
@@ -15,27 +14,11 @@ export interface Identity {
   expiresAt: number;
 }
 
-/** What a plugin or provider hands out. */
-export interface Issued {
-  token?: string;
-  cert?: string;
-  key?: string;
-  expiresAt: number;
-}
-
-export interface Surroundings {
-  env: NodeJS.ProcessEnv;
-  clock: Clock;
-  log?: Logger;
-  /** Aborts when the client closes. */
-  signal: AbortSignal;
-}
-
 /** How long a token, certificate or authority read from a file is used before the file is read again. */
 export const REREAD_MS = 60_000;
 
-/** The part of an identity that is written down. It runs nothing and sends nothing, and throws for a user's mistake. */
-export function writtenIdentity(user: Entry | undefined, now: number): Identity {
+/** The identity as far as the kubeconfig and its files give it, with no login. Throws for a mistake in them. */
+export function staticIdentity(user: KubeconfigEntry | undefined, now: number): Identity {
   if (!user) return { headers: {}, expiresAt: Infinity };
   const { fields } = user;
   const headers = impersonation(user);
@@ -62,19 +45,19 @@ export function writtenIdentity(user: Entry | undefined, now: number): Identity 
 }
 
 /** As in kubectl, a plugin runs only for a user who has no token, password or certificate written down. */
-export async function loadIdentity(profile: Profile, around: Surroundings): Promise<Identity> {
+export async function loadIdentity(profile: Profile, options: LoginOptions): Promise<Identity> {
   const { user } = profile;
-  const written = writtenIdentity(user, around.clock.now());
-  if (!user || written.headers.authorization) return written;
-  let issued: Issued;
-  if (user.fields['auth-provider']) issued = await (await import('./oidc.ts')).oidcToken(user, around);
-  else if (user.fields.exec && !written.cert)
-    issued = await (await import('./exec.ts')).runPlugin(user, profile, around);
-  else return written;
-  if (issued.token) written.headers.authorization = bearer(issued.token, describe(user));
-  // A credential that arrives expired, as under clock skew, is left for the server to judge and not fetched per request.
-  const expiresAt = Math.min(written.expiresAt, Math.max(issued.expiresAt, around.clock.now() + 1000));
-  return { headers: written.headers, cert: issued.cert ?? written.cert, key: issued.key ?? written.key, expiresAt };
+  const fixed = staticIdentity(user, options.clock.now());
+  if (!user || fixed.headers.authorization) return fixed;
+  let issued: IssuedCredential;
+  if (user.fields['auth-provider']) issued = await (await import('./oidc.ts')).oidcToken(user, options);
+  else if (user.fields.exec && !fixed.cert)
+    issued = await (await import('./exec.ts')).runPlugin(user, profile, options);
+  else return fixed;
+  if (issued.token) fixed.headers.authorization = bearer(issued.token, describe(user));
+  // A credential that arrives expired, as under clock skew, is still used for a second, and not fetched per request.
+  const expiresAt = Math.min(fixed.expiresAt, Math.max(issued.expiresAt, options.clock.now() + 1000));
+  return { headers: fixed.headers, cert: issued.cert ?? fixed.cert, key: issued.key ?? fixed.key, expiresAt };
 }
 
 function bearer(token: string, owner: string): string {
@@ -82,7 +65,7 @@ function bearer(token: string, owner: string): string {
   throw new UserError(`The token of ${owner} has a line break or another character that no token has. Copy it again.`);
 }
 
-function readToken(user: Entry): string | undefined {
+function readToken(user: KubeconfigEntry): string | undefined {
   const inline = textOf(user.fields.token);
   try {
     const token = readNamedFile(user, 'tokenFile')?.trim();
@@ -94,7 +77,7 @@ function readToken(user: Entry): string | undefined {
   }
 }
 
-function impersonation(user: Entry): Identity['headers'] {
+function impersonation(user: KubeconfigEntry): Identity['headers'] {
   const { fields } = user;
   const headers: Identity['headers'] = {};
   const add = (name: string, values: (string | undefined)[]): void => {

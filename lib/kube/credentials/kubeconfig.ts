@@ -1,3 +1,5 @@
+// Written by hand because importing @kubernetes/client-node's KubeConfig loads all of its generated API, which adds
+// about 0.7 s of CPU and 75 MB to every start.
 import { readFileSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../../base/errors.ts';
@@ -5,7 +7,7 @@ import { isRecord } from '../../base/json.ts';
 import { decodeText, parseDocument, textOf } from './document.ts';
 
 /** A cluster, user or context, with the file that its relative paths start from. */
-export interface Entry {
+export interface KubeconfigEntry {
   name: string;
   file: string;
   fields: Record<string, unknown>;
@@ -16,9 +18,9 @@ export interface Kubeconfig {
   searched: string[];
   files: string[];
   currentContext?: string;
-  cluster: Map<string, Entry>;
-  user: Map<string, Entry>;
-  context: Map<string, Entry>;
+  cluster: Map<string, KubeconfigEntry>;
+  user: Map<string, KubeconfigEntry>;
+  context: Map<string, KubeconfigEntry>;
 }
 
 /** Finds and merges files by kubectl's rules: the first file to define a name, or the current context, wins. */
@@ -61,7 +63,7 @@ function candidates(explicit: string | undefined, env: NodeJS.ProcessEnv): strin
   return home ? [join(home, '.kube', 'config')] : [];
 }
 
-function entries(document: Record<string, unknown>, section: string, file: string): Entry[] {
+function entries(document: Record<string, unknown>, section: string, file: string): KubeconfigEntry[] {
   const list = document[`${section}s`] ?? [];
   if (!Array.isArray(list)) throw new Error(`"${section}s" is not a list`);
   const names = new Set<string>();

@@ -1,53 +1,55 @@
+// Written by hand because @kubernetes/client-node's provider does not save a refreshed token to the kubeconfig (see
+// `save`), and importing it loads all of that package's generated API.
 import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { messageOf } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import { Connections } from '../http/connections.ts';
-import { exchange } from '../http/send.ts';
-import { Limit } from '../http/deadline.ts';
+import { send } from '../http/send.ts';
+import { Deadline } from '../http/deadline.ts';
 import { isLoopback, proxyFor } from '../http/proxy-choice.ts';
 import { decodeText, parseJson, textOf } from './document.ts';
-import type { Issued, Surroundings } from './identity.ts';
-import { loadKubeconfig, type Entry } from './kubeconfig.ts';
+import type { IssuedCredential, LoginOptions } from './login.ts';
+import { loadKubeconfig, type KubeconfigEntry } from './kubeconfig.ts';
 import { describe, readAuthority } from './pem.ts';
 
-type Fields = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 type Tokens = { 'id-token': string; 'refresh-token': string };
 
 const EXPIRY_MARGIN_MS = 10_000;
 const ISSUER_TIMEOUT_MS = 30_000;
 
 /** The `oidc` auth-provider: the saved ID token while it lasts, then a new one for the refresh token. */
-export async function oidcToken(user: Entry, around: Surroundings): Promise<Issued> {
+export async function oidcToken(user: KubeconfigEntry, options: LoginOptions): Promise<IssuedCredential> {
   const config = configOf(user);
   const saved = await loadKubeconfig(user.file, {}).catch(() => undefined);
   // kubectl may have refreshed meanwhile, which can use up the refresh token that we hold.
   const onDisk = configOf(saved?.user.get(user.name));
   if (expiryOf(onDisk) > expiryOf(config)) Object.assign(config, onDisk);
-  if (expiryOf(config) <= around.clock.now()) {
-    const tokens = await refresh({ ...user, fields: config }, around).catch((error: unknown) => {
+  if (expiryOf(config) <= options.clock.now()) {
+    const tokens = await refresh({ ...user, fields: config }, options).catch((error: unknown) => {
       throw new Error(`Cannot refresh the OIDC token of ${describe(user)}: ${messageOf(error)}. Log in again.`, {
         cause: error,
       });
     });
     Object.assign(config, tokens);
     await save(user, tokens).catch((error: unknown) =>
-      around.log?.warn(`Cannot save the refreshed OIDC token to ${user.file}: ${messageOf(error)}`),
+      options.log?.warn(`Cannot save the refreshed OIDC token to ${user.file}: ${messageOf(error)}`),
     );
   }
   return { token: textOf(config['id-token']), expiresAt: expiryOf(config) };
 }
 
-function configOf(user: Entry | undefined): Fields {
+function configOf(user: KubeconfigEntry | undefined): JsonObject {
   const provider = user?.fields['auth-provider'];
   return isRecord(provider) && isRecord(provider.config) ? provider.config : {};
 }
 
-function expiryOf(config: Fields): number {
+function expiryOf(config: JsonObject): number {
   const claims = parseJson(Buffer.from(textOf(config['id-token'])?.split('.')[1] ?? '', 'base64url').toString());
   return isRecord(claims) && typeof claims.exp === 'number' ? claims.exp * 1000 - EXPIRY_MARGIN_MS : 0;
 }
 
-async function refresh(provider: Entry, around: Surroundings): Promise<Tokens> {
+async function refresh(provider: KubeconfigEntry, options: LoginOptions): Promise<Tokens> {
   const need = (field: string): string => {
     const value = textOf(provider.fields[field]);
     if (value === undefined) throw new Error(`it has no ${field}`);
@@ -57,14 +59,14 @@ async function refresh(provider: Entry, around: Surroundings): Promise<Tokens> {
   const [id, secret] = [need('client-id'), textOf(provider.fields['client-secret']) ?? ''];
   const ca = readAuthority(provider, 'idp-certificate-authority');
 
-  const ask = async (address: string, form?: Record<string, string>, headers = {}): Promise<Fields> => {
+  const ask = async (address: string, form?: Record<string, string>, headers = {}): Promise<JsonObject> => {
     const server = URL.parse(address);
     if (!server || (server.protocol !== 'https:' && !isLoopback(server)))
       throw new Error(`${address} is not an https URL`);
-    const connections = new Connections({ server, proxy: proxyFor(server, undefined, around.env) });
-    const limit = new Limit(around.clock, around.signal, ISSUER_TIMEOUT_MS, server.origin);
+    const connections = new Connections({ server, proxy: proxyFor(server, undefined, options.env) });
+    const deadline = new Deadline(options.clock, options.signal, ISSUER_TIMEOUT_MS, server.origin);
     try {
-      const answer = await exchange(connections.pool({ ca }), limit, server.origin, {
+      const answer = await send(connections.pool({ ca }), deadline, server.origin, {
         method: form ? 'POST' : 'GET',
         path: server.pathname + server.search,
         headers: { accept: 'application/json', 'content-type': 'application/x-www-form-urlencoded', ...headers },
@@ -76,7 +78,7 @@ async function refresh(provider: Entry, around: Surroundings): Promise<Tokens> {
         ? fields
         : { error: `${answer.code} ${textOf(fields.error)?.slice(0, 80) ?? ''}`.trim() };
     } finally {
-      limit.release();
+      deadline.release();
       await connections.close();
     }
   };
@@ -94,7 +96,7 @@ async function refresh(provider: Entry, around: Surroundings): Promise<Tokens> {
 }
 
 /** Writes back under kubectl's own lock file. Otherwise a single-use refresh token would log the user out of kubectl. */
-async function save(user: Entry, tokens: Tokens): Promise<void> {
+async function save(user: KubeconfigEntry, tokens: Tokens): Promise<void> {
   const [{ parseDocument, Scalar }, { needsQuotes }] = await Promise.all([import('yaml'), import('../yaml.ts')]);
   const file = await realpath(user.file);
   const [lock, draft] = [`${user.file}.lock`, `${file}.${process.pid}.tmp`];
@@ -104,7 +106,9 @@ async function save(user: Entry, tokens: Tokens): Promise<void> {
     const isJson = parseJson(text) !== undefined;
     // With every scalar as text, the rest of the file is written back as it was.
     const document = parseDocument(text, isJson ? {} : { schema: 'failsafe', merge: true, uniqueKeys: false });
-    const index = (document.toJS() as { users: (Fields | null)[] }).users.findIndex((item) => item?.name === user.name);
+    const index = (document.toJS() as { users: (JsonObject | null)[] }).users.findIndex(
+      (item) => item?.name === user.name,
+    );
     if (index < 0) throw new Error('the user is no longer in it');
     for (const [field, value] of Object.entries(tokens)) {
       const scalar = Object.assign(new Scalar(value), needsQuotes(value) && { type: Scalar.QUOTE_DOUBLE });

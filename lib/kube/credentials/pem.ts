@@ -3,11 +3,11 @@ import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { messageOf, UserError } from '../../base/errors.ts';
 import { decodeText, textOf } from './document.ts';
-import type { Entry } from './kubeconfig.ts';
+import type { KubeconfigEntry } from './kubeconfig.ts';
 import { pathIn } from './profile.ts';
 
 /** The text of the file that a field names. */
-export function readNamedFile(entry: Entry, field: string): string | undefined {
+export function readNamedFile(entry: KubeconfigEntry, field: string): string | undefined {
   const path = textOf(entry.fields[field]);
   if (path === undefined) return undefined;
   try {
@@ -20,7 +20,7 @@ export function readNamedFile(entry: Entry, field: string): string | undefined {
 }
 
 /** PEM text from `FIELD-data`, or else from the file that `FIELD` names. */
-export function readPem(entry: Entry, field: string): string | undefined {
+export function readPem(entry: KubeconfigEntry, field: string): string | undefined {
   const data = textOf(entry.fields[`${field}-data`]);
   const pem = data === undefined ? readNamedFile(entry, field) : decodeText(Buffer.from(data, 'base64'));
   if (pem === undefined || pem.includes('-----BEGIN ')) return pem;
@@ -31,7 +31,7 @@ export function readPem(entry: Entry, field: string): string | undefined {
   );
 }
 
-export function readAuthority(entry: Entry, field: string): string | undefined {
+export function readAuthority(entry: KubeconfigEntry, field: string): string | undefined {
   const pem = readPem(entry, field);
   try {
     if (pem !== undefined) new X509Certificate(pem);
@@ -54,6 +54,6 @@ export function checkKeyPair(cert: string | undefined, key: string | undefined, 
   }
 }
 
-export function describe(entry: Entry): string {
+export function describe(entry: KubeconfigEntry): string {
   return `${JSON.stringify(entry.name)} in ${entry.file}`;
 }

@@ -1,11 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
+// A private path that loads none of the rest, so package.json pins the package.
 import { newClusters, type Cluster } from '@kubernetes/client-node/dist/config_types.js';
 import { UserError } from '../../base/errors.ts';
 import { isLoopback, proxyFor } from '../http/proxy-choice.ts';
 import { isTrue, textOf } from './document.ts';
-import { loadKubeconfig, type Entry, type Kubeconfig } from './kubeconfig.ts';
+import { loadKubeconfig, type KubeconfigEntry, type Kubeconfig } from './kubeconfig.ts';
 
 export interface ProfileOptions {
   kubeconfig?: string;
@@ -15,15 +16,15 @@ export interface ProfileOptions {
   serviceAccountDir?: string;
 }
 
-/** The chosen context: one server, the way to it, and who to be there. */
+/** The chosen kubeconfig context, or the pod's own service account, with its cluster and user looked up. */
 export interface Profile {
   context?: string;
   namespace: string;
   server: URL;
   proxy?: URL;
   cluster: Cluster;
-  clusterEntry: Entry;
-  user?: Entry;
+  clusterEntry: KubeconfigEntry;
+  user?: KubeconfigEntry;
 }
 
 const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -41,13 +42,13 @@ export async function loadProfile(options: ProfileOptions): Promise<Profile> {
 }
 
 /** A path in a kubeconfig is relative to the file that holds it. */
-export function pathIn(entry: Entry, path: string): string {
+export function pathIn(entry: KubeconfigEntry, path: string): string {
   return resolve(dirname(entry.file), path);
 }
 
 function fromContext(config: Kubeconfig, name: string, env: NodeJS.ProcessEnv): Profile {
   if (config.files.length === 0) throw notFound(config);
-  const find = (section: 'cluster' | 'user' | 'context', wanted = ''): Entry => {
+  const find = (section: 'cluster' | 'user' | 'context', wanted = ''): KubeconfigEntry => {
     const entry = config[section].get(wanted);
     if (entry) return entry;
     const fix = section === 'context' ? 'Choose one with --context.' : `Correct the context ${JSON.stringify(name)}.`;
@@ -56,13 +57,13 @@ function fromContext(config: Kubeconfig, name: string, env: NodeJS.ProcessEnv): 
     );
   };
   const { fields } = find('context', name);
-  const target = locate(find('cluster', textOf(fields.cluster)), env);
+  const location = locate(find('cluster', textOf(fields.cluster)), env);
   const userName = textOf(fields.user);
-  let user: Entry | undefined;
-  if (userName && target.server.protocol === 'https:') user = find('user', userName);
+  let user: KubeconfigEntry | undefined;
+  if (userName && location.server.protocol === 'https:') user = find('user', userName);
   // Credentials never cross a network in the clear.
-  else if (userName && isLoopback(target.server) && !target.proxy) user = config.user.get(userName);
-  return { ...target, context: name, namespace: textOf(fields.namespace) ?? 'default', user };
+  else if (userName && isLoopback(location.server) && !location.proxy) user = config.user.get(userName);
+  return { ...location, context: name, namespace: textOf(fields.namespace) ?? 'default', user };
 }
 
 function fromPod({ env, serviceAccountDir: dir = SERVICE_ACCOUNT_DIR }: ProfileOptions): Profile | undefined {
@@ -84,7 +85,10 @@ function fromPod({ env, serviceAccountDir: dir = SERVICE_ACCOUNT_DIR }: ProfileO
   };
 }
 
-function locate(entry: Entry, env: NodeJS.ProcessEnv): Pick<Profile, 'server' | 'proxy' | 'cluster' | 'clusterEntry'> {
+function locate(
+  entry: KubeconfigEntry,
+  env: NodeJS.ProcessEnv,
+): Pick<Profile, 'server' | 'proxy' | 'cluster' | 'clusterEntry'> {
   const invalid = (problem: string): UserError =>
     new UserError(`The cluster ${JSON.stringify(entry.name)} in ${entry.file} ${problem}.`);
   const fields = Object.fromEntries(Object.entries(entry.fields).map(([key, value]) => [key, textOf(value)]));

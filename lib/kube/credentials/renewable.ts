@@ -28,7 +28,7 @@ export class Renewable<T extends Expiring> {
       .finally(() => (this.#loading = undefined)));
   }
 
-  /** Late news of a value that has been replaced already is ignored, so a burst of refusals costs one load. */
+  /** Ignored if the value has been replaced already, so many requests that fail together cause one load. */
   refused(value: T): void {
     if (value === this.#value) this.#stale = true;
   }

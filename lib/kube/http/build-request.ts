@@ -5,8 +5,8 @@ import { checkBody } from '../check-body.ts';
 import { parseJson } from '../credentials/document.ts';
 import { jsonAsYaml } from '../json-as-yaml.ts';
 import type { ApiRequest } from '../types.ts';
-import type { Outgoing } from './send.ts';
-import { madeUpStatus } from './failures.ts';
+import type { HttpRequest } from './types.ts';
+import { failureStatus } from './failures.ts';
 
 /** These say where a request goes and where it ends, which is not the caller's to say. */
 const RESERVED = new Set([
@@ -24,8 +24,8 @@ const ROOTED = /^\/(?![/\\])[\x21-\x7e]*$/;
 /** A gateway that serves several clusters under path prefixes would resolve `..` into another cluster. */
 const CLIMBS = /^[^?]*(?:[/\\]|%2f|%5c)(?:\.|%2e){2}(?:[/\\?;]|%2f|%5c|$)/i;
 
-/** What goes on the wire, less credentials. The path is only ever appended to `prefix`, never resolved as a URL. */
-export function toOutgoing(request: ApiRequest, prefix: string, streaming: boolean): Outgoing {
+/** Checks and encodes a request. Credentials are added later. The path is appended to `prefix`, never resolved. */
+export function buildRequest(request: ApiRequest, prefix: string, streaming: boolean): HttpRequest {
   if (!ROOTED.test(request.path) || CLIMBS.test(request.path)) {
     throw invalid(
       `${JSON.stringify(request.path)} is not a path on the API server. Start it with one "/", escape spaces and non-ASCII text, and leave out "..".`,
@@ -42,7 +42,7 @@ export function toOutgoing(request: ApiRequest, prefix: string, streaming: boole
     path += `${path.includes('?') ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(value.toWellFormed())}`;
   }
   // The server names a write's field manager after the user agent, unless the request names one.
-  const headers: Outgoing['headers'] = { accept: 'application/json', 'user-agent': 'evenkeel' };
+  const headers: HttpRequest['headers'] = { accept: 'application/json', 'user-agent': 'evenkeel' };
   if (request.body !== undefined) headers['content-type'] = 'application/json';
   for (const given in request.headers) {
     const [name, value] = [given.toLowerCase(), request.headers[given]];
@@ -74,5 +74,5 @@ function writable(key: string, value: unknown): unknown {
 }
 
 function invalid(message: string, cause?: unknown): ApiError {
-  return new ApiError(madeUpStatus(400, 'BadRequest', message), { cause });
+  return new ApiError(failureStatus(400, 'BadRequest', message), { cause });
 }

@@ -3,10 +3,10 @@ import { formatDuration } from '../../base/duration.ts';
 import { unanswered } from './failures.ts';
 
 /** The deadline and abort signal of one call. It costs one timer and one listener, far less than `AbortSignal.any`. */
-export class Limit {
+export class Deadline {
   stopped = false;
   reason: unknown;
-  /** Set by the one step of the call that is waiting. */
+  /** Set by whatever the call is waiting for now: credentials, a response, or the delay before a retry. */
   onStop?: (reason: unknown) => void;
   readonly #clock: Clock;
   readonly #signal?: AbortSignal;

@@ -1,7 +1,7 @@
 import { isRecord } from '../../base/json.ts';
-import { ApiError, type Status } from '../api-error.ts';
+import { ApiError, type ApiStatus } from '../api-error.ts';
 import { parseJson } from '../credentials/document.ts';
-import type { Answer } from './send.ts';
+import type { HttpResponse } from './types.ts';
 
 const MAX_QUOTED_CHARS = 200;
 
@@ -24,13 +24,14 @@ const REASONS: Record<number, string> = {
   504: 'Timeout',
 };
 
-export function madeUpStatus(code: number, reason: string, message: string): Status {
+/** A Status for a failure that the API server did not describe itself. */
+export function failureStatus(code: number, reason: string, message: string): ApiStatus {
   return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
 }
 
 /** A call that got no usable answer. */
 export function unanswered(reason: string, message: string, cause?: unknown): ApiError {
-  return new ApiError(madeUpStatus(0, reason, message), { cause });
+  return new ApiError(failureStatus(0, reason, message), { cause });
 }
 
 export function networkFailure(peer: string, error: Error): ApiError {
@@ -38,7 +39,8 @@ export function networkFailure(peer: string, error: Error): ApiError {
   const first = error instanceof AggregateError ? ((error.errors[0] as Error | undefined) ?? error) : error;
   const { code = '' } = first as NodeJS.ErrnoException;
   const text = first.message.split(/[\n;]/)[0]?.slice(0, MAX_QUOTED_CHARS) || code;
-  // A damaged record can come after the server has acted, so it must not pass for a handshake, which is repeated.
+  // A TLSError is retried, because a failed handshake sent nothing. A damaged TLS record is not one: it can come after
+  // the server has acted.
   if (!/CERT|^ERR_(?:TLS|SSL)_|^UNABLE_TO_/.test(code) || /RECORD_MAC|DECRYPTION_FAILED/.test(code)) {
     return unanswered('NetworkError', `The connection to ${peer} failed: ${text}`, error);
   }
@@ -47,7 +49,7 @@ export function networkFailure(peer: string, error: Error): ApiError {
 }
 
 /** The error for an answer outside 2xx, whoever gave it: the API server, or a load balancer in front. */
-export function refusal({ code, headers, text }: Answer, now: number): ApiError {
+export function refusal({ code, headers, text }: HttpResponse, now: number): ApiError {
   const options = { retryAfterMs: retryAfter(headers['retry-after'], now) };
   const body = parseJson(text);
   if (isRecord(body) && body.kind === 'Status') {
@@ -55,7 +57,7 @@ export function refusal({ code, headers, text }: Answer, now: number): ApiError 
   }
   const reason = REASONS[code] ?? 'Unknown';
   const said = code >= 300 && code < 400 ? 'a redirect, which is never followed' : gist(text);
-  return new ApiError(madeUpStatus(code, reason, `the server answered ${code}${said ? `: ${said}` : ''}`), options);
+  return new ApiError(failureStatus(code, reason, `the server answered ${code}${said ? `: ${said}` : ''}`), options);
 }
 
 function gist(text: string): string {

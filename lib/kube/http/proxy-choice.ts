@@ -1,3 +1,5 @@
+// Written by hand because undici's EnvHttpProxyAgent, unlike kubectl, sends loopback traffic to the proxy and knows no
+// CIDR ranges in NO_PROXY.
 import { BlockList, isIP } from 'node:net';
 import { UserError } from '../../base/errors.ts';
 

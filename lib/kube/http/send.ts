@@ -1,3 +1,5 @@
+// Written on undici's low-level handler interface. Its `request` and `fetch` make a stream for each response, and have
+// no hook just before the first byte goes out, which is where a run checks that it still has its lock.
 import { pipeline, Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { constants, createGunzip, gunzip } from 'node:zlib';
@@ -5,36 +7,20 @@ import type { Dispatcher } from 'undici';
 import { ApiError } from '../api-error.ts';
 import { ChunkQueue } from './chunk-queue.ts';
 import { networkFailure, unanswered } from './failures.ts';
-import type { Limit } from './deadline.ts';
-
-export interface Outgoing {
-  method: string;
-  path: string;
-  headers: Record<string, string | string[]>;
-  body?: string;
-  beforeSend?: () => void;
-  /** Hand over a 2xx answer at its headers, with `chunks` in place of `text`. */
-  streaming?: boolean;
-}
-
-export interface Answer {
-  code: number;
-  headers: Record<string, string | string[] | undefined>;
-  text: string;
-  chunks?: AsyncIterable<Uint8Array>;
-}
+import type { Deadline } from './deadline.ts';
+import type { HttpRequest, HttpResponse } from './types.ts';
 
 const MAX_BODY_BYTES = 256 << 20;
 /** A Status may quote the object that it refuses, so this is above the largest object. */
 const MAX_ERROR_BYTES = 4 << 20;
 const inflate = promisify(gunzip);
 
-/** One request and its answer. It uses undici's handler interface, which makes no stream per request. */
-export function exchange(pool: Dispatcher, limit: Limit, peer: string, outgoing: Outgoing): Promise<Answer> {
+/** Sends one request, once. `peer` names the server in errors. */
+export function send(pool: Dispatcher, deadline: Deadline, peer: string, outgoing: HttpRequest): Promise<HttpResponse> {
   return new Promise((resolve, reject) => {
-    const handler = new Exchange(limit, peer, outgoing, resolve, reject);
-    limit.onStop = (reason) => handler.fail(reason);
-    if (limit.stopped) handler.fail(limit.reason);
+    const handler = new ResponseHandler(deadline, peer, outgoing, resolve, reject);
+    deadline.onStop = (reason) => handler.fail(reason);
+    if (deadline.stopped) handler.fail(deadline.reason);
     else
       pool.dispatch(
         { method: outgoing.method, path: outgoing.path, headers: outgoing.headers, body: outgoing.body },
@@ -43,28 +29,28 @@ export function exchange(pool: Dispatcher, limit: Limit, peer: string, outgoing:
   });
 }
 
-class Exchange implements Dispatcher.DispatchHandler {
-  readonly #limit: Limit;
+class ResponseHandler implements Dispatcher.DispatchHandler {
+  readonly #deadline: Deadline;
   readonly #peer: string;
-  readonly #outgoing: Outgoing;
-  readonly #resolve: (answer: Answer) => void;
+  readonly #outgoing: HttpRequest;
+  readonly #resolve: (answer: HttpResponse) => void;
   readonly #reject: (reason: unknown) => void;
   readonly #chunks: Buffer[] = [];
   #controller?: Dispatcher.DispatchController;
   #queue?: ChunkQueue;
   #code = 0;
-  #headers: Answer['headers'] = {};
+  #headers: HttpResponse['headers'] = {};
   #size = 0;
   #over = false;
 
   constructor(
-    limit: Limit,
+    deadline: Deadline,
     peer: string,
-    outgoing: Outgoing,
-    resolve: (answer: Answer) => void,
+    outgoing: HttpRequest,
+    resolve: (answer: HttpResponse) => void,
     reject: (reason: unknown) => void,
   ) {
-    this.#limit = limit;
+    this.#deadline = deadline;
     this.#peer = peer;
     this.#outgoing = outgoing;
     this.#resolve = resolve;
@@ -84,18 +70,18 @@ class Exchange implements Dispatcher.DispatchHandler {
     try {
       this.#outgoing.beforeSend?.();
     } catch (error) {
-      this.#limit.stop(error);
+      this.#deadline.stop(error);
     }
   }
 
-  onResponseStart(controller: Dispatcher.DispatchController, code: number, headers: Answer['headers']): void {
+  onResponseStart(controller: Dispatcher.DispatchController, code: number, headers: HttpResponse['headers']): void {
     if (code < 200) return;
     this.#code = code;
     this.#headers = headers;
     if (!this.#outgoing.streaming || code >= 300) return;
     const queue = (this.#queue = new ChunkQueue(controller, () => {
       this.#hangUp();
-      this.#limit.release();
+      this.#deadline.release();
     }));
     const chunks = headers['content-encoding'] === 'gzip' ? this.#inflated(queue) : queue;
     this.#resolve({ code, headers, text: '', chunks });
@@ -153,7 +139,7 @@ class Exchange implements Dispatcher.DispatchHandler {
       const plain = createGunzip({ finishFlush: constants.Z_SYNC_FLUSH });
       yield* pipeline(Readable.from(queue, { objectMode: false }), plain, () => {});
     } catch (error) {
-      if (this.#limit.stopped) throw this.#limit.reason;
+      if (this.#deadline.stopped) throw this.#deadline.reason;
       throw error instanceof ApiError ? error : this.#damaged(error as Error);
     } finally {
       await queue.return();

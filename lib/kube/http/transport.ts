@@ -7,24 +7,27 @@ import type { Identity } from '../credentials/identity.ts';
 import type { Expiring } from '../credentials/renewable.ts';
 import type { ApiRequest } from '../types.ts';
 import { Connections, type Route } from './connections.ts';
-import { exchange, type Answer, type Outgoing } from './send.ts';
 import { refusal, unanswered } from './failures.ts';
-import { Limit } from './deadline.ts';
-import { toOutgoing } from './build-request.ts';
+import { Deadline } from './deadline.ts';
+import { buildRequest } from './build-request.ts';
 import { mayRepeat, notRepeated, retryDelay } from './retry.ts';
+import { send } from './send.ts';
+import type { HttpRequest, HttpResponse } from './types.ts';
 
+/** Gives the current credential. After it is told that the server refused one, it loads another. */
 export interface Supply<T> {
   get(): T | Promise<T>;
   refused(value: T): void;
 }
 
-export interface Trust extends Expiring {
+/** The certificate authority that the server is checked against. Unset, it is the system's. */
+export interface ServerCa extends Expiring {
   ca?: string;
 }
 
 export interface TransportOptions {
   route: Route;
-  trust: Supply<Trust>;
+  serverCa: Supply<ServerCa>;
   clock: Clock;
   log?: Logger;
   telemetry?: Telemetry;
@@ -34,7 +37,7 @@ const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_RETRIES = 5;
 const MAX_WARNINGS = 256;
 
-/** Turns calls into attempts: credentials, deadline, retries and reporting. */
+/** Makes a call to the API server: adds credentials, keeps the deadline, retries when safe, and counts each attempt. */
 export class Transport {
   readonly #options: TransportOptions;
   readonly #prefix: string;
@@ -42,9 +45,9 @@ export class Transport {
   /** The server as errors name it. */
   readonly #peer: string;
   // A client certificate belongs to the connection and outranks a token, so the two kinds never share one.
-  readonly #certified: Connections;
-  readonly #plain: Connections;
-  readonly #calls = new Set<Limit>();
+  readonly #withCertificate: Connections;
+  readonly #withoutCertificate: Connections;
+  readonly #calls = new Set<Deadline>();
   readonly #warned = new Set<string>();
   #closed = false;
 
@@ -54,28 +57,28 @@ export class Transport {
     this.#prefix = server.pathname.replace(/\/+$/, '');
     this.#host = server.host;
     this.#peer = `the API server at ${server.origin}${proxy ? ` (through the proxy ${proxy.host})` : ''}`;
-    this.#certified = new Connections(options.route);
-    this.#plain = new Connections(options.route);
+    this.#withCertificate = new Connections(options.route);
+    this.#withoutCertificate = new Connections(options.route);
   }
 
   /** Resolves with a 2xx answer, or a 304 to a conditional request. */
-  async call(request: ApiRequest, identities: Supply<Identity>, streaming = false): Promise<Answer> {
+  async call(request: ApiRequest, identities: Supply<Identity>, streaming = false): Promise<HttpResponse> {
     if (this.#closed) throw closedError();
-    const { clock, trust: trusts } = this.#options;
-    const outgoing = toOutgoing(request, this.#prefix, streaming);
+    const { clock, serverCa: serverCas } = this.#options;
+    const outgoing = buildRequest(request, this.#prefix, streaming);
     const timeoutMs = streaming ? undefined : (request.timeoutMs ?? DEFAULT_TIMEOUT_MS);
     const retries = streaming ? 0 : (request.retries ?? DEFAULT_RETRIES);
-    const limit = new Limit(clock, request.signal, timeoutMs, this.#peer);
+    const deadline = new Deadline(clock, request.signal, timeoutMs, this.#peer);
     let mayReload = !streaming;
     let failures = 0;
-    let answer: Answer | undefined;
-    this.#calls.add(limit);
+    let answer: HttpResponse | undefined;
+    this.#calls.add(deadline);
     try {
       for (;;) {
-        let trust = trusts.get();
-        if (trust instanceof Promise) trust = await this.#obtain(trust, limit);
+        let serverCa = serverCas.get();
+        if (serverCa instanceof Promise) serverCa = await this.#obtain(serverCa, deadline);
         let identity = identities.get();
-        if (identity instanceof Promise) identity = await this.#obtain(identity, limit);
+        if (identity instanceof Promise) identity = await this.#obtain(identity, deadline);
 
         let error: ApiError;
         let sent = false;
@@ -84,7 +87,7 @@ export class Transport {
           sent = true;
         };
         try {
-          answer = await this.#attempt(outgoing, beforeSend, trust, identity, limit);
+          answer = await this.#attempt(outgoing, beforeSend, serverCa, identity, deadline);
           if (answer.code < 300 || (answer.code === 304 && !streaming)) return answer;
           error = refusal(answer, clock.now());
         } catch (thrown) {
@@ -92,48 +95,52 @@ export class Transport {
           error = thrown;
         }
 
-        const untrusted = !limit.stopped && (error.code === 401 || error.reason === 'TLSError');
+        const untrusted = !deadline.stopped && (error.code === 401 || error.reason === 'TLSError');
         if (untrusted) {
-          if (error.code !== 401) trusts.refused(trust);
+          if (error.code !== 401) serverCas.refused(serverCa);
           if (error.code === 401 || identity.cert) identities.refused(identity);
         }
         if (!mayRepeat(error, outgoing, sent)) throw notRepeated(error, outgoing);
-        if (limit.stopped || (untrusted && !mayReload)) throw error;
+        if (deadline.stopped || (untrusted && !mayReload)) throw error;
         if (untrusted) {
           mayReload = false;
           continue;
         }
         const waitMs = ++failures > retries ? undefined : retryDelay(error, outgoing, sent, failures);
-        // The server's own answer now is worth more than a timeout later.
-        if (waitMs === undefined || waitMs >= limit.leftMs) throw error;
-        await limit.pause(waitMs);
+        // If the deadline would pass during the wait, the server's error says more than a timeout would.
+        if (waitMs === undefined || waitMs >= deadline.leftMs) throw error;
+        await deadline.pause(waitMs);
       }
     } finally {
-      this.#calls.delete(limit);
-      // A stream's body still listens to the signal, and releases the limit when it ends.
-      if (!answer?.chunks) limit.release();
+      this.#calls.delete(deadline);
+      // A stream's body still listens to the signal, and releases the deadline when it ends.
+      if (!answer?.chunks) deadline.release();
     }
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    for (const limit of this.#calls) limit.stop(closedError());
-    await Promise.all([this.#certified.close(), this.#plain.close()]);
+    for (const deadline of this.#calls) deadline.stop(closedError());
+    await Promise.all([this.#withCertificate.close(), this.#withoutCertificate.close()]);
   }
 
   async #attempt(
-    outgoing: Outgoing,
+    outgoing: HttpRequest,
     beforeSend: () => void,
-    { ca }: Trust,
+    { ca }: ServerCa,
     identity: Identity,
-    limit: Limit,
-  ): Promise<Answer> {
+    deadline: Deadline,
+  ): Promise<HttpResponse> {
     const { telemetry } = this.#options;
-    if (limit.stopped) throw limit.reason;
-    const pool = (identity.cert ? this.#certified : this.#plain).pool({ ca, cert: identity.cert, key: identity.key });
-    let answer: Answer;
+    if (deadline.stopped) throw deadline.reason;
+    const pool = (identity.cert ? this.#withCertificate : this.#withoutCertificate).pool({
+      ca,
+      cert: identity.cert,
+      key: identity.key,
+    });
+    let answer: HttpResponse;
     try {
-      answer = await exchange(pool, limit, this.#peer, {
+      answer = await send(pool, deadline, this.#peer, {
         ...outgoing,
         beforeSend,
         headers: { ...outgoing.headers, ...identity.headers },
@@ -148,13 +155,13 @@ export class Transport {
     return answer;
   }
 
-  #obtain<T>(loading: Promise<T>, limit: Limit): Promise<T> {
-    return limit.race(loading).catch((error: unknown) => {
-      if (limit.stopped && error instanceof ApiError && error.reason === 'Timeout') {
+  #obtain<T>(loading: Promise<T>, deadline: Deadline): Promise<T> {
+    return deadline.race(loading).catch((error: unknown) => {
+      if (deadline.stopped && error instanceof ApiError && error.reason === 'Timeout') {
         throw unanswered('Timeout', `Credentials for ${this.#peer} did not arrive in time. Is a login waiting?`);
       }
       // Even an ApiError is wrapped: a 404 for a token's service account must not read as "this object is absent".
-      throw limit.stopped ? error : unanswered('CredentialsUnavailable', messageOf(error), error);
+      throw deadline.stopped ? error : unanswered('CredentialsUnavailable', messageOf(error), error);
     });
   }
 

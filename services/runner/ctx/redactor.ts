@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { isRecord } from '../../../lib/base/json.ts';
 import { SHORTEST, TextFinder } from '../../../lib/base/text-finder.ts';
-import { ApiError, type Status } from '../../../lib/kube/api-error.ts';
+import { ApiError, type ApiStatus } from '../../../lib/kube/api-error.ts';
 
 /** What it costs to remember a text, beyond its characters. */
 const OVERHEAD_CHARS = 128;
@@ -14,7 +14,7 @@ const QUOTED_OBJECT = /Invalid value: "(?:\{|map\[)[^"\\]*(?:\\.[^"\\]*)*"/g;
 /** A server that cannot decode a patched Secret quotes all of it, with values that the run has never seen. */
 export function withoutQuotedObject(error: ApiError): ApiError {
   if (!error.details?.causes?.some(({ field }) => field === 'patch')) return error;
-  const status = mapText<Status>(error.status, (text) => text.replace(QUOTED_OBJECT, 'Invalid value: [redacted]'));
+  const status = mapText<ApiStatus>(error.status, (text) => text.replace(QUOTED_OBJECT, 'Invalid value: [redacted]'));
   return new ApiError(status);
 }
 
