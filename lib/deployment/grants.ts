@@ -38,6 +38,11 @@ export function platformGrants(): Desired[] {
 /** With list and watch, so that the account is also enough for `evenkeel run`. */
 const ownRules = ({ manifest }: Granted): Rules => mergeRules(functionRules(manifest), watchRules(manifest));
 
+/** Whether the function's ClusterRoles serve only to read its kinds' CRDs, which it can do without. */
+export function worksWithoutClusterRoles({ manifest }: Granted): boolean {
+  return functionRules(manifest).cluster.length === 0;
+}
+
 /** The namespaces in which a function has roles. `undefined` stands for the cluster. */
 export function scopesOf(spec: Granted): (string | undefined)[] {
   const { cluster, namespaced } = ownRules(spec);

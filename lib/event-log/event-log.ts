@@ -1,4 +1,5 @@
 import type { AppliedFields, KubeObject } from '../kube/types.ts';
+import type { CrdCheck } from '../store/store.ts';
 
 export interface ObjectEvent {
   type: 'put' | 'delete';
@@ -21,6 +22,10 @@ export interface Batch {
   syncEnd?: true;
   /** The resourceVersion to resume from once this batch is applied. Absent within a sync. */
   checkpoint?: string;
+  /** Holds once this batch is applied. Later batches repeat it, up to the next sync. */
+  crd?: CrdCheck;
+  /** Within a sync that follows an edit of the kind's CRD: the resourceVersion of that edit. */
+  crdChangedAt?: string;
   /** When ingest received the first of the events, in epoch milliseconds. */
   receivedAt: number;
   /** W3C `traceparent` of the ingest span, when it is sampled. */

@@ -34,7 +34,7 @@ test('namespaces give Roles, except for a cluster-scoped kind', () => {
     reads: [{ apiVersion: 'v1', kind: 'Node', namespaces: ['a'] }],
   });
   const rules = watchRules(scoped);
-  expect(lines(rules.cluster)).toEqual([':nodes list,watch']);
+  expect(lines(rules.cluster)).toEqual([':nodes list,watch', 'apiextensions.k8s.io:customresourcedefinitions get']);
   expect(Object.entries(rules.namespaced).map(([name, list]) => [name, lines(list)])).toEqual([
     ['a', ['example.com:widgets list,watch']],
     ['constructor', ['example.com:widgets list,watch']],
@@ -46,6 +46,16 @@ test("a cluster-scoped primary's Events go to the default namespace only", () =>
   const rules = functionRules(manifest({ for: { apiVersion: 'v1', kind: 'Namespace' } }));
   expect(lines(rules.cluster)).toEqual([':namespaces get,list', ':namespaces/status patch']);
   expect(lines(rules.namespaced.default)).toEqual(['events.k8s.io:events create,get,patch']);
+});
+
+test('only the CRDs of the kinds whose content is cached may be read, each by name', () => {
+  const reads = [
+    { apiVersion: 'apps/v1', kind: 'Deployment' },
+    { apiVersion: 'example.org/v1', kind: 'Goose', plural: 'geese' },
+    { apiVersion: 'example.org/v1', kind: 'Duck', plural: 'ducks', metadataOnly: true },
+  ];
+  const crds = watchRules(manifest({ reads })).cluster.filter(({ verbs }) => verbs.includes('get'));
+  expect(crds.map(({ resourceNames }) => resourceNames)).toEqual([['geese.example.org'], ['widgets.example.com']]);
 });
 
 test('a plural is never guessed', () => {
@@ -73,7 +83,7 @@ test('merging widens nothing, repeats nothing and ignores order', () => {
 });
 
 test('each role comes with a binding to the subject, and an empty one is left out', () => {
-  const rules = watchRules(manifest({ for: { ...widget, namespaces: ['a'] } }));
+  const rules = watchRules(manifest({ for: { apiVersion: 'v1', kind: 'ConfigMap', namespaces: ['a'] } }));
   const metadata = { name: 'demo', namespace: 'a', labels: { k: 'v' } };
   expect(
     rbacObjects({ name: 'demo', rules, subject: { name: 'sa', namespace: 'home' }, labels: { k: 'v' } }),

@@ -1,6 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { canonical } from '../base/json.ts';
 import { isBuiltIn } from '../kube/built-in.ts';
+import { CRD_GROUP, CRD_PLURAL, crdName, dependsOnCrd } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
 import * as builtInKinds from '../sdk/kinds/index.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
@@ -51,10 +52,15 @@ function grant({ group, plural, namespaces }: Target, verbs: string[], subresour
   return { cluster: [], namespaced: Object.fromEntries(namespaces.map((namespace) => [namespace, [rule]])) };
 }
 
-/** What the platform needs to watch a function's kinds. */
+/** What the platform needs to watch a function's kinds, and to notice when the CRD of one changes. */
 export function watchRules(manifest: Manifest): Rules {
   const declarations = [manifest.for, ...manifest.owns, ...manifest.reads];
-  return mergeRules(...declarations.map((declaration) => grant(targetOf(declaration, manifest), ['list', 'watch'])));
+  const crds = declarations.filter(dependsOnCrd).map((declaration) => {
+    const name = crdName(declaration.apiVersion, targetOf(declaration, manifest).plural);
+    return { apiGroups: [CRD_GROUP], resources: [CRD_PLURAL], resourceNames: [name], verbs: ['get'] };
+  });
+  const watches = declarations.map((declaration) => grant(targetOf(declaration, manifest), ['list', 'watch']));
+  return mergeRules(...watches, { cluster: crds, namespaced: {} });
 }
 
 /** What a function's own identity needs for its `ctx` calls. */

@@ -124,7 +124,8 @@ export class Membership {
     );
     const roles = this.resigned ? [] : this.#options.roles;
     const steward = (this.steward && !this.resigned) || undefined;
-    const roster = await store.heartbeat({ id: this.id, roles, offers, steward }, this.#report(), leaseMs);
+    const replica: Replica = { id: this.id, roles, offers, steward, checksCrds: true };
+    const roster = await store.heartbeat(replica, this.#report(), leaseMs);
     const before = this.installation;
     let registry = before.version === roster.version ? before : await store.registry();
     for (let change; (change = this.#nextChange(registry.functions, roster.replicas));) {

@@ -8,6 +8,8 @@ export interface SourceReport {
   lastContact?: number;
   lastError?: { at: number; class: string; phase: string; message: string };
   retryAt?: number;
+  /** What it does less well than it should, though it works, and how to mend that. */
+  warning?: string;
 }
 
 /** A function on one runner. Counters run from the runner's start. */

@@ -25,6 +25,8 @@ export interface Replica {
   offers: Record<string, { revision: string; since: number }>;
   /** It follows the ReconcileFunctions, and so may be chosen to look after them. */
   steward?: boolean;
+  /** It keeps `SourceState.crd`, which the first release does not. */
+  checksCrds?: true;
 }
 
 export interface Roster {
@@ -51,6 +53,14 @@ export interface Lease {
   token: string;
 }
 
+/** What ingest found when it last compared a source's cache with the kind's CRD. */
+export interface CrdCheck {
+  /** Of the CRD that the cache was listed under: `UID/GENERATION`, `none`, `unknown`, or empty before any such list. */
+  version: string;
+  /** Those that were current by then. Their revisions may read the cache. */
+  activations: string[];
+}
+
 export interface SourceState {
   /** Empty when no term is open. */
   term: string;
@@ -68,6 +78,8 @@ export interface SourceState {
   views: string[];
   /** By activation: when all of that function's keys were last queued. */
   passes: Record<string, number>;
+  /** Only for a source whose content a CRD may decide. */
+  crd?: CrdCheck;
 }
 
 export const EMPTY_SOURCE: Readonly<SourceState> = {
@@ -80,6 +92,7 @@ export const EMPTY_SOURCE: Readonly<SourceState> = {
   stamp: '',
   views: [],
   passes: {},
+  crd: undefined,
 };
 
 /** What dispatch remembers of an object, to judge its next event. */

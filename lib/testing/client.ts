@@ -85,9 +85,10 @@ export function createTestClient(kube: KubeClient): TestClient {
       return kube.request({ method: 'PATCH', path, query: WRITE, headers: MERGE, body });
     },
     async patchStatus(resource: ResourceName, target: Target, status: unknown) {
-      const { subresources } = await kube.resolve(resource);
-      const path = await pathOf(resource, placeOf(target), subresources.includes('status') ? 'status' : undefined);
-      return kube.request({ method: 'PATCH', path, query: WRITE, headers: MERGE, body: { status } });
+      // A CRD may gain or lose the subresource in the middle of a test, so the server decides, not cached discovery.
+      const path = await pathOf(resource, placeOf(target), 'status');
+      const request = { method: 'PATCH', path, query: WRITE, headers: MERGE, body: { status } };
+      return (await kube.request(request).catch(unlessMissing)) ?? client.patch(resource, target, { status });
     },
     async delete(resource: ResourceName, target: Target) {
       const path = await pathOf(resource, placeOf(target));

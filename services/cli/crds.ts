@@ -2,10 +2,10 @@ import { pause } from '../../lib/base/clock.ts';
 import { messageOf, UserError } from '../../lib/base/errors.ts';
 import { canonical } from '../../lib/base/json.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
+import { crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
 import type { LoadedFunction } from '../runner/process/types.ts';
 
-const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 const GENERATED = 'evenkeel.dev/generated';
 const ESTABLISH_MS = 30_000;
 
@@ -40,7 +40,7 @@ export function crdsOf(functions: Pick<LoadedFunction, 'manifest' | 'crds'>[]): 
  */
 export async function installCrd(client: KubeClient, crd: Crd): Promise<'applied' | 'foreign'> {
   const { name } = crd.metadata;
-  const path = `${CRDS}/${encodeURIComponent(name)}`;
+  const path = crdPath(name);
   try {
     const existing = await client.request<Served>({ method: 'GET', path }).catch((error: unknown) => {
       if (!isApiError(error, 404)) throw error;

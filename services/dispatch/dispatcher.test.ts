@@ -155,3 +155,39 @@ test('a resync is a relist, then a pass over every key', async () => {
   await apply([]);
   expect((await summary()).state).toMatchObject({ term, relist: false });
 });
+
+const custom = { apiVersion: 'example.com/v1', changed: ['generation'] };
+const withSpec = (event: Batch['events'][number], spec: object) => ({ ...event, object: { ...event.object, spec } });
+
+test('a sync wakes just the objects that are served differently, whatever their versions say', async () => {
+  await lead(custom);
+  await newTerm();
+  const [same, defaulted] = [put('same'), put('defaulted')];
+  await sync([same, defaulted, put('relabelled'), put('both')]);
+  const labels = { labels: { new: 'label' } };
+  const listed = [same, withSpec(defaulted, { port: 1 }), put('relabelled', labels), put('both', labels, { spec: {} })];
+  expect(await sync(structuredClone(listed))).toEqual(['backlog both', 'backlog defaulted']);
+  expect((await store.peek(source, 'defaulted'))?.object.spec).toEqual({ port: 1 });
+  const cause = (await store.inspect('fn', 'defaulted')).causes.at(-1);
+  expect([cause?.reason, cause?.version]).toEqual(['crd-changed', undefined]);
+});
+
+test('an object that a write gave its new default just after the CRD changed is woken by the next sync', async () => {
+  await lead(custom);
+  await newTerm();
+  const idle = put('idle');
+  await sync([idle, put('busy')]);
+  const crdChangedAt = String(++version);
+  const busy = put('busy', {}, { spec: { port: 1 } });
+  expect(await apply([busy])).toEqual([]);
+  const whole = { syncStart: true, syncEnd: true, checkpoint: String(version), crdChangedAt } as const;
+  expect(await apply([idle, busy], whole)).toEqual(['backlog busy']);
+});
+
+test('a sync that was applied without a record of its CRD is made again', async () => {
+  await lead(custom);
+  await newTerm();
+  await sync([put('a')]);
+  await apply([], { checkpoint: String(version), crd: { version: 'uid/2', activations: ['first'] } });
+  expect((await summary()).state).toMatchObject({ term: '', relist: true, crd: undefined });
+});

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
+import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import { describeSource } from '../../lib/manifest/manifest.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
@@ -20,6 +21,7 @@ import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { digestOf, type Judging } from './judge.ts';
 import { Outbox } from './outbox.ts';
 import type { Primary, SourcePlan } from './plan.ts';
+import { findReshaped } from './reshaped.ts';
 import { changeOf, Step } from './step.ts';
 
 export interface DispatchParts {
@@ -32,6 +34,14 @@ export interface DispatchParts {
 }
 
 const WHERE_WARNING_EVERY_MS = 10_000;
+
+/** What a batch that ends no sync changes in the record of the source's CRD. */
+function crdState({ crd }: Batch, state: SourceState): Partial<SourceState> | undefined {
+  if (!crd) return undefined;
+  // A replica of the first release applied the sync under this CRD, and dropped what kept its resourceVersion.
+  if (crd.version !== (state.crd?.version ?? '')) return { term: '', relist: true };
+  return crd.activations.join() === state.crd?.activations.join() ? undefined : { crd };
+}
 
 /** Applies one source's batches in order, under its dispatch lease, for as long as the plan stays the same. */
 export class Dispatcher {
@@ -97,7 +107,9 @@ export class Dispatcher {
     const how = syncing ? { listed: true as const } : { trace: span?.traceparent ?? batch.trace };
     const origin = { at: batch.receivedAt, kind: this.#plan.source.kind, ...how };
     const step = new Step(this.#judging(sync), syncing ? 'backlog' : 'fresh', origin);
-    events.forEach((event, index) => step.add(names[index]!, digests[index], event));
+    const reshaped =
+      syncing && dependsOnCrd(this.#plan.source) ? await findReshaped(store, this.#id, batch, digests) : [];
+    events.forEach((event, index) => step.add(names[index]!, digests[index], event, reshaped[index]));
 
     const started = batch.syncStart && { sync, checkpoint: '', relist: false };
     const commit: Commit = { term, changes: step.changes, signals: step.signals, state: { ...started } };
@@ -107,7 +119,8 @@ export class Dispatcher {
     } else {
       const moved = !syncing && batch.checkpoint && { checkpoint: batch.checkpoint };
       const resync = !syncing && this.#resyncDue(state) && { term: '', relist: true };
-      await this.#outbox.commit({ ...commit, state: { ...commit.state, sequence, ...moved, ...resync } });
+      const crd = crdState(batch, state);
+      await this.#outbox.commit({ ...commit, state: { ...commit.state, sequence, ...moved, ...resync, ...crd } });
     }
     const { dropped } = step;
     span?.end({ attributes: { 'evenkeel.events': events.length, 'evenkeel.events.dropped': dropped } });
@@ -119,7 +132,7 @@ export class Dispatcher {
   }
 
   /** Sweeps out what the sync did not see, and only then makes the cache readable. */
-  async #endSync({ term, sequence, checkpoint }: Batch, state: SourceState): Promise<void> {
+  async #endSync({ term, sequence, checkpoint, crd }: Batch, state: SourceState): Promise<void> {
     const { store, clock } = this.#parts;
     for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
       const unseen = chunk.filter(({ digest }) => digest.sync !== state.sync);
@@ -134,7 +147,7 @@ export class Dispatcher {
     await this.#outbox.commit({
       term,
       settle: { cause: this.#cause('synced'), views: [] },
-      state: { sequence, checkpoint, passes, syncedAt: clock.now(), stamp: randomUUID() },
+      state: { sequence, checkpoint, passes, syncedAt: clock.now(), stamp: randomUUID(), ...(crd && { crd }) },
     });
   }
 

@@ -21,6 +21,10 @@ function editAwaits({ metadata, status }: KubeObject): boolean {
   return typeof observed === 'number' && observed < (metadata.generation ?? 0);
 }
 
+function withoutFingerprints(digest: Digest): Digest {
+  return { ...digest, views: Object.fromEntries(Object.keys(digest.views).map((view) => [view, ''])) };
+}
+
 /** Gathers events into the changes and signals of one commit: one change per object, and each topic once. */
 export class Step {
   readonly signals: Signal[] = [];
@@ -38,25 +42,38 @@ export class Step {
     this.#origin = origin;
   }
 
-  /** `cached` is the object's digest from before this step. With no event, a sync did not see the object. */
-  add(name: string, cached: Digest | undefined, event?: ObjectEvent): void {
+  /**
+   * `cached` is the object's digest from before this step. With no event, a sync did not see the object. One that its
+   * CRD has `reshaped` counts as changed in every view, whatever its resourceVersion and fingerprints say.
+   */
+  add(name: string, cached: Digest | undefined, event?: ObjectEvent, reshaped = false): void {
     const slot = this.#objects.get(name) ?? { before: cached, digest: cached };
     const before = slot.digest;
     const object = event?.type === 'put' ? event.object : undefined;
     if (!before && !object) return;
     this.#objects.set(name, slot);
-    if (before && object?.metadata.uid === before.uid && object.metadata.resourceVersion === before.resourceVersion) {
+    const known =
+      before && object?.metadata.uid === before.uid && object.metadata.resourceVersion === before.resourceVersion;
+    if (known && !reshaped) {
       slot.digest = { ...before, sync: this.#judging.sync, seenAt: this.#judging.now };
       return;
     }
     slot.digest = object && digestOf(object, before, this.#judging);
     slot.stored = object && { object, applied: event?.applied };
 
-    const verdict = judge(name, before, slot.digest, object, this.#judging);
+    const verdict = judge(
+      name,
+      reshaped && before ? withoutFingerprints(before) : before,
+      slot.digest,
+      object,
+      this.#judging,
+    );
     if (!verdict) return void this.dropped++;
     const version = slot.digest?.resourceVersion ?? `-${before?.uid}`;
+    // With a version, it could pass for the event of a key's own write, which need not wake that key.
+    const what = reshaped ? { reason: 'crd-changed' as const } : { reason: verdict.reason, version };
     this.signals.push({
-      cause: { reason: verdict.reason, name, version, ...this.#origin },
+      cause: { ...what, name, ...this.#origin },
       lane: object && editAwaits(object) ? 'fresh' : this.#lane,
       keys: verdict.functions.map((functionName) => [functionName, name]),
       topics: verdict.topics.filter(

@@ -26,7 +26,7 @@ export class Batcher {
     return this.#drafts.length > (this.#open ? 1 : 0);
   }
 
-  add({ syncStart, events, syncEnd, checkpoint, bytes }: Update, now: number): void {
+  add({ syncStart, events, syncEnd, checkpoint, crd, crdChangedAt, bytes }: Update, now: number): void {
     const live = checkpoint !== undefined && !syncEnd;
     const eventBytes = Math.max(1, bytes / Math.max(1, events.length));
     if (syncStart) this.#begin(now).syncStart = true;
@@ -46,6 +46,8 @@ export class Batcher {
       // A live event's version is a checkpoint. A listed one's is not.
       if (last && checkpoint !== undefined) draft.checkpoint = checkpoint;
       else if (live) draft.checkpoint = events[taken - 1]?.object.metadata.resourceVersion;
+      if (crdChangedAt) draft.crdChangedAt = crdChangedAt;
+      if (last && crd) draft.crd = crd;
       if (last && syncEnd) draft.syncEnd = true;
       if (draft.syncEnd || draft.events.length >= BATCH_EVENTS || this.#openBytes >= BATCH_BYTES)
         this.#open = undefined;

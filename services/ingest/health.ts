@@ -54,6 +54,11 @@ export class Health {
     this.#report({ ...this.#current, lastContact: now });
   }
 
+  /** Stays in the report until it is replaced or, with none, withdrawn. */
+  warnOf(warning: string | undefined): void {
+    if (warning !== this.#current.warning) this.#report({ ...this.#current, warning });
+  }
+
   healthy(): void {
     if (this.#warned.size > 0) this.note('info', 'watching again');
     this.#warned.clear();

@@ -7,6 +7,8 @@ export interface KindMemory {
   plainJson?: true;
   /** Objects of the kind may have been handed on, so its disappearance must delete them. */
   listed?: true;
+  /** Its CRD may not be read, and the log has said so. */
+  crdRefused?: boolean;
 }
 
 export interface IngestMemory {

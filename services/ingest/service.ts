@@ -1,5 +1,6 @@
 import { pause } from '../../lib/base/clock.ts';
 import type { EventLog } from '../../lib/event-log/event-log.ts';
+import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/plan.ts';
@@ -9,6 +10,7 @@ import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { createIngestMemory, ingestTerm } from './term.ts';
+import { KIND_GONE } from './watcher.ts';
 
 export interface IngestParts {
   client: KubeClient;
@@ -23,9 +25,11 @@ const LOG_POLL_MS = 100;
 /** Watches this replica's share of the sources. Returns the way to stop. */
 export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const memory = createIngestMemory();
-  const duty = (source: Source): Duty => ({
-    signature: '',
-    async run({ token: term }, { checkpoint, relist, sync }, signal) {
+  const duty = (source: Source, activations: string[]): Duty => ({
+    // A new revision starts a new term, which reads the CRD afresh.
+    signature: dependsOnCrd(source) ? activations.join() : '',
+    async run({ token: term }, { checkpoint, relist, sync, crd: recorded }, signal) {
+      const nothingToRead = checkpoint === '' || checkpoint === KIND_GONE;
       // A term dies at its first batch while the log is away, and each new one would ask the API server afresh.
       while (!parts.eventLog.healthy() && !signal.aborted) await pause(LOG_POLL_MS, signal);
       try {
@@ -33,6 +37,7 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
           ...{ ...parts, source, term, memory, signal },
           checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
           cached: sync !== '',
+          crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
           report: (report) => void membership.sources.set(source.id, report),
           async progress() {
             const { state } = await store.load(source.id, []);
@@ -50,8 +55,14 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
     membership,
     log: parts.log,
     duties(functions) {
-      const sources = functions.flatMap(({ manifest }) => bindingsOf(manifest).flatMap((binding) => binding.sources));
-      return new Map(sources.map((source) => [source.id, duty(source)]));
+      const uses = functions.flatMap(({ manifest, activation }) =>
+        bindingsOf(manifest).flatMap(({ sources }) => sources.map((source) => ({ source, activation }))),
+      );
+      const duties = new Map<string, Duty>();
+      for (const [id, users] of Map.groupBy(uses, ({ source }) => source.id)) {
+        duties.set(id, duty(users[0]!.source, [...new Set(users.map(({ activation }) => activation))].sort()));
+      }
+      return duties;
     },
   });
 }

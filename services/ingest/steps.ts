@@ -1,5 +1,5 @@
 import type { Clock } from '../../lib/base/clock.ts';
-import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
+import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
 import { decodeLine, decodePage, toEvent, type Page } from './decode.ts';
 import type { Exchange } from './exchange.ts';
 import { failureOf, symptom, type WatchError } from './failure.ts';
@@ -9,7 +9,7 @@ import { pageRequest, probeRequest, watchRequest, type Target } from './requests
 import type { Timings } from './timings.ts';
 
 /** One chunk's or page's worth of changes. The marks and the checkpoint mean what they do in a batch. */
-export interface Update {
+export interface Update extends Pick<Batch, 'crd' | 'crdChangedAt'> {
   syncStart?: true;
   events: ObjectEvent[];
   syncEnd?: true;
@@ -38,9 +38,15 @@ export interface Step {
   /** Returns a promise when reading must pause. */
   emit(update: Update): Promise<void> | undefined;
   onHealthy(): void;
+  /** A watch is open and nothing of it has been read. A state in the answer is entered in its place. */
+  onOpen(): Promise<State | undefined>;
+  /** The server has ended a watch, perhaps well before the time that was asked for. */
+  onEnd(early: boolean): void;
 }
 
 const END_BOOKMARK = 'k8s.io/initial-events-end';
+/** A watch that lasted less than this part of its timeout was ended for another reason. */
+const EARLY = 0.95;
 const INTEGER = /^\d+$/;
 
 /** Makes the state's request, hands on what it brings and returns the next state. Any failure is thrown. */
@@ -164,6 +170,8 @@ async function watch(step: Step, state: State & { name: 'watch' }): Promise<Stat
   const request = watchRequest(target, timeoutSeconds, from);
   const body = await exchange.open(request, timeoutSeconds * 1000 + timings.silenceMarginMs);
   const acceptedAt = clock.now();
+  const instead = await step.onOpen();
+  if (instead) return instead;
   state.accepted = true;
   health.contact();
   health.enter('live');
@@ -208,6 +216,7 @@ async function watch(step: Step, state: State & { name: 'watch' }): Promise<Stat
     cancel();
   }
 
+  step.onEnd(clock.now() - acceptedAt < timeoutSeconds * 1000 * EARLY);
   if (state.resourceVersion === from && clock.now() - acceptedAt < timings.emptyWatchMs) {
     throw symptom('empty-watch', 'the server closed the watch at once, with nothing new');
   }

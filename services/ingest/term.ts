@@ -51,6 +51,7 @@ class Publisher {
   #sequence = 0;
   /** That of the last batch, which heartbeats repeat. */
   #checkpoint: string | undefined;
+  #crd: Batch['crd'];
   #publishedAt: number;
   #askedAt: number;
   #wake: (() => void) | undefined;
@@ -111,6 +112,8 @@ class Publisher {
   async #publish(draft: Draft): Promise<void> {
     const { eventLog, source, telemetry, term } = this.#options;
     const batch: Batch = { term, sequence: ++this.#sequence, ...draft };
+    this.#crd = draft.crd ?? (draft.syncStart ? undefined : this.#crd);
+    if (this.#crd) batch.crd = this.#crd;
     const span =
       batch.events.length === 0
         ? undefined

@@ -19,6 +19,8 @@ export interface Timings {
   /** How long routine failures go on before they earn a warning. */
   warnAfterMs: number;
   kindPollMs: number;
+  /** How long the API server is given to switch to a CRD's new schema. It usually takes milliseconds. */
+  crdSwitchMs: number;
   pageSize: number;
   pageLimitBytes: number;
   lineLimitBytes: number;
@@ -35,6 +37,7 @@ export const DEFAULT_TIMINGS: Timings = {
   healthyAfterMs: 5000,
   warnAfterMs: 30_000,
   kindPollMs: 2000,
+  crdSwitchMs: 1000,
   pageSize: 500,
   pageLimitBytes: 256 * 1024 * 1024,
   lineLimitBytes: LINE_LIMIT_BYTES,

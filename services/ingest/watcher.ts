@@ -6,6 +6,7 @@ import type { SourceReport } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { classify, type Failure, type Phase, type Verdict } from './classify.ts';
+import { CrdTracker, type CrdStart } from './crd.ts';
 import { Exchange } from './exchange.ts';
 import { failureOf } from './failure.ts';
 import { Health } from './health.ts';
@@ -23,6 +24,8 @@ export interface WatchOptions extends Partial<Timings> {
   checkpoint?: string;
   /** With no checkpoint: an earlier sync, whole or broken, may have left objects downstream. */
   cached?: boolean;
+  /** With this, a change of the kind's CRD leads to a new sync. */
+  crd?: CrdStart;
   /** Gets the changes in order. While a promise that it returned is pending, the socket is not read. */
   sink: (update: Update) => Promise<void> | void;
   report: (report: SourceReport) => void;
@@ -44,8 +47,8 @@ const ALWAYS_SERVED = { apiVersion: 'v1', kind: 'Namespace' };
 const LONGEST_RETRY_AFTER_MS = 300_000;
 
 /**
- * Follows a source until the signal aborts, with at most one request open at a time. No answer from the server ends it:
- * it rejects only with an error of the sink.
+ * Follows a source until the signal aborts, with at most one list or watch open at a time. No answer from the server
+ * ends it: it rejects only with an error of the sink.
  *
  *     streaming-list ──────────┐
  *     list ─▶ next-page… ──────┴─▶ watch ◀─▶ validate ◀─ checkpoint
@@ -61,6 +64,7 @@ class Watcher {
   readonly #random: () => number;
   readonly #health: Health;
   readonly #known: KindMemory;
+  readonly #crd: CrdTracker | undefined;
   #state: State;
   #info: ResourceInfo | undefined;
   #pageSize: number;
@@ -82,6 +86,15 @@ class Watcher {
     this.#random = random;
     this.#health = new Health({ ...options, clock, warnAfterMs: this.#timings.warnAfterMs });
     this.#known = memory.of(source);
+    this.#crd =
+      options.crd &&
+      new CrdTracker(options.crd, {
+        ...options,
+        clock,
+        health: this.#health,
+        known: this.#known,
+        timings: this.#timings,
+      });
     this.#pageSize = this.#timings.pageSize;
     this.#handedOn = checkpoint ? checkpoint !== KIND_GONE : options.cached === true || this.#known.listed === true;
     this.#state =
@@ -89,7 +102,9 @@ class Watcher {
   }
 
   async run(): Promise<void> {
-    const { signal } = this.#options;
+    const { signal, crd } = this.#options;
+    // A kind that is missing or forbidden must not hold up the functions that declare it.
+    if (this.#crd?.due && crd?.nothingToRead) await this.#emit({ events: [], bytes: 0, crd: this.#crd.check });
     while (!signal.aborted) {
       const failure = await this.#attempt();
       if (this.#sinkFailure) throw this.#sinkFailure.error;
@@ -101,19 +116,22 @@ class Watcher {
     const { client, source, signal } = this.#options;
     const exchange = new Exchange(client, this.#clock, signal);
     try {
-      this.#info ??= await client.resolve(source, signal);
+      const info = (this.#info ??= await client.resolve(source, signal));
       this.#misses = 0;
+      if (this.#crd) await this.#checkCrd(this.#crd, info);
       // A probe that passes says nothing of the watch after it.
       const probing = this.#state.name === 'validate';
       this.#state = await advance(this.#state, {
-        target: { source, info: this.#info, plainJson: this.#known.plainJson === true },
+        target: { source, info, plainJson: this.#known.plainJson === true },
         exchange,
         health: this.#health,
         timings: this.#timings,
         clock: this.#clock,
         random: this.#random,
         pageSize: this.#pageSize,
-        emit: (update) => this.#emit(update),
+        emit: (update) => this.#emit(this.#crd?.describe(update) ?? update),
+        onOpen: async () => ((await this.#crd?.outdated(info)) ? this.#relist(this.#sync()) : undefined),
+        onEnd: (early) => this.#crd?.watchEnded(early),
         onHealthy: () => {
           this.#failures = this.#relists = 0;
           this.#health.healthy();
@@ -126,6 +144,14 @@ class Watcher {
     } finally {
       exchange.close();
     }
+  }
+
+  async #checkCrd(crd: CrdTracker, info: ResourceInfo): Promise<void> {
+    if (crd.due && 'resourceVersion' in this.#state) {
+      if (await crd.outdated(info)) this.#relist(this.#sync());
+      else await this.#emit({ events: [], bytes: 0, checkpoint: this.#state.resourceVersion, crd: crd.check });
+    }
+    if (this.#state.name === 'streaming-list' || this.#state.name === 'list') await crd.beforeSync(info);
   }
 
   #emit(update: Update): Promise<void> | undefined {
@@ -209,9 +235,9 @@ class Watcher {
     return count === STRIKES;
   }
 
-  #relist(state: State): void {
+  #relist(state: State): State {
     this.#options.telemetry.relisted(this.#options.source);
-    this.#state = state;
+    return (this.#state = state);
   }
 
   /** A load balancer with no backend answers 404 to everything, which says nothing of any kind. */
@@ -223,7 +249,8 @@ class Watcher {
 
   /** The kind went while we were not watching, and its objects with it. An empty sync says so. */
   async #sweep(): Promise<void> {
-    await this.#emit({ syncStart: true, events: [], syncEnd: true, checkpoint: KIND_GONE, bytes: 0 });
+    const crd = this.#crd?.check;
+    await this.#emit({ syncStart: true, events: [], syncEnd: true, checkpoint: KIND_GONE, bytes: 0, crd });
     this.#handedOn = false;
     this.#state = this.#sync();
   }

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../lib/base/errors.ts';
-import type { KubeClient } from '../../lib/kube/types.ts';
+import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf, type Binding } from '../../lib/manifest/plan.ts';
 import { compileView } from '../../lib/manifest/view.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
@@ -98,6 +98,12 @@ export class FunctionRunner {
       this.#closing.add(closed);
       this.#worker = undefined;
     }
+  }
+
+  /** Drops what the API server has said of a kind, and every remembered answer to a write. */
+  forget(kind: ResourceRef): void {
+    this.#scope.client.forget(kind);
+    this.#scope.responses.clear();
   }
 
   abortRuns(reason: string): void {

@@ -1,13 +1,19 @@
 import { pause } from '../../lib/base/clock.ts';
 import type { Installation, Membership } from '../../lib/store/membership.ts';
+import { CrdGate } from './crd-gate.ts';
 import { FunctionRunner, type RunnableFunction, type RunnerParts } from './function-runner.ts';
+
+interface Loaded {
+  runner: FunctionRunner;
+  gate: CrdGate;
+}
 
 /** Runs the functions that this replica has been given. */
 export class Runner {
   readonly #parts: RunnerParts;
   readonly #membership: Membership;
   readonly #unsubscribe: () => void;
-  #current = new Map<string, FunctionRunner>();
+  #current = new Map<string, Loaded>();
   /** Replaced revisions whose last runs are still going. */
   readonly #draining = new Map<FunctionRunner, Promise<void>>();
   #updating: Promise<unknown> = Promise.resolve();
@@ -24,11 +30,10 @@ export class Runner {
   setFunctions(functions: RunnableFunction[]): Promise<void> {
     const update = async (): Promise<void> => {
       if (this.#stopped) return;
-      const next = new Map<string, FunctionRunner>();
+      const next = new Map<string, Loaded>();
       for (const fn of functions) {
         const known = this.#current.get(fn.manifest.name);
-        const same = known?.revision === fn.revision;
-        next.set(fn.manifest.name, same ? known : await FunctionRunner.create(this.#parts, fn, this.#membership.id));
+        next.set(fn.manifest.name, known?.runner.revision === fn.revision ? known : await this.#load(fn));
       }
       this.#replace(next);
       this.#membership.offer(functions.map(({ manifest, revision }) => ({ manifest, revision })));
@@ -50,28 +55,34 @@ export class Runner {
     await all;
   }
 
-  #replace(next: Map<string, FunctionRunner>): void {
-    for (const [name, runner] of this.#current) {
-      if (next.get(name) === runner) continue;
+  async #load(fn: RunnableFunction): Promise<Loaded> {
+    const runner = await FunctionRunner.create(this.#parts, fn, this.#membership.id);
+    return { runner, gate: new CrdGate(this.#parts, this.#membership, fn, runner) };
+  }
+
+  #replace(next: Map<string, Loaded>): void {
+    for (const [name, { runner, gate }] of this.#current) {
+      if (next.get(name)?.runner === runner) continue;
+      gate.serve(undefined);
       this.#membership.functions.delete(name);
       this.#draining.set(
         runner,
         runner.close().finally(() => this.#draining.delete(runner)),
       );
     }
-    for (const [name, runner] of next) this.#membership.functions.set(name, () => runner.report());
+    for (const [name, { runner }] of next) this.#membership.functions.set(name, () => runner.report());
     this.#current = next;
   }
 
   #follow({ epoch, functions }: Installation): void {
     if (epoch !== this.#epoch) {
-      for (const runner of [...this.#current.values(), ...this.#draining.keys()])
-        runner.abortRuns('the store was reset');
+      const current = [...this.#current.values()].map(({ runner }) => runner);
+      for (const runner of [...current, ...this.#draining.keys()]) runner.abortRuns('the store was reset');
     }
     this.#epoch = epoch;
-    for (const [name, runner] of this.#current) {
+    for (const [name, { runner, gate }] of this.#current) {
       const active = functions.find(({ manifest, revision }) => manifest.name === name && revision === runner.revision);
-      runner.serve(active?.activation);
+      gate.serve(active?.activation);
     }
   }
 }

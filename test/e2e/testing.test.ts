@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
 import { devNull } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
 import { ConfigMap, Secret } from 'evenkeel/kinds';
 import * as testing from 'evenkeel/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { waitFor } from '../support/wait.ts';
 import tasks, { Task } from './fixtures/tasks.ts';
 
 const { startTestCluster } = testing;
@@ -71,6 +73,37 @@ test('a misspelt field and a wait in vain each fail with the reason', async () =
   await expect(cluster.waitFor(() => cluster.get(Task, 'typo'), { timeout: '200ms' })).rejects.toThrow(
     /Waited 200ms for .*typo.*The log ends with/s,
   );
+});
+
+test('patchStatus lands after a CRD gains the status subresource, and after it loses it', async () => {
+  const Crd = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
+  const Dial = { apiVersion: 'dials.example.com/v1', kind: 'Dial' };
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const define = (subresources: object) =>
+    cluster.apply(Crd, {
+      metadata: { name: 'dials.dials.example.com' },
+      spec: {
+        group: 'dials.example.com',
+        scope: 'Namespaced',
+        names: { kind: 'Dial', plural: 'dials' },
+        versions: [{ name: 'v1', served: true, storage: true, schema, subresources }],
+      },
+    });
+  await define({});
+  await waitFor(() => cluster.create(Dial, { metadata: { name: 'dial' } }));
+  let level = 0;
+  // Only a status that is written to the object itself moves its generation, which shows when the server has switched.
+  const landsOnObject = async (): Promise<boolean> => {
+    const before = await cluster.get(Dial, 'dial');
+    const after = await cluster.patchStatus(Dial, 'dial', { level: ++level });
+    if (!isDeepStrictEqual(after.status, { level })) throw new Error('The status was dropped.');
+    return after.metadata.generation !== before?.metadata.generation;
+  };
+  expect(await landsOnObject()).toBe(true);
+  await define({ status: {} });
+  await expect.poll(landsOnObject, { timeout: 30_000 }).toBe(false);
+  await define({});
+  await expect.poll(landsOnObject, { timeout: 30_000 }).toBe(true);
 });
 
 test('stop removes the cluster, and may be repeated', async () => {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { isFailure, readyOf, type Desired, type FunctionSpec } from '../../../lib/deployment/format.ts';
+import { worksWithoutClusterRoles } from '../../../lib/deployment/grants.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { AS_METADATA, expectInstalled, find, ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
@@ -67,11 +68,35 @@ async function widened(client: KubeClient, grant: Desired): Promise<Desired> {
   return { ...grant, rules: mergeRules({ cluster: rules, namespaced: {} }).cluster };
 }
 
-async function roll(client: KubeClient, { grants, parts, object }: Release, timeoutMs: number): Promise<void> {
+/**
+ * Applies a function's grants, and gives those that were applied. Somebody whose rights end at a few namespaces can
+ * still deploy a function that is confined to them.
+ */
+async function grantAll(client: KubeClient, { grants, object }: Release, widen: boolean): Promise<Desired[]> {
+  const optional = worksWithoutClusterRoles(object.spec) ? grants.filter(({ metadata }) => !metadata.namespace) : [];
+  const needed = grants.filter((grant) => !optional.includes(grant));
+  const give = async (some: Desired[]): Promise<void> => {
+    for (const grant of some) await apply(client, widen ? await widened(client, grant) : grant);
+  };
+  await give(needed);
+  try {
+    await give(optional);
+    return grants;
+  } catch (error) {
+    if (!isApiError(error, 403)) throw error;
+    say(
+      `${object.metadata.name}: warning: you may not grant the right to get its kinds' CRDs, without which a change to one may go unseen until the next revision or resync. Have an administrator apply the output of \`evenkeel generate --only rbac\`, with the same flags.`,
+    );
+    return needed;
+  }
+}
+
+async function roll(client: KubeClient, release: Release, timeoutMs: number): Promise<void> {
+  const { grants, parts, object } = release;
   const { name } = object.metadata;
   const before = await makeWay(client, name, timeoutMs);
   // The revision that serves keeps its rights until the new one has taken over.
-  for (const grant of grants) await apply(client, before ? await widened(client, grant) : grant);
+  const granted = await grantAll(client, release, before !== undefined);
   await applyAll(client, parts);
   const request = randomUUID();
   const annotations = { [names.REQUEST_ANNOTATION]: request };
@@ -90,7 +115,7 @@ async function roll(client: KubeClient, { grants, parts, object }: Release, time
     revision = fn.status?.revision;
     return ready?.reason === 'Serving';
   });
-  if (before) await applyAll(client, grants);
+  if (before) await applyAll(client, granted);
   await prune(client, name, grants);
   say(`${name}: revision ${revision} is serving`);
   if (before) await warnOfStranded(client, before.manifest, object.spec.manifest).catch(ignoring(403));

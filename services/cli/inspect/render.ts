@@ -23,6 +23,7 @@ export function renderStatus({ at, problems, sources, functions, replicas }: Sta
   const work = ['FUNCTION', 'REVISION', 'RUNNERS', 'WAITING', 'RUNNING', 'DELAYED', 'FAILING', 'RUNS', 'ERRORS'];
   return paragraphs(
     problems.map((problem) => `Problem: ${problem}`),
+    sources.flatMap(({ description, warning }) => (warning ? `Warning: ${description}: ${warning}` : [])),
     sources.length > 0 ? table(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT'], sourceRows) : [],
     functions.length > 0 ? table(work, functionRows) : ['No functions.'],
     failingKeys(functions, at),

@@ -1,6 +1,8 @@
 import { NotReady } from '../../../lib/deployment/format.ts';
+import { dependsOnCrd } from '../../../lib/kube/crd.ts';
 import { describeSource } from '../../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../../lib/manifest/plan.ts';
+import { allCheckCrds, checkedFor } from '../../../lib/store/crd-check.ts';
 import type { Role } from '../../../lib/store/report.ts';
 import type { StateStore } from '../../../lib/store/store.ts';
 import { KIND_GONE } from '../../ingest/watcher.ts';
@@ -27,8 +29,9 @@ export async function expectServing(store: StateStore, name: string, revision: s
       const reason = report.state === 'forbidden' ? 'Forbidden' : 'KindMissing';
       throw new NotReady(reason, `${describeSource(source)}: ${report.lastError?.message}`);
     }
-    const { checkpoint } = (await store.load(source.id, [])).state;
-    if (checkpoint !== '' && checkpoint !== KIND_GONE) continue;
+    const { state } = await store.load(source.id, []);
+    const unchecked = dependsOnCrd(source) && allCheckCrds(replicas) && !checkedFor(state, active.activation);
+    if (state.checkpoint !== '' && state.checkpoint !== KIND_GONE && !unchecked) continue;
     const why = report?.state === 'backing-off' ? `: ${report.lastError?.message}` : '.';
     unsynced ??= new NotReady('Starting', `${describeSource(source)} is not synced yet${why}`);
   }

@@ -167,7 +167,10 @@ function failingKeys({ at, functions }) {
 function sourceTable({ at, sources }) {
   const rows = sources.map((source) => [
     [source.description, source.metadataOnly && h('small', {}, ' metadata only')],
-    badge(toneOf(source), stateOf(source)),
+    [
+      badge(toneOf(source), stateOf(source)),
+      source.warning && h('small', { title: source.warning }, ' with a warning'),
+    ],
     count(source.objects),
     source.lastContact ? relative(source.lastContact, at) : '–',
     source.lastError

@@ -1,0 +1,38 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Batch } from '../../lib/event-log/event-log.ts';
+import type { KubeObject } from '../../lib/kube/types.ts';
+import { reached } from '../../lib/store/resource-version.ts';
+import { nameOf, type Digest, type StateStore } from '../../lib/store/store.ts';
+
+/** What `metadata.generation` counts the edits of. */
+const specOf = ({ metadata, status, ...rest }: KubeObject): object => rest;
+
+/** Whether two sights of one object differ in a way that no write accounts for. */
+function reshaped(cached: KubeObject, listed: KubeObject, crdChangedAt: string | undefined): boolean {
+  const { resourceVersion, generation } = cached.metadata;
+  // A write just after the CRD's stores the new defaults under the same generation. The old watch has brought that
+  // into the cache already, perhaps without waking anything, so no difference is left to see.
+  if (crdChangedAt !== undefined && reached(resourceVersion, crdChangedAt)) return true;
+  if (resourceVersion === listed.metadata.resourceVersion) return !isDeepStrictEqual(cached, listed);
+  const sameGeneration = generation !== undefined && generation === listed.metadata.generation;
+  return sameGeneration && !isDeepStrictEqual(specOf(cached), specOf(listed));
+}
+
+/**
+ * For each event of a sync, whether a CRD has changed what is served of the object. The cached objects are read for
+ * this, because a hash of each would have to be computed at every event.
+ */
+export function findReshaped(
+  store: StateStore,
+  source: string,
+  { events, crdChangedAt }: Batch,
+  digests: (Digest | undefined)[],
+): Promise<boolean[]> {
+  return Promise.all(
+    events.map(async ({ type, object }, index) => {
+      if (type !== 'put' || digests[index]?.uid !== object.metadata.uid) return false;
+      const cached = await store.peek(source, nameOf(object.metadata));
+      return cached !== undefined && reshaped(cached.object, object, crdChangedAt);
+    }),
+  );
+}
