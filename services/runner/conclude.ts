@@ -8,7 +8,7 @@ import {
 } from '../../lib/store/key-state.ts';
 import { CAUSE_LIMIT, type Finish } from '../../lib/store/store.ts';
 import { handed } from './ctx/reads.ts';
-import type { Run } from './ctx/run.ts';
+import type { Run } from './run.ts';
 import type { Result } from './execute.ts';
 import { fightLasts, retryDelay, wokenByItself } from './pacing.ts';
 

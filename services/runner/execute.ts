@@ -4,14 +4,14 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/plan.ts';
 import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
-import { admitted, freshest } from './ctx/cache.ts';
+import { admitted, freshest } from './consistency/read.ts';
 import { carryOut } from './ctx/calls.ts';
 import { recordEvent } from './ctx/events.ts';
-import { earlierMark } from './ctx/live.ts';
+import { earlierMark } from './consistency/live.ts';
 import { addFinalizer, removeFinalizer } from './ctx/primary.ts';
 import { handed } from './ctx/reads.ts';
-import type { Run } from './ctx/run.ts';
-import { kindFor, needsData, targetIn } from './ctx/target.ts';
+import type { Run } from './run.ts';
+import { kindFor, needsData, targetIn } from './address.ts';
 import { requeueDelay } from './pacing.ts';
 import type { FunctionHost, Outcome } from './process/types.ts';
 

@@ -2,7 +2,7 @@ import { digest, isRecord, own } from '../../lib/base/json.ts';
 import { isSecret } from '../../lib/kube/paths.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import { HOT_LOOP_STREAK, type Cause, type Fight, type KeyState } from '../../lib/store/key-state.ts';
-import { mergeChangesNothing } from './ctx/no-change.ts';
+import { mergeChangesNothing } from './consistency/no-change.ts';
 
 /**
  * Two writers that want different values in one field wake each other for ever. A run is a round of such a fight when it

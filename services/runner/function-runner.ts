@@ -10,8 +10,8 @@ import { Superseded, type StateStore } from '../../lib/store/store.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import type { Declared } from './ctx/run.ts';
-import { handleJob, type JobScope } from './job.ts';
+import type { Declared } from './run.ts';
+import { handleJob, type JobScope } from './turn.ts';
 import { createFunctionHost } from './process/host.ts';
 import type { Bundle } from './process/types.ts';
 

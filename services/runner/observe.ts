@@ -3,7 +3,7 @@ import { describeFight, HOT_LOOP_STREAK, type Cause } from '../../lib/store/key-
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { RunResult } from '../../lib/telemetry/telemetry.ts';
 import { failed, type Conclusion } from './conclude.ts';
-import type { Run } from './ctx/run.ts';
+import type { Run } from './run.ts';
 import type { Handler, Result } from './execute.ts';
 
 interface Start {

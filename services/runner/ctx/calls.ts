@@ -3,10 +3,10 @@ import type { ResourceRef } from '../../../lib/kube/types.ts';
 import type { CtxMethod } from '../process/types.ts';
 import { recordEvent } from './events.ts';
 import { get, list, type ListOptions } from './reads.ts';
-import type { Call } from './run.ts';
-import { CONTENT_TYPES } from './send.ts';
+import type { Call } from '../run.ts';
+import { CONTENT_TYPES } from '../consistency/write.ts';
 import { patchStatus, setCondition } from './status.ts';
-import { kindFor, targetIn, type Kind, type Target } from './target.ts';
+import { kindFor, targetIn, type Kind, type Target } from '../address.ts';
 import { truncated } from './truncated.ts';
 import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
 

@@ -2,7 +2,7 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject, OwnerReference } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { unlessAbsent } from './live.ts';
+import { unlessAbsent } from '../consistency/live.ts';
 import {
   childWrite,
   collectorMayHaveActed,
@@ -12,9 +12,9 @@ import {
   type ChildState,
   type PrimaryState,
 } from './ownership.ts';
-import type { Call } from './run.ts';
-import { current, type Current, type Write } from './send.ts';
-import { kindFor, type Target } from './target.ts';
+import type { Call } from '../run.ts';
+import { current, type Current, type Write } from '../consistency/write.ts';
+import { kindFor, type Target } from '../address.ts';
 
 /** Every write that names the primary as an owner passes through here. ownership.ts has the rules. */
 

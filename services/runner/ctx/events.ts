@@ -2,8 +2,8 @@ import { messageOf } from '../../../lib/base/errors.ts';
 import { digest } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { ApiRequest } from '../../../lib/kube/types.ts';
-import type { Call } from './run.ts';
-import { CONTENT_TYPES } from './send.ts';
+import type { Call } from '../run.ts';
+import { CONTENT_TYPES } from '../consistency/write.ts';
 import { truncated } from './truncated.ts';
 
 export interface EventInput {

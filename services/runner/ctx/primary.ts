@@ -2,10 +2,10 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { guardedPatch, type Guard } from './guarded.ts';
+import { guardedPatch, type Guard } from './guarded-patch.ts';
 import { handed } from './reads.ts';
-import type { Call } from './run.ts';
-import { kindFor, targetIn, type Target } from './target.ts';
+import type { Call } from '../run.ts';
+import { kindFor, targetIn, type Target } from '../address.ts';
 
 /** Writes to the primary. Each is guarded, so that none lands on a successor or undoes another controller's. */
 

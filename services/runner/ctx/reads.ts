@@ -5,11 +5,11 @@ import { matchesLabels, parseLabelSelector } from '../../../lib/manifest/selecto
 import { EVERY, indexTag, labelTag, nameTag, ownerTag, relabelTopic, topic } from '../../../lib/manifest/tags.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import { nameOf, reached } from '../../../lib/store/store.ts';
-import { admitted, freshest, readCache } from './cache.ts';
-import { later } from './ledger.ts';
-import { earlierMark, listLive, metadataOf } from './live.ts';
-import type { Call, Declared } from './run.ts';
-import { covering, hasSelector, needsData, seesAll, targetIn, type Kind, type Target } from './target.ts';
+import { admitted, freshest, readCache } from '../consistency/read.ts';
+import { later } from '../consistency/read-your-writes.ts';
+import { earlierMark, listLive, metadataOf } from '../consistency/live.ts';
+import type { Call, Declared } from '../run.ts';
+import { covering, hasSelector, needsData, seesAll, targetIn, type Kind, type Target } from '../address.ts';
 
 export interface ListOptions {
   namespace?: string;

@@ -3,12 +3,12 @@ import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { guardedPatch, type Guard } from './guarded.ts';
-import { getLive } from './live.ts';
+import { guardedPatch, type Guard } from './guarded-patch.ts';
+import { getLive } from '../consistency/live.ts';
 import { writePrimary } from './primary.ts';
-import type { Call } from './run.ts';
+import type { Call } from '../run.ts';
 import { withOwnGeneration } from './status-generation.ts';
-import type { Target } from './target.ts';
+import type { Target } from '../address.ts';
 import { truncated } from './truncated.ts';
 
 /** Writes to the primary's status. */

@@ -7,12 +7,12 @@ import type { Stored } from '../../../lib/store/store.ts';
 import { fieldsOfJsonPatch } from '../fights.ts';
 import { sparedEvent } from '../pacing.ts';
 import { CONDITIONAL_ATTEMPTS, holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
-import { guardedPatch, replaced } from './guarded.ts';
+import { guardedPatch, replaced } from './guarded-patch.ts';
 import { hasNameOf, referenceIn, referencesOf, referenceTo } from './ownership.ts';
-import { Repeat } from './repeat.ts';
-import type { Call, Run } from './run.ts';
-import { current, send, type Current } from './send.ts';
-import { watching, type Target } from './target.ts';
+import { Repeat } from '../consistency/skipped-writes.ts';
+import type { Call, Run } from '../run.ts';
+import { current, send, type Current } from '../consistency/write.ts';
+import { watching, type Target } from '../address.ts';
 
 /** An object as a function gives it. */
 export interface Given {

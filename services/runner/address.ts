@@ -1,8 +1,8 @@
-import { isApiError } from '../../../lib/kube/api-error.ts';
-import { isSecret } from '../../../lib/kube/paths.ts';
-import type { ResourceInfo, ResourceRef } from '../../../lib/kube/types.ts';
-import { kindOf, sourceFor } from '../../../lib/manifest/plan.ts';
-import { nameOf } from '../../../lib/store/store.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import { isSecret } from '../../lib/kube/paths.ts';
+import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
+import { kindOf, sourceFor } from '../../lib/manifest/plan.ts';
+import { nameOf } from '../../lib/store/store.ts';
 import { objectId, type Declared, type Run } from './run.ts';
 
 /** A declared kind, as a run uses it. */

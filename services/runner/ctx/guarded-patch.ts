@@ -3,11 +3,11 @@ import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { received } from './live.ts';
-import { Repeat } from './repeat.ts';
-import type { Call } from './run.ts';
-import { send } from './send.ts';
-import type { Target } from './target.ts';
+import { received } from '../consistency/live.ts';
+import { Repeat } from '../consistency/skipped-writes.ts';
+import type { Call } from '../run.ts';
+import { send } from '../consistency/write.ts';
+import type { Target } from '../address.ts';
 
 const ATTEMPTS = 8;
 

@@ -5,8 +5,8 @@ import type { KubeList, KubeObject, ResourceInfo } from '../../../lib/kube/types
 import type { Source } from '../../../lib/manifest/manifest.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import type { Call, Run } from './run.ts';
-import type { Kind, Target } from './target.ts';
+import type { Call, Run } from '../run.ts';
+import type { Kind, Target } from '../address.ts';
 
 /** Reads that go to the API server. */
 

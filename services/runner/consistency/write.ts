@@ -6,10 +6,10 @@ import { sourceFor } from '../../../lib/manifest/plan.ts';
 import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { nameOf, type Stored } from '../../../lib/store/store.ts';
 import { otherManager, type Written } from '../fights.ts';
-import { freshest, readCache } from './cache.ts';
+import { freshest, readCache } from './read.ts';
 import { getLive, received } from './live.ts';
-import { objectId, type Call, type Run } from './run.ts';
-import { hasSelector, watching, type Target } from './target.ts';
+import { objectId, type Call, type Run } from '../run.ts';
+import { hasSelector, watching, type Target } from '../address.ts';
 
 export const CONTENT_TYPES = {
   merge: 'application/merge-patch+json',

@@ -3,9 +3,9 @@ import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import { isSecret } from '../../../lib/kube/paths.ts';
 import type { Stored } from '../../../lib/store/store.ts';
 import { applyChangesNothing, holdsBigInt, mergeChangesNothing, pruned, touchedPart } from './no-change.ts';
-import type { Run } from './run.ts';
-import type { Write } from './send.ts';
-import type { Target } from './target.ts';
+import type { Run } from '../run.ts';
+import type { Write } from './write.ts';
+import type { Target } from '../address.ts';
 
 type Repeatable = Pick<Write, 'type' | 'subresource'> & { body: Record<string, unknown> };
 

@@ -7,7 +7,7 @@ import type { Job } from '../../lib/queue/queue.ts';
 import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
 import { CAUSE_LIMIT, splitName, type Ahead, type Begun, type Dependency, type Lock } from '../../lib/store/store.ts';
 import { conclude, failed, type Conclusion } from './conclude.ts';
-import { Run, type FunctionScope } from './ctx/run.ts';
+import { Run, type FunctionScope } from './run.ts';
 import { execute, prepare, settleMarks, type Handler, type Result } from './execute.ts';
 import { observe } from './observe.ts';
 import { mustRelearn, nothingNew, putOff, retryDelay, type PutOff } from './pacing.ts';

@@ -5,8 +5,8 @@ import { kindOf } from '../../../lib/manifest/plan.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import { reached, type Answer, type Query, type Stored } from '../../../lib/store/store.ts';
 import { earlierMark, getLive } from './live.ts';
-import type { Call, Declared } from './run.ts';
-import type { Target } from './target.ts';
+import type { Call, Declared } from '../run.ts';
+import type { Target } from '../address.ts';
 
 /** How long a read waits for a sync before it gives its slot up. The key is woken when the sync ends. */
 const SYNC_WAIT_MS = 5000;

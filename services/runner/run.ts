@@ -1,12 +1,12 @@
 import type { LRUCache } from 'lru-cache';
-import { messageOf } from '../../../lib/base/errors.ts';
-import { isApiError } from '../../../lib/kube/api-error.ts';
-import type { ApiRequest, KubeClient, KubeObject, ResourceRef } from '../../../lib/kube/types.ts';
-import type { Manifest } from '../../../lib/manifest/manifest.ts';
-import { kindOf, type Binding } from '../../../lib/manifest/plan.ts';
-import type { View } from '../../../lib/manifest/view.ts';
-import type { Job } from '../../../lib/queue/queue.ts';
-import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
+import { messageOf } from '../../lib/base/errors.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import type { ApiRequest, KubeClient, KubeObject, ResourceRef } from '../../lib/kube/types.ts';
+import type { Manifest } from '../../lib/manifest/manifest.ts';
+import { kindOf, type Binding } from '../../lib/manifest/plan.ts';
+import type { View } from '../../lib/manifest/view.ts';
+import type { Job } from '../../lib/queue/queue.ts';
+import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
 import {
   reached,
   Superseded,
@@ -15,13 +15,13 @@ import {
   type Lock,
   type StateStore,
   type Stored,
-} from '../../../lib/store/store.ts';
-import type { Logger } from '../../../lib/telemetry/log.ts';
-import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
-import { FightWatch } from '../fights.ts';
-import { Ledger } from './ledger.ts';
-import { Children, stateOfPrimary, type PrimaryState } from './ownership.ts';
-import { Redactor, withoutQuotedObject } from './redactor.ts';
+} from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { FightWatch } from './fights.ts';
+import { Ledger } from './consistency/read-your-writes.ts';
+import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts';
+import { Redactor, withoutQuotedObject } from './ctx/redactor.ts';
 
 /** A binding with its view ready to judge what is read live. */
 export interface Declared extends Binding {
