@@ -1,37 +1,35 @@
 import { isApiError } from '../../lib/kube/api-error.ts';
-import { isSecret } from '../../lib/kube/paths.ts';
 import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
 import { kindOf, sourceFor } from '../../lib/manifest/plan.ts';
 import { nameOf } from '../../lib/store/store.ts';
-import { objectId, type Declared, type Run } from './run.ts';
+import { seesAll, type Declared } from './declared.ts';
+import type { Run } from './run.ts';
 
 /** A declared kind, as a run uses it. */
-export interface Kind {
+export interface DeclaredKind {
   info: ResourceInfo;
-  /** Its key in the write marks. */
-  mark: string;
+  /** Its name whatever its version, as in `Deployment.apps`. */
+  groupKind: string;
   /** The declaration that sees most of the kind comes first. */
   declared: [Declared, ...Declared[]];
 }
 
-export interface Target extends Kind {
+/** One object of a declared kind, whether or not it exists. */
+export interface Address extends DeclaredKind {
   namespace?: string;
   name: string;
-  /** Its name in the store. */
+  /** Its name in the store: `namespace/name`. */
   key: string;
+  /** Tells it from objects of other kinds too. */
   id: string;
 }
 
-export const hasSelector = ({ declaration }: Declared): boolean =>
-  !!(declaration.labelSelector || declaration.fieldSelector);
-export const seesAll = (declared: Declared): boolean => !hasSelector(declared) && !declared.declaration.where;
-/** The cache holds no Secret's data, so a function that wants it gets it live. */
-export const needsData = ({ declaration }: Declared): boolean => isSecret(declaration) && !declaration.metadataOnly;
+export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
 
 const narrowness = (each: Declared): number =>
   (seesAll(each) ? 0 : 4) + (each.declaration.metadataOnly ? 2 : 0) + (each.role === 'reads' ? 0 : 1);
 
-export async function kindFor(run: Run, resource: ResourceRef): Promise<Kind> {
+export async function kindFor(run: Run, resource: ResourceRef): Promise<DeclaredKind> {
   const { apiVersion, kind } = resource;
   const { scope } = run;
   const [first, ...others] = scope.declared
@@ -43,17 +41,17 @@ export async function kindFor(run: Run, resource: ResourceRef): Promise<Kind> {
     );
   }
   try {
-    return { info: await scope.client.resolve(resource), mark: kindOf(resource), declared: [first, ...others] };
+    return { info: await scope.client.resolve(resource), groupKind: kindOf(resource), declared: [first, ...others] };
   } catch (error) {
     if (isApiError(error, 404)) {
       // The key runs again when the kind is installed and its source has synced.
-      for (const { id } of first.sources) run.sawAhead(id, (await scope.store.load(id, [])).state.stamp);
+      for (const { id } of first.sources) run.dependencies.readAhead(id, (await scope.store.load(id, [])).state.stamp);
     }
     throw error;
   }
 }
 
-export function targetIn(run: Run, kind: Kind, name: string, given: string | undefined): Target {
+export function addressIn(run: Run, kind: DeclaredKind, name: string, given: string | undefined): Address {
   const namespace = kind.info.namespaced ? (given ?? run.object.metadata.namespace) : undefined;
   if (kind.info.namespaced && !namespace) {
     throw new Error(
@@ -65,11 +63,11 @@ export function targetIn(run: Run, kind: Kind, name: string, given: string | und
 }
 
 /** The declaration whose cache is asked before a write to the object. */
-export const watching = ({ declared, namespace }: Target): Declared | undefined =>
+export const watching = ({ declared, namespace }: Address): Declared | undefined =>
   declared.find((each) => sourceFor(each, namespace));
 
 /** The declarations that watch this namespace. It throws when there are none. */
-export function covering({ info, declared }: Kind, namespace: string | undefined): Declared[] {
+export function covering({ info, declared }: DeclaredKind, namespace: string | undefined): Declared[] {
   const found = declared.filter((each) => sourceFor(each, namespace));
   if (found.length > 0) return found;
   const namespaces = [...(declared[0].declaration.namespaces ?? []), namespace].map((each) => `'${each}'`).join(', ');

@@ -6,11 +6,11 @@ import {
   type KeyState,
   type RunRecord,
 } from '../../lib/store/key-state.ts';
-import { CAUSE_LIMIT, type Finish } from '../../lib/store/store.ts';
-import { handed } from './ctx/reads.ts';
+import type { Finish } from '../../lib/store/store.ts';
+import { wokenByItself } from './consistency/own-events.ts';
+import { failed, type Ending } from './outcome.ts';
+import { fightLasts, retryDelay } from './pacing.ts';
 import type { Run } from './run.ts';
-import type { Result } from './execute.ts';
-import { fightLasts, retryDelay, wokenByItself } from './pacing.ts';
 
 const ERROR_CHARACTERS = 1000;
 
@@ -22,45 +22,52 @@ export interface Conclusion {
   newFight?: Fight;
 }
 
-/** Whether the key is to blame. A run that was cut short, or that died beside another's crash, has not failed. */
-export function failed({ outcome, culprit }: Result): boolean {
-  if (outcome === 'crashed') return culprit === true;
-  return outcome === 'error' || outcome === 'terminal' || outcome === 'timeout';
-}
+/** What a run has noted on its way. None of it does any I/O. */
+export type RunNotes = Pick<
+  Run,
+  | 'known'
+  | 'dependencies'
+  | 'ownEvents'
+  | 'skippedWrites'
+  | 'fights'
+  | 'children'
+  | 'sent'
+  | 'heldBack'
+  | 'given'
+  | 'recheckMs'
+  | 'redactor'
+>;
 
 /** What a run leaves behind: the key's next state, its dependencies and its timer. */
 export function conclude(
-  run: Run,
+  run: RunNotes,
   before: KeyState,
-  result: Result,
+  ending: Ending,
   started: Omit<RunRecord, 'outcome' | 'durationMs' | 'writes' | 'causes'> & { causes: Cause[] },
   now: number,
 ): Conclusion {
-  const { outcome } = result;
-  const { ledger } = run;
+  const { outcome } = ending;
   const succeeded = outcome === 'success' || outcome === 'requeue';
-  const blamed = failed(result);
+  const blamed = failed(ending);
   const failures = succeeded ? 0 : before.failures + Number(blamed);
-  const error = result.error && run.redactor.text(result.error).slice(0, ERROR_CHARACTERS);
-  const timers = [result.requeueMs, run.recheckMs].filter((ms) => ms !== undefined);
+  const error = ending.error && run.redactor.text(ending.error).slice(0, ERROR_CHARACTERS);
+  const timers = [ending.requeueMs, run.recheckMs].filter((ms) => ms !== undefined);
   const timer = timers.length > 0 ? Math.min(...timers) : undefined;
+  // A run that was cut short is no failure, but it must not come back at once either.
   const delayMs = succeeded || outcome === 'terminal' ? timer : retryDelay(blamed ? failures : Math.max(failures, 4));
   const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
-  const record = { ...started, causes, outcome, error, durationMs: now - started.at, ...ledger.listed() };
-  // A run that failed before its first such write keeps what earlier runs learnt.
-  const { renewed } = run.settled;
-  const settled = succeeded || Object.keys(renewed).length > 0 ? renewed : run.settled.before;
-  const looping = record.writes.length > 0 && wokenByItself(started.causes, before);
-  const spared = run.spared.flatMap(([kind, event]) => (succeeded && !run.seen.has(kind) ? event : []));
+  const writes = run.sent.lines;
+  const heldBack = run.heldBack.lines.length > 0 ? run.heldBack.lines : undefined;
+  const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes, heldBack };
+  const looping = writes.length > 0 && wokenByItself(started.causes, before);
 
   const state: KeyState = {
     failures,
-    marks: ledger.marks(),
-    settled: Object.keys(settled).length > 0 ? settled : undefined,
-    echoes: ledger.echoesAfter(before.echoes),
-    spared: spared.length > 0 ? spared.slice(-CAUSE_LIMIT) : undefined,
+    marks: run.known.toState(),
+    settled: run.skippedWrites.toState(succeeded),
+    ...run.ownEvents.toState(before, succeeded),
     streak: looping ? (before.streak ?? 0) + 1 : undefined,
-    ...run.fights.toState(run.given && handed(run.scope.declared[0], run.given), now, fightLasts),
+    ...run.fights.toState(run.given, now, fightLasts),
     children: run.given ? run.children.toState() : before.children,
     suspect: outcome === 'crashed' || (before.suspect && (outcome === 'aborted' || outcome === 'timeout')) || undefined,
     nextAt: delayMs === undefined ? undefined : now + delayMs,
@@ -68,8 +75,8 @@ export function conclude(
   };
   const finish = {
     state,
-    keep: succeeded ? [...run.dependencies.values()] : undefined,
-    ahead: [...run.ahead.values()],
+    keep: succeeded ? run.dependencies.all : undefined,
+    ahead: run.dependencies.ahead,
     failure: failures > 0 ? { failures, message: error ?? '', at: now } : undefined,
   };
   const reported = state.fight !== before.fight && state.fight?.rounds === HOT_LOOP_STREAK;

@@ -1,32 +1,22 @@
 import { messageOf } from '../../lib/base/errors.ts';
-import { formatDuration } from '../../lib/base/duration.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/plan.ts';
 import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
-import { admitted, freshest } from './consistency/read.ts';
+import { kindFor, addressIn } from './address.ts';
+import { writtenEarlier } from './consistency/live.ts';
+import { freshest } from './consistency/read.ts';
 import { carryOut } from './ctx/calls.ts';
 import { recordEvent } from './ctx/events.ts';
-import { earlierMark } from './consistency/live.ts';
 import { addFinalizer, removeFinalizer } from './ctx/primary.ts';
-import { handed } from './ctx/reads.ts';
+import { admitted, handed, needsData } from './declared.ts';
+import { endingOf, excused, type Ending } from './outcome.ts';
+import type { FunctionHost } from './process/types.ts';
 import type { Run } from './run.ts';
-import { kindFor, needsData, targetIn } from './address.ts';
-import { requeueDelay } from './pacing.ts';
-import type { FunctionHost, Outcome } from './process/types.ts';
 
 const RESERVED = new Set(['level', 'time', 'msg', 'function', 'key', 'trace_id']);
 
 export type Handler = RunRecord['handler'];
-
-export interface Result {
-  outcome: RunRecord['outcome'];
-  error?: string;
-  stack?: string;
-  requeueMs?: number;
-  /** For a crash: whether this key was alone in the process. */
-  culprit?: boolean;
-}
 
 /** Finds the primary and decides which handler it needs, if any. A `retiring` function only finalizes. */
 export async function prepare(
@@ -39,8 +29,8 @@ export async function prepare(
   const { finalizer } = run.scope.manifest;
   const { name, namespace } = splitName(run.lock.key);
   const entry = answer.entries[0];
-  run.stamps.set(source.id, answer.stamp);
-  if (!entry && run.ledger.earlier[kindOf(source)] === undefined) return undefined;
+  run.dependencies.readAt(source.id, answer.stamp);
+  if (!entry && run.known.earlier[kindOf(source)] === undefined) return undefined;
   const kind = await kindFor(run, declared.declaration);
   if (kind.info.namespaced !== (namespace !== undefined)) return undefined;
 
@@ -50,25 +40,28 @@ export async function prepare(
     if (finalizer && deletionTimestamp) return finalizers?.includes(finalizer) ? 'finalize' : undefined;
     return inside && !retiring ? 'reconcile' : undefined;
   };
-  const target = targetIn(run, kind, name, namespace);
-  let found = await freshest({ run }, target, { declared, source, answer });
+  const address = addressIn(run, kind, name, namespace);
+  let found = await freshest({ run }, address, { declared, source, answer });
   if (handlerFor(found) && needsData(declared) && !found.whole) {
-    found = await freshest({ run }, target, { declared, source, answer }, true);
+    found = await freshest({ run }, address, { declared, source, answer }, true);
   }
   if (found.stored) run.primary = found.stored;
   return handlerFor(found);
 }
 
-/** Puts a version to each unsure mark of a key that is about to be forgotten, so that its successor can wait for it. */
-export async function settleMarks(run: Run): Promise<void> {
+/**
+ * A write whose answer was lost has no known resourceVersion. This looks it up before the key's state is dropped, so
+ * that a new object of the same name cannot read from before that write.
+ */
+export async function lookUpLostWrites(run: Run): Promise<void> {
   for (const { declaration } of run.scope.declared) {
-    if (run.ledger.earlier[kindOf(declaration)] !== UNSURE) continue;
-    await earlierMark({ run }, await kindFor(run, declaration));
+    if (run.known.earlier[kindOf(declaration)] !== UNSURE) continue;
+    await writtenEarlier({ run }, await kindFor(run, declaration));
   }
 }
 
 /** Calls the function, with the finalizer's steps around it. It never rejects. */
-export async function execute(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Result> {
+export async function execute(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Ending> {
   const { finalizer, timeoutMs } = run.scope.manifest;
   const [primary] = run.scope.declared;
   const call = { run };
@@ -96,23 +89,22 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
         log[level](run.redactor.fields(userFields(fields)), '%s', run.redactor.text(message)),
     });
     run.onAbort = (reason) => invocation.abort(reason);
-    const result = resultOf(await invocation.outcome, run);
+    const ending = endingOf(await invocation.outcome, run.ended, timeoutMs);
     run.onAbort = undefined;
-    if (result.outcome === 'error') return excused(result, run, state);
+    if (ending.outcome === 'error') return excused(ending, run.primaryGone, state);
 
-    if (result.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
-    if (result.outcome === 'terminal') {
-      await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: result.error ?? '' });
+    if (ending.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
+    if (ending.outcome === 'terminal') {
+      await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: ending.error ?? '' });
     }
-    return result;
+    return ending;
   } catch (error) {
-    return excused({ outcome: run.ended === undefined ? 'error' : 'aborted', error: messageOf(error) }, run, state);
+    return excused(
+      { outcome: run.ended === undefined ? 'error' : 'aborted', error: messageOf(error) },
+      run.primaryGone,
+      state,
+    );
   }
-}
-
-/** Losing a race with the primary's deletion is no failure, unless the next run loses it again. */
-function excused(result: Result, run: Run, { history }: KeyState): Result {
-  return run.primaryGone && history[0]?.outcome !== 'aborted' ? { ...result, outcome: 'aborted' } : result;
 }
 
 /** A function's fields must not pass for the platform's own. */
@@ -120,25 +112,4 @@ function userFields(fields: Record<string, unknown> = {}): Record<string, unknow
   return Object.fromEntries(
     Object.entries(fields).map(([name, value]) => [RESERVED.has(name) ? `_${name}` : name, value]),
   );
-}
-
-function resultOf(outcome: Outcome, run: Run): Result {
-  // A function may have caught the refusal of its calls and returned as if all were well.
-  if (run.ended !== undefined) return { outcome: 'aborted', error: run.ended };
-  switch (outcome.type) {
-    case 'done':
-      if (outcome.requeueAfter === undefined) return { outcome: 'success' };
-      return { outcome: 'requeue', requeueMs: requeueDelay(outcome.requeueAfter) };
-    case 'failed':
-      return { outcome: outcome.terminal ? 'terminal' : 'error', error: outcome.message, stack: outcome.stack };
-    case 'timeout':
-      return {
-        outcome: 'timeout',
-        error: `timed out after ${formatDuration(run.scope.manifest.timeoutMs)}; raise \`timeout\` if it needs longer`,
-      };
-    case 'crashed':
-      return { outcome: 'crashed', error: outcome.message, culprit: outcome.alone };
-    case 'aborted':
-      return { outcome: 'aborted', error: 'its process was stopped' };
-  }
 }

@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
+import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
-import { bindingsOf, type Binding } from '../../lib/manifest/plan.ts';
-import { compileView } from '../../lib/manifest/view.ts';
+import { bindingsOf } from '../../lib/manifest/plan.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
 import type { Offer } from '../../lib/store/membership.ts';
 import type { FunctionReport } from '../../lib/store/report.ts';
@@ -10,10 +10,10 @@ import { Superseded, type StateStore } from '../../lib/store/store.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import type { Declared } from './run.ts';
-import { handleJob, type JobScope } from './turn.ts';
+import { declare } from './declared.ts';
 import { createFunctionHost } from './process/host.ts';
 import type { Bundle } from './process/types.ts';
+import { takeTurn, type TurnScope } from './turn.ts';
 
 /** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
 export interface RunnableFunction extends Offer {
@@ -34,6 +34,7 @@ export interface RunnerParts {
   queue: WorkQueue;
   log: Logger;
   telemetry: Telemetry;
+  clock: Clock;
   idleTimeoutMs: number;
   onSpans?: (spans: ForeignSpan[]) => void;
 }
@@ -41,28 +42,22 @@ export interface RunnerParts {
 /** The wait before a key is tried again when the store refused or failed its turn. */
 const TURN_RETRY_MS = 250;
 
-async function declare(binding: Binding): Promise<Declared> {
-  const { labelSelector, fieldSelector } = binding.declaration;
-  const { selects } = await compileView({ id: '', metadataOnly: false, labelSelector, fieldSelector });
-  return { ...binding, selects, judge: await compileView(binding.view) };
-}
-
 /** One revision of one function on this replica. It takes jobs only while that revision is the current one. */
 export class FunctionRunner {
   readonly revision: string;
   readonly #queue: WorkQueue;
-  readonly #scope: JobScope;
+  readonly #scope: TurnScope;
   readonly #closing = new Set<Promise<void>>();
   #worker: Worker | undefined;
   #activation = '';
 
   static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
     const { manifest, bundle, env, secrets, memoryMb, client, retiring = false } = fn;
-    const { store, telemetry, idleTimeoutMs, onSpans } = parts;
+    const { store, telemetry, clock, idleTimeoutMs, onSpans } = parts;
     const { name } = manifest;
-    const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as JobScope['declared'];
+    const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as TurnScope['declared'];
     return new FunctionRunner(parts.queue, fn.revision, {
-      ...{ manifest, declared, client, store, telemetry, instance, retiring, secrets },
+      ...{ manifest, declared, client, store, telemetry, clock, instance, retiring, secrets },
       log: parts.log.child({ function: name }),
       host: createFunctionHost({
         name,
@@ -81,7 +76,7 @@ export class FunctionRunner {
     });
   }
 
-  private constructor(queue: WorkQueue, revision: string, scope: JobScope) {
+  private constructor(queue: WorkQueue, revision: string, scope: TurnScope) {
     this.revision = revision;
     this.#queue = queue;
     this.#scope = scope;
@@ -131,7 +126,7 @@ export class FunctionRunner {
 
   async #handle(job: Job): Promise<number | undefined> {
     try {
-      return await handleJob(this.#scope, this.#activation, job);
+      return await takeTurn(this.#scope, this.#activation, job);
     } catch (error) {
       const why = error instanceof Superseded ? 'another revision, run or epoch took over' : messageOf(error);
       this.#scope.log.debug({ key: job.key, error: why }, 'the turn was not completed, and is taken again');

@@ -2,9 +2,10 @@ import { formatDuration } from '../../lib/base/duration.ts';
 import { describeFight, HOT_LOOP_STREAK, type Cause } from '../../lib/store/key-state.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { RunResult } from '../../lib/telemetry/telemetry.ts';
-import { failed, type Conclusion } from './conclude.ts';
+import type { Conclusion } from './conclude.ts';
+import type { Handler } from './execute.ts';
+import { failed, type Ending } from './outcome.ts';
 import type { Run } from './run.ts';
-import type { Handler, Result } from './execute.ts';
 
 interface Start {
   at: number;
@@ -20,7 +21,7 @@ interface Observation {
   traceId?: string;
   /** Its lines name the key and the trace. */
   log: Logger;
-  end(result: Result, conclusion: Conclusion): void;
+  end(ending: Ending, conclusion: Conclusion): void;
 }
 
 /** A run's spans, metrics and log lines. */
@@ -37,16 +38,16 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
   const log = functionLog.child({ key, trace_id: traceId });
   telemetry.runStarted(functionName, { inQueueMs: at - queuedAt, sinceEventMs: events[0] && at - events[0].at });
 
-  const end: Observation['end'] = (result, { finish, delayMs, newFight }) => {
-    const { outcome } = result;
+  const end: Observation['end'] = (ending, { finish, delayMs, newFight }) => {
+    const { outcome } = ending;
     const { failures, streak, history } = finish.state;
     const { durationMs, error, writes, heldBack } = history[0]!;
     const sent = writes.length > 0 ? { writes } : {};
-    span.end({ error: failed(result) ? error : undefined, attributes: { 'evenkeel.outcome': outcome } });
-    telemetry.runEnded(functionName, metricResult(result), durationMs, outcome === 'terminal');
-    if (failed(result)) {
+    span.end({ error: failed(ending) ? error : undefined, attributes: { 'evenkeel.outcome': outcome } });
+    telemetry.runEnded(functionName, metricResult(ending), durationMs, outcome === 'terminal');
+    if (failed(ending)) {
       const retryIn = delayMs === undefined ? undefined : formatDuration(delayMs);
-      const stack = result.stack && run.redactor.text(result.stack);
+      const stack = ending.stack && run.redactor.text(ending.stack);
       const message = outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
       log.error({ error, outcome, attempt: failures, retryIn, stack, ...sent }, `${handler} ${message}`);
     } else if (error) {
@@ -70,7 +71,7 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
   return { traceparent: span.sampled ? span.traceparent : undefined, traceId, log, end };
 }
 
-function metricResult(result: Result): RunResult {
-  if (failed(result)) return 'error';
-  return result.outcome === 'success' ? 'success' : result.outcome === 'requeue' ? 'requeue_after' : 'requeue';
+function metricResult(ending: Ending): RunResult {
+  if (failed(ending)) return 'error';
+  return ending.outcome === 'success' ? 'success' : ending.outcome === 'requeue' ? 'requeue_after' : 'requeue';
 }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { requestOf } from './fights.ts';
-import { mustRelearn, nothingNew, putOff, requeueDelay, retryDelay } from './pacing.ts';
+import { putOff, requeueDelay, retryDelay } from './pacing.ts';
 
 const event = (version: string) => ({ reason: 'changed', at: 0, version }) as const;
 const calm = { failures: 0, marks: {}, history: [] };
@@ -35,16 +35,6 @@ test('debounce restarts with each change, up to five times its length, and ignor
   ]);
 });
 
-test('a turn is passed over only if all that woke it was to be spared, and no timer is due', () => {
-  const state = { ...calm, spared: ['7 ns/child'], nextAt: 100 };
-  const own = { ...event('7'), name: 'ns/child' };
-  expect(nothingNew(state, [own], 99)).toBe(true);
-  expect(nothingNew(state, [own], 100)).toBe(false);
-  for (const causes of [[], [own, event('8')], [{ ...own, name: 'ns/other' }], Array(8).fill(own)]) {
-    expect(nothingNew(state, causes, 0)).toBe(false);
-  }
-});
-
 test('a fight holds up only the wakes that belong to it, and only while the primary asks for the same', () => {
   const primary: any = { metadata: { uid: 'u' }, spec: { n: 1 } };
   const fight = { rounds: 13, at: 1000, until: 9000, request: requestOf(primary), objects: [], object: '' };
@@ -52,14 +42,4 @@ test('a fight holds up only the wakes that belong to it, and only while the prim
   expect(putOff(state, [event('7')], 0, 1000, primary)).toEqual({ why: 'hot-loop', ms: 800 });
   expect(putOff(state, [event('7'), event('8')], 0, 1000, primary)).toBeUndefined();
   expect(putOff(state, [event('7')], 0, 1000, { ...primary, spec: { n: 2 } })).toBeUndefined();
-});
-
-test("what was learnt of the server's answers is forgotten at a resync or trigger, or if one may have been missed", () => {
-  const at = 0;
-  expect(mustRelearn(calm, [event('1'), { reason: 'timer', at }])).toBe(false);
-  for (const reason of ['resync', 'triggered', 'revision', 'crd-changed'] as const) {
-    expect(mustRelearn(calm, [event('1'), { reason, at }])).toBe(true);
-  }
-  expect(mustRelearn(calm, Array(8).fill(event('1')))).toBe(true);
-  expect(mustRelearn({ ...calm, putOff: { why: 'interrupted', since: 0, causes: [] } }, [])).toBe(true);
 });

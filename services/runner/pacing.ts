@@ -1,10 +1,12 @@
 import { backoff } from '../../lib/base/backoff.ts';
 import { parseDuration } from '../../lib/base/duration.ts';
-import { LONGEST_DELAY_MS } from '../../lib/queue/queue.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
+import { LONGEST_DELAY_MS } from '../../lib/queue/queue.ts';
 import { HOT_LOOP_STREAK, type Cause, type KeyState } from '../../lib/store/key-state.ts';
-import { CAUSE_LIMIT } from '../../lib/store/store.ts';
+import { wokenByItself } from './consistency/own-events.ts';
 import { partOfFight, requestOf } from './fights.ts';
+
+/** How long a key waits: after a failure, for its timer, for `debounce`, and in a hot loop or a fight. */
 
 const RETRY = { minMs: 5, maxMs: 300_000 };
 const SHORTEST_REQUEUE_MS = 50;
@@ -23,19 +25,6 @@ export const fightLasts = (rounds: number): number => FIGHT_PAUSE_MS + 2 * loopD
 
 export function requeueDelay(requeueAfter: unknown): number {
   return Math.min(Math.max(parseDuration(requeueAfter, 'requeueAfter'), SHORTEST_REQUEUE_MS), LONGEST_DELAY_MS);
-}
-
-export function wokenByItself(causes: Cause[], { echoes }: KeyState): boolean {
-  return causes.length > 0 && causes.every(({ version }) => version !== undefined && echoes?.includes(version));
-}
-
-export const sparedEvent = (version = '', name = ''): string => `${version} ${name}`;
-
-/** Whether nothing has happened since the key's last run but the events that it was to be spared. */
-export function nothingNew({ spared, putOff, nextAt = Infinity }: KeyState, causes: Cause[], now: number): boolean {
-  // This rests on every wake but a timer's leaving a cause. A full list of causes may have lost one.
-  if (!spared || putOff || nextAt <= now || causes.length === 0 || causes.length >= CAUSE_LIMIT) return false;
-  return causes.every(({ version, name }) => spared.includes(sparedEvent(version, name)));
 }
 
 export interface PutOff {
@@ -71,16 +60,4 @@ export function putOff(
     if (ms > 0) return { why: 'debounce', ms };
   }
   return undefined;
-}
-
-const RELEARN = new Set<Cause['reason']>(['resync', 'triggered', 'revision', 'crd-changed']);
-
-/**
- * Whether to forget how the API server has rewritten the key's writes. A webhook that did it may be gone, and no event
- * says so. A full list of causes, or a run that never finished, may have lost one that asks for this.
- */
-export function mustRelearn({ putOff }: KeyState, causes: Cause[]): boolean {
-  return (
-    putOff?.why === 'interrupted' || causes.length >= CAUSE_LIMIT || causes.some(({ reason }) => RELEARN.has(reason))
-  );
 }

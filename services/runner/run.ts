@@ -1,34 +1,24 @@
 import type { LRUCache } from 'lru-cache';
+import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
-import type { ApiRequest, KubeClient, KubeObject, ResourceRef } from '../../lib/kube/types.ts';
+import type { ApiRequest, KubeClient, KubeObject } from '../../lib/kube/types.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { kindOf, type Binding } from '../../lib/manifest/plan.ts';
-import type { View } from '../../lib/manifest/view.ts';
+import { kindOf } from '../../lib/manifest/plan.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
-import {
-  reached,
-  Superseded,
-  type Ahead,
-  type Dependency,
-  type Lock,
-  type StateStore,
-  type Stored,
-} from '../../lib/store/store.ts';
+import { Superseded, type Lock, type StateStore, type Stored } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { FightWatch } from './fights.ts';
-import { Ledger } from './consistency/read-your-writes.ts';
+import { Dependencies } from './consistency/dependencies.ts';
+import { OwnEvents } from './consistency/own-events.ts';
+import { Known } from './consistency/read-your-writes.ts';
+import { SkippedWrites } from './consistency/skipped-writes.ts';
 import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts';
 import { Redactor, withoutQuotedObject } from './ctx/redactor.ts';
-
-/** A binding with its view ready to judge what is read live. */
-export interface Declared extends Binding {
-  judge: View;
-  /** Whether the declaration's selectors let the object in, wherever they are otherwise applied. */
-  selects(object: KubeObject): boolean;
-}
+import { handed, type Declared } from './declared.ts';
+import { FightWatch } from './fights.ts';
+import { ShortList } from './short-list.ts';
 
 /** What all runs of one function on one runner share. */
 export interface FunctionScope {
@@ -40,9 +30,10 @@ export interface FunctionScope {
   store: StateStore;
   telemetry: Telemetry;
   log: Logger;
+  clock: Clock;
   /** Whether the primary's kind has the status subresource, once a write has shown that discovery is out of date. */
   statusSubresource?: boolean;
-  /** The latest responses to its writes, by object id. They spare the next run a live read. */
+  /** The latest responses to its writes, by object id. They save the next run a live read. */
   responses: LRUCache<string, Stored>;
   /** Names this replica in Events. */
   instance: string;
@@ -50,24 +41,18 @@ export interface FunctionScope {
   secrets?: unknown[];
 }
 
-export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
-
 /** One run of one key: its lock, and all that it has read and written. */
 export class Run {
   readonly scope: FunctionScope;
   readonly lock: Lock;
-  readonly ledger: Ledger;
   readonly redactor = new Redactor();
-  readonly dependencies = new Map<string, Dependency>();
-  readonly ahead = new Map<string, Ahead>();
-  /** By source: its stamp when this run first read it. */
-  readonly stamps = new Map<string, string>();
-  /** The kinds whose state it has been shown, and the ids of the objects that it has looked up in order to write. */
-  readonly seen = new Set<string>();
-  /** The children that it has applied unseen, by kind, as `KeyState.spared` names them. */
-  readonly spared: [kind: string, event: string][] = [];
-  /** `KeyState.settled` as it was, and the entries that this run has renewed. */
-  readonly settled: { before: Record<string, string>; renewed: Record<string, string> };
+  readonly known: Known;
+  readonly dependencies = new Dependencies();
+  readonly ownEvents = new OwnEvents();
+  readonly skippedWrites: SkippedWrites;
+  /** Its writes, for the key's history. */
+  readonly sent = new ShortList();
+  readonly heldBack = new ShortList();
   /** Set before the function is called. */
   primary!: Stored;
   readonly fights: FightWatch;
@@ -101,9 +86,9 @@ export class Run {
     this.#state = state;
     this.log = scope.log;
     this.fights = new FightWatch(state);
-    this.ledger = new Ledger(state.marks);
-    this.seen.add(kindOf(scope.manifest.for));
-    this.settled = { before: state.settled ?? {}, renewed: {} };
+    this.known = new Known(state.marks);
+    this.skippedWrites = new SkippedWrites(this.manager, state.settled);
+    this.ownEvents.read(kindOf(scope.manifest.for));
     for (const secret of scope.secrets ?? []) this.redactor.learn(secret);
   }
 
@@ -119,7 +104,7 @@ export class Run {
   /** Called just before the function is. */
   start(handler: RunRecord['handler']): void {
     const { uid, generation } = this.object.metadata;
-    this.given = this.object;
+    this.given = handed(this.scope.declared[0], this.object);
     this.handler = handler;
     this.primaryState = stateOfPrimary(uid, this.object);
     const recording = this.primaryState === 'alive' && this.scope.manifest.owns.length > 0;
@@ -149,20 +134,6 @@ export class Run {
       this.abort(error instanceof Superseded ? 'its lock was lost' : `the store failed (${messageOf(error)})`);
       this.check();
       throw error;
-    }
-  }
-
-  depend(source: string, topic: string): void {
-    this.dependencies.set(`${source} ${topic}`, { source, topic });
-  }
-
-  /** Notes that the run saw more of a source than its cache had. */
-  sawAhead(source: string, stamp: string, resourceVersion?: string): void {
-    const known = this.ahead.get(source);
-    if (!known) this.ahead.set(source, { source, stamp, resourceVersion });
-    else if (resourceVersion === undefined) known.resourceVersion = undefined;
-    else if (known.resourceVersion && reached(resourceVersion, known.resourceVersion)) {
-      known.resourceVersion = resourceVersion;
     }
   }
 

@@ -1,12 +1,12 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
-import { appliedFields, forFunction, normalize } from '../../../lib/kube/normalize.ts';
+import { appliedFields, forFunction } from '../../../lib/kube/normalize.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeList, KubeObject, ResourceInfo } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/store.ts';
+import type { DeclaredKind, Address } from '../address.ts';
 import type { Call, Run } from '../run.ts';
-import type { Kind, Target } from '../address.ts';
 
 /** Reads that go to the API server. */
 
@@ -20,26 +20,22 @@ export function received(run: Run, { apiVersion, kind }: ResourceInfo, raw: Kube
   return { object, applied };
 }
 
-export function metadataOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
-  return normalize({ apiVersion, kind, metadata: { ...metadata } }, { apiVersion, kind, metadataOnly: true });
-}
-
 /** A 404 that does not name the object is about the path, and says nothing of the object. */
 export function unlessAbsent(error: unknown): undefined {
   if (!isApiError(error, 404) || !error.details?.name) throw error;
 }
 
-export async function getLive({ run, traceparent }: Call, target: Target): Promise<Stored | undefined> {
-  const request = { method: 'GET', path: resourcePath(target.info, target) };
+export async function getLive({ run, traceparent }: Call, address: Address): Promise<Stored | undefined> {
+  const request = { method: 'GET', path: resourcePath(address.info, address) };
   const raw = await run.request<KubeObject>(request, traceparent).catch(unlessAbsent);
-  const stored = raw && received(run, target.info, raw);
-  run.ledger.saw(target.id, stored);
+  const stored = raw && received(run, address.info, raw);
+  run.known.saw(address.id, stored);
   return stored;
 }
 
 export async function listLive(
   { run, traceparent }: Call,
-  { info }: Kind,
+  { info }: DeclaredKind,
   source: Source,
   filter: { namespace?: string; labelSelector?: string },
 ): Promise<{ objects: KubeObject[]; resourceVersion: string }> {
@@ -55,16 +51,19 @@ export async function listLive(
   }
 }
 
-/** The mark of the key's earlier runs. One that is unsure is settled with the server's version as of now. */
-export async function earlierMark(
+/**
+ * The version of the last write of this kind by the key's earlier runs. If that write's answer was lost, the server's
+ * version as of now stands in for it.
+ */
+export async function writtenEarlier(
   { run, traceparent }: Call,
-  { info, mark, declared }: Kind,
+  { info, groupKind, declared }: DeclaredKind,
 ): Promise<string | undefined> {
-  const { earlier } = run.ledger;
-  if (earlier[mark] === UNSURE) {
+  const { earlier } = run.known;
+  if (earlier[groupKind] === UNSURE) {
     const path = resourcePath(info, { namespace: declared[0].sources[0]?.namespace });
     const request = { method: 'GET', path, query: { limit: '1' }, headers: { accept: METADATA_LIST } };
-    earlier[mark] = (await run.request<KubeList>(request, traceparent)).metadata.resourceVersion;
+    earlier[groupKind] = (await run.request<KubeList>(request, traceparent)).metadata.resourceVersion;
   }
-  return earlier[mark];
+  return earlier[groupKind];
 }

@@ -1,8 +1,12 @@
-import { UNSURE, type RunRecord, type WriteMarks } from '../../../lib/store/key-state.ts';
+import { UNSURE, type WriteMarks } from '../../../lib/store/key-state.ts';
 import { reached, type Stored } from '../../../lib/store/store.ts';
 
-const WRITES_KEPT = 10;
-const ECHOES_KEPT = 32;
+/**
+ * A run never reads a state older than its key's writes. For each kind, a key keeps the resourceVersion of its last
+ * write. Until the cache has reached that version, reads of the kind come from a write's response or from the API server.
+ */
+
+const versionOf = (stored: Stored): string => stored.object.metadata.resourceVersion;
 
 export function later(a: string | undefined, b: string | undefined): string | undefined {
   if (a === undefined || b === undefined) return a ?? b;
@@ -10,28 +14,35 @@ export function later(a: string | undefined, b: string | undefined): string | un
   return reached(a, b) ? a : b;
 }
 
-class FirstFew {
-  readonly #lines: string[] = [];
-  #more = 0;
+/** Whether a cache at this checkpoint holds the write that made `written`. With no write, any cache will do. */
+export function cacheHolds(checkpoint: string, written: string | undefined): boolean {
+  return written === undefined || (written !== UNSURE && reached(checkpoint, written));
+}
 
-  add(line: string): void {
-    if (this.#lines.length < WRITES_KEPT) this.#lines.push(line);
-    else this.#more++;
-  }
+export interface Knowledge {
+  checkpoint: string;
+  /** The object as this run last wrote it or read it live. */
+  seen?: Stored | typeof UNSURE;
+  /** The last write of the kind by the key's earlier runs. */
+  writtenEarlier?: string;
+  /** The answer to this replica's last write of the object, if it is still remembered. */
+  response?: Stored;
+}
 
-  get lines(): string[] {
-    return this.#more > 0 ? [...this.#lines, `and ${this.#more} more`] : this.#lines;
-  }
+/** Where a read of one object comes from: the cache, the API server, or a newer copy that is at hand. */
+export function whereToRead({ checkpoint, seen, writtenEarlier, response }: Knowledge): 'cache' | 'live' | Stored {
+  if (seen === UNSURE) return 'live';
+  if (seen) return cacheHolds(checkpoint, versionOf(seen)) ? 'cache' : seen;
+  if (cacheHolds(checkpoint, writtenEarlier)) return 'cache';
+  return response && cacheHolds(versionOf(response), writtenEarlier) ? response : 'live';
 }
 
 /** What a run knows that the cache may not: the key's earlier writes, its own, and what it has read live. */
-export class Ledger {
-  /** The marks of the key's earlier runs. */
+export class Known {
+  /** The last writes of the key's earlier runs. */
   readonly earlier: WriteMarks;
-  readonly #writes = new FirstFew();
-  readonly #heldBack = new FirstFew();
-  readonly echoes: string[] = [];
-  readonly #kinds = new Map<string, { highest?: string; unsure: number }>();
+  /** By kind: the highest version that this run has written, and how many of its writes have no answer. */
+  readonly #kinds = new Map<string, { highest?: string; unanswered: number }>();
   /** By object id. `UNSURE` when only the API server can say what became of it. */
   readonly #objects = new Map<string, Stored | typeof UNSURE>();
 
@@ -46,70 +57,44 @@ export class Ledger {
   /** Of two answers that cross on the way, the newer stays. */
   saw(id: string, stored: Stored | undefined): void {
     const known = this.#objects.get(id);
-    const version = (each: Stored): string => each.object.metadata.resourceVersion;
-    if (stored && typeof known === 'object' && reached(version(known), version(stored))) return;
+    if (stored && typeof known === 'object' && reached(versionOf(known), versionOf(stored))) return;
     this.#objects.set(id, stored ?? UNSURE);
   }
 
-  /** Called before a write is sent: until `closed`, its outcome counts as unknown. */
-  opened(kind: string, id: string, description: string): void {
-    const entry = this.#kinds.get(kind) ?? { unsure: 0 };
+  /** Called before a write is sent. Until `answered`, nobody knows whether it has landed. */
+  sending(kind: string, id: string): void {
+    const entry = this.#kinds.get(kind) ?? { unanswered: 0 };
     this.#kinds.set(kind, entry);
-    entry.unsure++;
+    entry.unanswered++;
     this.#objects.set(id, UNSURE);
-    this.sent(description);
   }
 
-  sent(description: string): void {
-    this.#writes.add(description);
-  }
-
-  heldBack(description: string): void {
-    this.#heldBack.add(description);
-  }
-
-  /** For the key's history. */
-  listed(): Pick<RunRecord, 'writes' | 'heldBack'> {
-    const { lines } = this.#heldBack;
-    return { writes: this.#writes.lines, heldBack: lines.length > 0 ? lines : undefined };
-  }
-
-  /** The write's outcome is known: it made this version, or with none, it was refused. */
-  closed(kind: string, resourceVersion?: string): void {
+  /** The write made this version, or with none, it was refused. */
+  answered(kind: string, resourceVersion?: string): void {
     const entry = this.#kinds.get(kind)!;
-    entry.unsure--;
+    entry.unanswered--;
     entry.highest = later(entry.highest, resourceVersion);
   }
 
-  /** A write was not sent, because it would have changed nothing in this version. */
+  /** To the function a skipped write is a write, so the key must never again read behind the version that excused it. */
   skipped(kind: string, resourceVersion: string): void {
-    const { highest, unsure = 0 } = this.#kinds.get(kind) ?? {};
-    this.#kinds.set(kind, { highest: later(highest, resourceVersion), unsure });
+    const { highest, unanswered = 0 } = this.#kinds.get(kind) ?? {};
+    this.#kinds.set(kind, { highest: later(highest, resourceVersion), unanswered });
   }
 
-  echo(version: string): void {
-    if (this.echoes.push(version) > ECHOES_KEPT) this.echoes.shift();
-  }
-
-  /** The mark of this run's own writes of a kind. */
-  mark(kind: string): string | undefined {
+  /** This run's last write of a kind. */
+  written(kind: string): string | undefined {
     const entry = this.#kinds.get(kind);
-    return entry?.unsure ? UNSURE : entry?.highest;
+    return entry?.unanswered ? UNSURE : entry?.highest;
   }
 
-  /** The marks to leave for the key's next run. */
-  marks(): WriteMarks {
-    const marks = { ...this.earlier };
+  /** The key's last writes, for its next run. */
+  toState(): WriteMarks {
+    const versions = { ...this.earlier };
     for (const kind of this.#kinds.keys()) {
-      const mark = later(marks[kind], this.mark(kind));
-      if (mark !== undefined) marks[kind] = mark;
+      const version = later(versions[kind], this.written(kind));
+      if (version !== undefined) versions[kind] = version;
     }
-    return marks;
-  }
-
-  /** The versions that the key's latest writes made, this run's last. */
-  echoesAfter(before: string[] = []): string[] | undefined {
-    const all = [...before.slice(-4), ...this.echoes];
-    return this.echoes.length > 0 ? all.slice(-ECHOES_KEPT) : before.length > 0 ? before : undefined;
+    return versions;
   }
 }

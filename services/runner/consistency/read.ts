@@ -1,17 +1,37 @@
 import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
-import { kindOf } from '../../../lib/manifest/plan.ts';
+import { kindOf, sourceFor } from '../../../lib/manifest/plan.ts';
+import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
-import { reached, type Answer, type Query, type Stored } from '../../../lib/store/store.ts';
-import { earlierMark, getLive } from './live.ts';
-import type { Call, Declared } from '../run.ts';
-import type { Target } from '../address.ts';
+import type { Answer, Query, Stored } from '../../../lib/store/store.ts';
+import { watching, type Address } from '../address.ts';
+import { admitted, hasSelector, needsData, seesAll, type Declared } from '../declared.ts';
+import type { Call } from '../run.ts';
+import { getLive, writtenEarlier } from './live.ts';
+import { whereToRead } from './read-your-writes.ts';
+
+/** Reads of one object: from the cache, unless the key knows of something newer. */
 
 /** How long a read waits for a sync before it gives its slot up. The key is woken when the sync ends. */
 const SYNC_WAIT_MS = 5000;
 
-/** Reads the cache and registers the topics, once the source is synced. */
+/** What the cache has said of one object. */
+export interface Cached {
+  declared: Declared;
+  source: Source;
+  answer: Answer;
+}
+
+export interface Found {
+  stored?: Stored;
+  /** Whether it is in the declaration's scope. */
+  inside: boolean;
+  /** False when it came from a cache that holds metadata alone. */
+  whole: boolean;
+}
+
+/** Reads the cache once the source is synced. The same step makes the key depend on what it read. */
 export async function readCache(
   { run }: Call,
   declared: Declared,
@@ -19,67 +39,108 @@ export async function readCache(
   query: Omit<Query, 'source' | 'view'>,
 ): Promise<Answer> {
   const whole = { ...query, source: source.id, view: declared.view.id };
-  if (query.topics.length > 0) run.seen.add(kindOf(source));
+  if (query.topics.length > 0) run.ownEvents.read(kindOf(source));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
     const answer = await run.locked((store, lock) => store.read(lock, whole));
     if (answer.checkpoint !== '') {
-      for (const topic of query.topics) run.depend(source.id, topic);
-      if (!run.stamps.has(source.id)) run.stamps.set(source.id, answer.stamp);
+      for (const topic of query.topics) run.dependencies.add(source.id, topic);
+      run.dependencies.readAt(source.id, answer.stamp);
       return answer;
     }
     if (waited >= SYNC_WAIT_MS) {
-      run.sawAhead(source.id, answer.stamp);
+      run.dependencies.readAhead(source.id, answer.stamp);
       throw new Error(
         `${describeSource(source)} is not synced, so it cannot be read yet; \`evenkeel status\` says why. The key runs again when it is.`,
       );
     }
-    await pause(wait);
-  }
-}
-
-export interface Found {
-  stored?: Stored;
-  /** Whether it is in the declaration's scope. */
-  inside: boolean;
-  /** False when it came from the cache, which may hold metadata alone. */
-  whole: boolean;
-}
-
-/** Whether an object that the cache has not judged yet is in scope. `fallback` stands when `where` fails. */
-export function admitted({ judge }: Declared, object: KubeObject, fallback: boolean): boolean {
-  try {
-    return judge.admits(object);
-  } catch {
-    return fallback;
+    await pause(wait, undefined, run.scope.clock);
   }
 }
 
 /** The cache's answer for one object, unless this key has written or seen something newer. */
-export async function freshest(
-  call: Call,
-  target: Target,
-  from: { declared: Declared; source: Source; answer: Answer },
-  live = false,
-): Promise<Found> {
+export async function freshest(call: Call, address: Address, cached: Cached, live = false): Promise<Found> {
   const { run } = call;
-  const { declared, source, answer } = from;
+  const { declared, source, answer } = cached;
   const entry = answer.entries[0];
   const wasInside = entry !== undefined && declared.view.id in entry.digest.views;
-  const cached = { stored: entry, inside: wasInside, whole: !declared.view.metadataOnly };
-  const versionOf = (stored: Stored): string => stored.object.metadata.resourceVersion;
+  const seen = live ? UNSURE : run.known.object(address.id);
+  const from = whereToRead({
+    checkpoint: answer.checkpoint,
+    seen,
+    writtenEarlier: seen === undefined ? await writtenEarlier(call, address) : undefined,
+    response: run.scope.responses.get(address.id),
+  });
+  if (from === 'cache') return { stored: entry, inside: wasInside, whole: !declared.view.metadataOnly };
 
-  let newer = live ? UNSURE : run.ledger.object(target.id);
-  if (newer === undefined) {
-    const mark = await earlierMark(call, target);
-    if (mark === undefined || reached(answer.checkpoint, mark)) return cached;
-    const response = run.scope.responses.get(target.id);
-    newer = response && reached(versionOf(response), mark) ? response : UNSURE;
-  } else if (newer !== UNSURE && reached(answer.checkpoint, versionOf(newer))) return cached;
-
-  const stored = newer === UNSURE ? await getLive(call, target) : newer;
+  const stored = from === 'live' ? await getLive(call, address) : from;
   if (!stored) return { inside: false, whole: true };
-  if (entry?.digest.resourceVersion === versionOf(stored)) return { stored, inside: wasInside, whole: true };
-  run.sawAhead(source.id, answer.stamp, versionOf(stored));
+  const { resourceVersion } = stored.object.metadata;
+  if (entry?.digest.resourceVersion === resourceVersion) return { stored, inside: wasInside, whole: true };
+  run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
   const inside = declared.selects(stored.object) && admitted(declared, stored.object, wasInside);
   return { stored, inside, whole: true };
+}
+
+/** The object, from the first of these declarations that lets it in. The key runs again when it changes. */
+export async function read(
+  call: Call,
+  address: Address,
+  candidates: Declared[],
+  live: boolean,
+): Promise<{ declared: Declared; object: KubeObject } | undefined> {
+  for (const declared of candidates) {
+    const source = sourceFor(declared, address.namespace)!;
+    const topics = [topic(declared.view.id, nameTag(address.key))];
+    const answer = await readCache(call, declared, source, { find: { name: address.key }, topics });
+    const cached = { declared, source, answer };
+    let found = await freshest(call, address, cached, live);
+    if (found.inside && needsData(declared) && !found.whole) found = await freshest(call, address, cached, true);
+    if (found.stored && found.inside) return { declared, object: found.stored.object };
+    if (seesAll(declared)) return undefined;
+
+    if (declared === candidates.findLast(hasSelector) && !candidates.some(seesAll)) {
+      // The watch is blind to what its selector leaves out, so only the server can say that the object is absent.
+      const { stored } = await freshest(call, address, cached, true);
+      call.run.dependencies.readAhead(source.id, answer.stamp);
+      if (stored && admitted(declared, stored.object, false)) return { declared, object: stored.object };
+    }
+  }
+  return undefined;
+}
+
+export interface Current {
+  stored?: Stored;
+  /** The read has also checked the lock and announced the write to the store, so the write need not. */
+  announced: boolean;
+}
+
+/**
+ * The whole object as it stands before a write, from the cache where that can say. With `track`, the key runs again when
+ * it changes.
+ */
+export async function readBeforeWrite(
+  call: Call,
+  address: Address,
+  { track = false, live = false }: { track?: boolean; live?: boolean } = {},
+): Promise<Current> {
+  call.run.ownEvents.read(address.id);
+  const declared = watching(address);
+  if (!declared) return { stored: await getLive(call, address), announced: false };
+  const source = sourceFor(declared, address.namespace)!;
+  const topics = track ? [topic(declared.view.id, nameTag(address.key))] : [];
+  const answer = await readCache(call, declared, source, {
+    find: { name: address.key },
+    topics,
+    writing: address.groupKind,
+  });
+  const cached = { declared, source, answer };
+  const found = await freshest(call, address, cached, live);
+  // Changes to an object that is out of scope wake nobody, so a stale copy of one must not excuse a write.
+  const unwatched = !found.inside && found.stored === answer.entries[0];
+  const confirm = !live && (found.stored ? !found.whole || unwatched : hasSelector(declared));
+  return {
+    stored: confirm ? (await freshest(call, address, cached, true)).stored : found.stored,
+    // After a live read, time has passed since the lock was checked.
+    announced: !confirm && call.run.known.object(address.id) === undefined,
+  };
 }

@@ -1,64 +1,73 @@
 import { digest } from '../../../lib/base/json.ts';
 import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import { isSecret } from '../../../lib/kube/paths.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Cause, KeyState } from '../../../lib/store/key-state.ts';
+import { CAUSE_LIMIT, type Stored } from '../../../lib/store/store.ts';
 import { applyChangesNothing, holdsBigInt, mergeChangesNothing, pruned, touchedPart } from './no-change.ts';
-import type { Run } from '../run.ts';
-import type { Write } from './write.ts';
-import type { Target } from '../address.ts';
 
-type Repeatable = Pick<Write, 'type' | 'subresource'> & { body: Record<string, unknown> };
+/** An apply or a patch, as the function gave it. */
+export interface Wanted {
+  type: 'apply' | 'merge' | 'strategic';
+  subresource?: string;
+  body: Record<string, unknown>;
+}
 
-/** Decides whether a write can be skipped, and learns from its result when comparing values is not enough. */
-export class Repeat {
-  readonly #run: Run;
-  readonly #target: Target;
-  readonly #write: Repeatable;
+/**
+ * Decides whether a write can be skipped. Mostly its values can be compared with the object's. Where the API server
+ * rewrites one, the key learns from the answer: the same write cannot change what it has already produced.
+ */
+export class SkippedWrites {
+  readonly #manager: string;
+  /** `KeyState.settled` as it was, and the entries that this run has used or added. */
+  readonly #learntEarlier: Record<string, string>;
+  readonly #learnt: Record<string, string> = {};
 
-  constructor(run: Run, target: Target, write: Repeatable) {
-    this.#run = run;
-    this.#target = target;
-    this.#write = write;
+  constructor(manager: string, learntEarlier: KeyState['settled']) {
+    this.#manager = manager;
+    this.#learntEarlier = learntEarlier ?? {};
   }
 
-  changesNothing(stored: Stored): boolean {
-    if (this.#holds(stored)) return true;
-    const { before, renewed } = this.#run.settled;
-    const key = this.#key();
-    const known = renewed[key] ?? before[key];
-    if (known === undefined || known !== touchedPart(this.#write.body, stored, this.#run.manager)) return false;
-    renewed[key] = known;
+  changesNothing(objectId: string, write: Wanted, stored: Stored): boolean {
+    if (this.#holds(write, stored)) return true;
+    const key = digest([objectId, write]);
+    const known = this.#learnt[key] ?? this.#learntEarlier[key];
+    if (known === undefined || known !== touchedPart(write.body, stored, this.#manager)) return false;
+    this.#learnt[key] = known;
     return true;
   }
 
-  /** To the function a skipped write is a write, so its key must never again read behind the state that excused it. */
-  needless(stored: Stored): boolean {
-    if (!this.changesNothing(stored)) return false;
-    this.#run.ledger.skipped(this.#target.mark, stored.object.metadata.resourceVersion);
-    return true;
-  }
-
-  sent(result: Stored): Stored {
-    const { type, body } = this.#write;
-    const { info } = this.#target;
+  learn(objectId: string, write: Wanted, result: Stored): void {
+    const { type, body } = write;
     // Not even a digest of a Secret's data is stored.
-    if (isSecret(info) || this.#holds(result)) return result;
+    if (isSecret(result.object) || this.#holds(write, result)) return;
     // The cache rounds such a number, so it could not show that somebody has changed the last digits.
-    if (holdsBigInt(body)) return result;
+    if (holdsBigInt(body)) return;
     // A pruned field is sent again, since its CRD may gain it. In an apply the server refuses such a field.
-    if (type !== 'apply' && pruned(body, result.object, isBuiltIn(info))) return result;
-    this.#run.settled.renewed[this.#key()] = touchedPart(body, result, this.#run.manager);
-    return result;
+    if (type !== 'apply' && pruned(body, result.object, isBuiltIn(result.object))) return;
+    this.#learnt[digest([objectId, write])] = touchedPart(body, result, this.#manager);
   }
 
-  #holds(stored: Stored): boolean {
-    const { type, body } = this.#write;
+  toState(succeeded: boolean): KeyState['settled'] {
+    // A run that failed before its first such write keeps what earlier runs learnt.
+    const kept = succeeded || Object.keys(this.#learnt).length > 0 ? this.#learnt : this.#learntEarlier;
+    return Object.keys(kept).length > 0 ? kept : undefined;
+  }
+
+  #holds({ type, body }: Wanted, stored: Stored): boolean {
     return type === 'apply'
-      ? applyChangesNothing(body, stored, this.#run.manager)
+      ? applyChangesNothing(body, stored, this.#manager)
       : mergeChangesNothing(body, stored.object);
   }
+}
 
-  #key(): string {
-    return digest([this.#target.id, this.#write]);
-  }
+const RELEARN = new Set<Cause['reason']>(['resync', 'triggered', 'revision', 'crd-changed']);
+
+/**
+ * Whether to forget how the API server has rewritten the key's writes. A webhook that did it may be gone, and no event
+ * says so. A full list of causes, or a run that never finished, may have lost a cause that asks for this.
+ */
+export function mustRelearn({ putOff }: KeyState, causes: Cause[]): boolean {
+  return (
+    putOff?.why === 'interrupted' || causes.length >= CAUSE_LIMIT || causes.some(({ reason }) => RELEARN.has(reason))
+  );
 }

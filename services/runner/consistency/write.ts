@@ -3,13 +3,14 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/plan.ts';
-import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { nameOf, type Stored } from '../../../lib/store/store.ts';
+import { objectId, type Address } from '../address.ts';
 import { otherManager, type Written } from '../fights.ts';
-import { freshest, readCache } from './read.ts';
-import { getLive, received } from './live.ts';
-import { objectId, type Call, type Run } from '../run.ts';
-import { hasSelector, watching, type Target } from '../address.ts';
+import type { Call, Run } from '../run.ts';
+import { received } from './live.ts';
+import type { Wanted } from './skipped-writes.ts';
+
+/** Every write of an object passes through here, except those of `ctx.request`. */
 
 export const CONTENT_TYPES = {
   merge: 'application/merge-patch+json',
@@ -29,52 +30,48 @@ export interface Write {
   fields?: unknown;
   /** The write lands on this version of the object, or draws a 409. */
   onlyAt?: Stored;
-  /** The store has just checked the lock and noted the write, in the read that came before. */
-  marked?: boolean;
+  /** As `readBeforeWrite` gave it. */
+  announced?: boolean;
+  /** With this, the write is skipped if it would not change `before`. */
+  wanted?: Wanted;
+  /** The run had not looked at this child, so the key may be spared the write's own event. */
+  unread?: boolean;
 }
 
-export interface Current {
-  stored?: Stored;
-  marked: boolean;
+/** Sends a write unless it would change nothing, and gives the object as it then is. */
+export async function write(call: Call, address: Address, write: Write): Promise<Stored> {
+  const { run } = call;
+  const { before, wanted } = write;
+  if (wanted && before && run.skippedWrites.changesNothing(address.id, wanted, before)) {
+    run.known.skipped(address.groupKind, before.object.metadata.resourceVersion);
+    return before;
+  }
+  const result = await send(call, address, write);
+  if (wanted) run.skippedWrites.learn(address.id, wanted, result);
+  if (write.unread && !run.ownEvents.hasRead(address.groupKind))
+    spare(run, address, result.object.metadata.resourceVersion);
+  return result;
 }
 
-/**
- * The whole object as it stands before a write, from the cache where that can say. With `track`, the key runs again when
- * it changes.
- */
-export async function current(
-  call: Call,
-  target: Target,
-  { track = false, live = false }: { track?: boolean; live?: boolean } = {},
-): Promise<Current> {
-  call.run.seen.add(target.id);
-  const declared = watching(target);
-  if (!declared) return { stored: await getLive(call, target), marked: false };
-  const source = sourceFor(declared, target.namespace)!;
-  const topics = track ? [topic(declared.view.id, nameTag(target.key))] : [];
-  const answer = await readCache(call, declared, source, { find: { name: target.key }, topics, writing: target.mark });
-  const from = { declared, source, answer };
-  const found = await freshest(call, target, from, live);
-  // Changes to an object that is out of scope wake nobody, so a stale copy of one must not excuse a write.
-  const unwatched = !found.inside && found.stored === answer.entries[0];
-  const confirm = !live && (found.stored ? !found.whole || unwatched : hasSelector(declared));
-  return {
-    stored: confirm ? (await freshest(call, target, from, true)).stored : found.stored,
-    // After a live read, time has passed since the lock was checked.
-    marked: !confirm && call.run.ledger.object(target.id) === undefined,
-  };
+function spare(run: Run, address: Address, resourceVersion: string): void {
+  run.ownEvents.spare(address.groupKind, address.key, resourceVersion);
+  for (const declared of address.declared) {
+    const source = declared.role === 'owns' && sourceFor(declared, address.namespace);
+    // If this fails or the event comes first, the key takes a turn, and finds that it has nothing to do.
+    if (source) run.scope.store.spare(run.lock, source.id, resourceVersion).catch(() => {});
+  }
 }
 
 /** Whether somebody has changed what the key last wrote here. Before a fight is reported, it finds out who. */
 async function contested(
   { run, traceparent }: Call,
-  target: Target,
+  address: Address,
   written: Written,
   before?: Stored,
 ): Promise<boolean> {
   if (!run.fights.overwritten(written, before?.object)) return false;
   if (run.fights.aboutToReport) {
-    const request = { method: 'GET', path: resourcePath(target.info, target) };
+    const request = { method: 'GET', path: resourcePath(address.info, address) };
     // The cache holds no other manager's fields. If this fails, the report goes without the name.
     const object = await run.request<KubeObject>(request, traceparent).catch(() => undefined);
     run.fights.otherManager = object && otherManager(object, written.fields, run.manager);
@@ -89,26 +86,23 @@ function conditional({ body, type, onlyAt }: Write): unknown {
   return { ...body, metadata: { resourceVersion, ...(type === 'apply' && { uid }), ...(body.metadata as object) } };
 }
 
-/** Sends a write, and keeps the books that let this key read it back. */
-export async function send(call: Call, target: Target, write: Write): Promise<Stored> {
+/** Sends a write, and notes what the key needs in order to read it back. */
+async function send(call: Call, address: Address, write: Write): Promise<Stored> {
   const { run, traceparent } = call;
   const { verb, type, subresource, fields } = write;
   const body = conditional(write);
-  const { ledger } = run;
+  const { known } = run;
   const path = resourcePath(
-    target.info,
-    verb === 'create' ? { namespace: target.namespace } : { ...target, subresource },
+    address.info,
+    verb === 'create' ? { namespace: address.namespace } : { ...address, subresource },
   );
-  if (isSecret(target.info)) run.redactor.learn(body);
-  const written = { kind: target.info.kind, name: target.key, subresource, fields };
-  const overwritten = fields !== undefined && (await contested(call, target, written, write.before));
-  if (!write.marked || overwritten) await run.locked((store, lock) => store.markWrite(lock, target.mark));
+  if (isSecret(address.info)) run.redactor.learn(body);
+  const written = { kind: address.info.kind, name: address.key, subresource, fields };
+  const overwritten = fields !== undefined && (await contested(call, address, written, write.before));
+  if (!write.announced || overwritten) await run.locked((store, lock) => store.markWrite(lock, address.groupKind));
   run.check();
-  ledger.opened(
-    target.mark,
-    target.id,
-    `${verb} ${target.info.kind}${subresource ? `/${subresource}` : ''} ${target.key}`,
-  );
+  known.sending(address.groupKind, address.id);
+  run.sent.add(`${verb} ${address.info.kind}${subresource ? `/${subresource}` : ''} ${address.key}`);
 
   let raw: KubeObject;
   let attempts = 0;
@@ -128,34 +122,28 @@ export async function send(call: Call, target: Target, write: Write): Promise<St
     // Only the refusal of a sole attempt shows that nothing was written.
     const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
     // To the function a refused delete may be a success, so the object's absence must be read back.
-    if (refused && verb !== 'delete') ledger.closed(target.mark);
+    if (refused && verb !== 'delete') known.answered(address.groupKind);
     throw error;
   }
   if (fields !== undefined) run.fights.wrote(written, verb === 'delete' ? undefined : raw, overwritten);
   if (verb === 'delete') return { object: raw };
 
   const { resourceVersion, deletionTimestamp, finalizers } = raw.metadata;
-  ledger.echo(resourceVersion);
+  run.ownEvents.made(resourceVersion);
   const whole = !subresource || subresource === 'status';
-  const stored = whole ? received(run, target.info, raw) : { object: raw };
+  const stored = whole ? received(run, address.info, raw) : { object: raw };
   // Taking the last finalizer off deletes the object, at a version that the answer does not give.
   if (deletionTimestamp && !finalizers?.length) return stored;
-  ledger.closed(target.mark, resourceVersion);
-  follow(run, target, resourceVersion);
+  known.answered(address.groupKind, resourceVersion);
+  for (const declared of address.declared) {
+    const source = sourceFor(declared, address.namespace);
+    if (source) run.dependencies.wrote(source.id, resourceVersion);
+  }
   if (whole) {
-    const id = objectId(target.info, nameOf(raw.metadata));
-    ledger.saw(id, stored);
-    if (!isSecret(target.info)) run.scope.responses.set(id, stored);
+    const id = objectId(address.info, nameOf(raw.metadata));
+    known.saw(id, stored);
+    if (!isSecret(address.info)) run.scope.responses.set(id, stored);
     if (raw.metadata.uid === run.object.metadata.uid && raw.apiVersion === run.object.apiVersion) run.primary = stored;
   }
   return stored;
-}
-
-/** A write that is undone while the watch is down leaves no event. So the key runs again if a sync skips over it. */
-function follow(run: Run, target: Target, resourceVersion: string): void {
-  for (const declared of target.declared) {
-    const source = sourceFor(declared, target.namespace);
-    const stamp = source && run.stamps.get(source.id);
-    if (source && stamp !== undefined) run.sawAhead(source.id, stamp, resourceVersion);
-  }
 }

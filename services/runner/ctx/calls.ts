@@ -1,16 +1,17 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import type { ResourceRef } from '../../../lib/kube/types.ts';
-import type { CtxMethod } from '../process/types.ts';
-import { recordEvent } from './events.ts';
-import { get, list, type ListOptions } from './reads.ts';
-import type { Call } from '../run.ts';
+import { kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
+import type { ListFilter } from '../consistency/list.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
+import type { CtxMethod } from '../process/types.ts';
+import type { Call } from '../run.ts';
+import { recordEvent } from './events.ts';
+import { get, list } from './reads.ts';
 import { patchStatus, setCondition } from './status.ts';
-import { kindFor, targetIn, type Kind, type Target } from '../address.ts';
 import { truncated } from './truncated.ts';
 import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
 
-/** The door from a function's `ctx` to the runner: arguments are checked here, since a .js function has no types. */
+/** Each `ctx` call of a function arrives here. Its arguments are checked here, since a .js function has no types. */
 
 const LISTED_REQUEST_BYTES = 500;
 
@@ -37,29 +38,29 @@ function oneOf<T extends string>(value: unknown, what: string, choices: T[]): T 
   return value as T;
 }
 
-function kindNamed({ run }: Call, resource: unknown): Promise<Kind> {
+function kindNamed({ run }: Call, resource: unknown): Promise<DeclaredKind> {
   if (!isRecord(resource) || typeof resource.apiVersion !== 'string' || typeof resource.kind !== 'string') {
     throw new BadArgument("the first argument must be a resource, such as ConfigMap from 'evenkeel/kinds'");
   }
   return kindFor(run, resource as unknown as ResourceRef);
 }
 
-async function subject(call: Call, resource: unknown, object: unknown, generated = false): Promise<[Target, Given]> {
+async function subject(call: Call, resource: unknown, object: unknown, generated = false): Promise<[Address, Given]> {
   const kind = await kindNamed(call, resource);
   const { name, generateName, namespace } = record(record(object, 'the object').metadata, 'metadata');
   const named = text(name ?? (generated ? generateName : undefined), 'metadata.name');
-  return [targetIn(call.run, kind, named, optionalText(namespace, 'metadata.namespace')), object as Given];
+  return [addressIn(call.run, kind, named, optionalText(namespace, 'metadata.namespace')), object as Given];
 }
 
-type Handler = (call: Call, args: unknown[], generation: number | undefined) => Promise<unknown>;
+type Verb = (call: Call, args: unknown[], generation: number | undefined) => Promise<unknown>;
 
-const handlers: Record<CtxMethod, Handler> = {
+const verbs: Record<CtxMethod, Verb> = {
   async get(call, [resource, name, options]) {
     const { namespace, live } = record(options ?? {}, 'the options', ['namespace', 'live']);
     const kind = await kindNamed(call, resource);
     return get(
       call,
-      targetIn(call.run, kind, text(name, 'the name'), optionalText(namespace, 'namespace')),
+      addressIn(call.run, kind, text(name, 'the name'), optionalText(namespace, 'namespace')),
       live === true,
     );
   },
@@ -74,7 +75,7 @@ const handlers: Record<CtxMethod, Handler> = {
     }
     if (labelSelector !== '') optionalText(labelSelector, "labelSelector, as in 'app=web',");
     optionalText(given.namespace, 'namespace');
-    return list(call, await kindNamed(call, resource), given as ListOptions);
+    return list(call, await kindNamed(call, resource), given as ListFilter);
   },
   apply: async (call, [resource, object]) => apply(call, ...(await subject(call, resource, object))),
   create: async (call, [resource, object]) => create(call, ...(await subject(call, resource, object, true))),
@@ -82,12 +83,12 @@ const handlers: Record<CtxMethod, Handler> = {
     const given = record(options ?? {}, 'the options', ['type', 'subresource']);
     oneOf(given.type ?? 'merge', 'type', ['merge', 'json', 'strategic']);
     optionalText(given.subresource, 'subresource');
-    const [target, { metadata }] = await subject(call, resource, object);
-    return patch(call, target, metadata.uid, change, given as PatchOptions);
+    const [address, { metadata }] = await subject(call, resource, object);
+    return patch(call, address, metadata.uid, change, given as PatchOptions);
   },
   async delete(call, [resource, object]) {
-    const [target, { metadata }] = await subject(call, resource, object);
-    return remove(call, target, metadata.uid);
+    const [address, { metadata }] = await subject(call, resource, object);
+    return remove(call, address, metadata.uid);
   },
   patchStatus: (call, [status]) => patchStatus(call, record(status, 'the status')),
   setCondition(call, [condition], generation) {
@@ -120,7 +121,7 @@ const handlers: Record<CtxMethod, Handler> = {
     if (writes) {
       await run.locked((store, lock) => store.markWrite(lock, ''));
       // The query is left out, as it may hold a command or a token.
-      run.ledger.sent(truncated(run.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES));
+      run.sent.add(truncated(run.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES));
     }
     if (/\/secrets\b/.test(path)) run.redactor.learn(body);
     const answer = await run.request(
@@ -129,7 +130,7 @@ const handlers: Record<CtxMethod, Handler> = {
     );
     const version = writes && isRecord(answer) && isRecord(answer.metadata) && answer.metadata.resourceVersion;
     // So that a key which keeps waking itself this way is slowed like any other.
-    if (typeof version === 'string') run.ledger.echo(version);
+    if (typeof version === 'string') run.ownEvents.made(version);
     if (isRecord(answer) && answer.kind === 'Secret') run.redactor.learn(answer);
     if (isRecord(answer) && answer.kind === 'SecretList' && Array.isArray(answer.items)) {
       for (const secret of answer.items) run.redactor.learn(secret);
@@ -147,7 +148,7 @@ export async function carryOut(
 ): Promise<unknown> {
   try {
     call.run.check();
-    return await handlers[method](call, args, generation);
+    return await verbs[method](call, args, generation);
   } catch (error) {
     throw error instanceof BadArgument ? new Error(`ctx.${method}: ${error.message}.`) : error;
   }

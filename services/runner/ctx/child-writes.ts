@@ -2,7 +2,11 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject, OwnerReference } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
+import { kindFor, type Address } from '../address.ts';
 import { unlessAbsent } from '../consistency/live.ts';
+import { readBeforeWrite, type Current } from '../consistency/read.ts';
+import type { Write } from '../consistency/write.ts';
+import type { Call } from '../run.ts';
 import {
   childWrite,
   collectorMayHaveActed,
@@ -12,9 +16,6 @@ import {
   type ChildState,
   type PrimaryState,
 } from './ownership.ts';
-import type { Call } from '../run.ts';
-import { current, type Current, type Write } from '../consistency/write.ts';
-import { kindFor, type Target } from '../address.ts';
 
 /** Every write that names the primary as an owner passes through here. ownership.ts has the rules. */
 
@@ -43,8 +44,8 @@ function withReference(body: Body, uid: string, change: Partial<OwnerReference> 
   return { ...body, metadata: references.length > 0 ? { ...metadata, ownerReferences: references } : metadata };
 }
 
-export function holdBack({ run }: Call, verb: Write['verb'], { info, key }: Target): void {
-  run.ledger.heldBack(`${verb} ${info.kind} ${key}`);
+export function holdBack({ run }: Call, verb: Write['verb'], { info, key }: Address): void {
+  run.heldBack.add(`${verb} ${info.kind} ${key}`);
 }
 
 /**
@@ -53,7 +54,7 @@ export function holdBack({ run }: Call, verb: Write['verb'], { info, key }: Targ
  */
 export async function writeAsChild(
   call: Call,
-  target: Target,
+  address: Address,
   { verb, body, found }: { verb: Write['verb']; body: Body; found: Current },
   write: (body: Body, found: Current, onlyAt?: Stored) => Promise<KubeObject>,
 ): Promise<KubeObject> {
@@ -66,21 +67,21 @@ export async function writeAsChild(
     const reference = referenceIn(stored?.object, uid);
     // Each child with a generated name is another, so one that `finalize` makes is never one that was deleted.
     const fresh = run.handler === 'finalize' && !(body.metadata as Body).name && verb === 'create';
-    const absent = (): ChildState => (fresh ? 'new' : verb === 'patch' ? 'unowned' : run.children.absent(target.id));
+    const absent = (): ChildState => (fresh ? 'new' : verb === 'patch' ? 'unowned' : run.children.absent(address.id));
     const child = stored ? (reference ? 'owned' : 'unowned') : absent();
     const lastResort = attempt > CONDITIONAL_ATTEMPTS;
     if (run.primaryState === 'alive' && (collectorMayHaveActed(child) || lastResort)) {
       await livePrimaryState(call);
       // Time has passed since the lock was checked.
-      found = { ...found, marked: false };
+      found = { ...found, announced: false };
     }
     const alive = run.primaryState === 'alive';
     const how = childWrite(run.primaryState, child, run.handler);
     // What has no reference wakes no owner, so it is followed by name.
-    if (how !== 'as-given' && how !== 'not-blocking') await current(call, target, { track: true });
+    if (how !== 'as-given' && how !== 'not-blocking') await readBeforeWrite(call, address, { track: true });
     if (how === 'held-back' || how === 'held-back-briefly') {
       if (how === 'held-back-briefly') run.recheckMs = COLLECTOR_POLL_MS;
-      holdBack(call, verb, target);
+      holdBack(call, verb, address);
       return stored?.object ?? (body as KubeObject);
     }
 
@@ -90,12 +91,12 @@ export async function writeAsChild(
     const onlyAt = conditional ? stored : undefined;
     try {
       const result = await write(allowed, found, onlyAt);
-      if (alive) run.children.add(target.id);
+      if (alive) run.children.add(address.id);
       return result;
     } catch (error) {
       // A write that is refused for its version is an ordinary conflict. Any other 409 is the function's to see.
       if (!onlyAt || !isApiError(error, 409) || error.cause || attempt > 2 * CONDITIONAL_ATTEMPTS) throw error;
-      found = await current(call, target, { live: true });
+      found = await readBeforeWrite(call, address, { live: true });
     }
   }
 }

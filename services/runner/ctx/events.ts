@@ -2,8 +2,8 @@ import { messageOf } from '../../../lib/base/errors.ts';
 import { digest } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { ApiRequest } from '../../../lib/kube/types.ts';
-import type { Call } from '../run.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
+import type { Call } from '../run.ts';
 import { truncated } from './truncated.ts';
 
 export interface EventInput {
@@ -50,7 +50,7 @@ async function sendEvent({ run, traceparent }: Call, { type, reason, message }: 
       .replace(/^-|-$/g, '') || 'object';
   const eventName = `${stem}.${digest([run.manager, uid, type, reason, note], 16)}`;
   const path = `/apis/events.k8s.io/v1/namespaces/${namespace ?? 'default'}/events`;
-  const now = new Date().toISOString().replace('Z', '000Z');
+  const now = new Date(run.scope.clock.now()).toISOString().replace('Z', '000Z');
 
   try {
     const body = {

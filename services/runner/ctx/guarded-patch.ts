@@ -3,11 +3,10 @@ import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
+import type { Address } from '../address.ts';
 import { received } from '../consistency/live.ts';
-import { Repeat } from '../consistency/skipped-writes.ts';
+import { write } from '../consistency/write.ts';
 import type { Call } from '../run.ts';
-import { send } from '../consistency/write.ts';
-import type { Target } from '../address.ts';
 
 const ATTEMPTS = 8;
 
@@ -21,7 +20,7 @@ export interface Guard {
   fields?: unknown;
 }
 
-export function replaced({ info, key, name }: Target, cause?: unknown): ApiError {
+export function replaced({ info, key, name }: Address, cause?: unknown): ApiError {
   const message = `${info.kind} ${key} was deleted and made again since it was read, so the write was not made`;
   return new ApiError({ status: 'Failure', code: 409, reason: 'Conflict', message, details: { name } }, { cause });
 }
@@ -32,28 +31,27 @@ export function replaced({ info, key, name }: Target, cause?: unknown): ApiError
  */
 export async function guardedPatch(
   call: Call,
-  target: Target,
+  address: Address,
   { uid, stored, type = 'merge', subresource, fields }: Guard,
   build: (object: KubeObject) => Record<string, unknown> | undefined,
 ): Promise<Stored> {
   const { run, traceparent } = call;
   for (let attempt = 1; ; attempt++, stored = undefined) {
     if (stored?.object.metadata.uid !== uid) {
-      const path = resourcePath(target.info, {
-        ...target,
+      const path = resourcePath(address.info, {
+        ...address,
         subresource: subresource === 'status' ? undefined : subresource,
       });
       const raw = await run.request<KubeObject>({ method: 'GET', path }, traceparent);
-      stored = raw.kind === target.info.kind ? received(run, target.info, raw) : { object: raw };
-      if (raw.metadata.uid !== uid) throw replaced(target);
+      stored = raw.kind === address.info.kind ? received(run, address.info, raw) : { object: raw };
+      if (raw.metadata.uid !== uid) throw replaced(address);
     }
     const change = build(stored.object);
     if (!change) return stored;
-    const repeat = new Repeat(run, target, { type, subresource, body: change });
-    if (repeat.needless(stored)) return stored;
-    const write = { type, subresource, body: change, fields: fields ?? change, before: stored, onlyAt: stored };
+    const wanted = { type, subresource, body: change };
+    const patch = { ...wanted, wanted, fields: fields ?? change, before: stored, onlyAt: stored };
     try {
-      return repeat.sent(await send(call, target, { verb: 'patch', ...write }));
+      return await write(call, address, { verb: 'patch', ...patch });
     } catch (error) {
       // A version that the function has named itself is not ours to move on.
       const named = isRecord(change.metadata) && change.metadata.resourceVersion !== undefined;

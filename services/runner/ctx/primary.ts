@@ -2,10 +2,10 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { guardedPatch, type Guard } from './guarded-patch.ts';
-import { handed } from './reads.ts';
+import { kindFor, addressIn, type Address } from '../address.ts';
+import { handed } from '../declared.ts';
 import type { Call } from '../run.ts';
-import { kindFor, targetIn, type Target } from '../address.ts';
+import { guardedPatch, type Guard } from './guarded-patch.ts';
 
 /** Writes to the primary. Each is guarded, so that none lands on a successor or undoes another controller's. */
 
@@ -13,22 +13,22 @@ import { kindFor, targetIn, type Target } from '../address.ts';
 export function writePrimary(
   call: Call,
   part: 'status' | 'metadata',
-  send: (target: Target, guard: Guard) => Promise<Stored>,
+  send: (address: Address, guard: Guard) => Promise<Stored>,
 ): Promise<KubeObject> {
   const { run } = call;
   const [declared] = run.scope.declared;
   const write = async (): Promise<KubeObject> => {
     const { uid, name, namespace } = run.object.metadata;
-    const target = targetIn(run, await kindFor(run, declared.declaration), name, namespace);
+    const address = addressIn(run, await kindFor(run, declared.declaration), name, namespace);
     const unknown =
-      run.ledger.object(target.id) === UNSURE || (part === 'status' && declared.declaration.metadataOnly === true);
+      run.known.object(address.id) === UNSURE || (part === 'status' && declared.declaration.metadataOnly === true);
     try {
-      run.primary = await send(target, { uid, stored: unknown ? undefined : run.primary });
+      run.primary = await send(address, { uid, stored: unknown ? undefined : run.primary });
     } catch (error) {
       if (isApiError(error, 404) || (isApiError(error, 409) && !error.details?.kind)) {
         run.primaryGone = true;
         // The next run must not be given the old object again.
-        run.ledger.earlier[target.mark] = UNSURE;
+        run.known.earlier[address.groupKind] = UNSURE;
       }
       throw error;
     }
@@ -41,7 +41,7 @@ function patchMetadata(
   call: Call,
   build: (object: KubeObject) => Record<string, unknown> | undefined,
 ): Promise<KubeObject> {
-  return writePrimary(call, 'metadata', (target, guard) => guardedPatch(call, target, guard, build));
+  return writePrimary(call, 'metadata', (address, guard) => guardedPatch(call, address, guard, build));
 }
 
 /** The object that comes back lacks the finalizer only if its deletion began first. */

@@ -3,17 +3,17 @@ import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Stored } from '../../../lib/store/store.ts';
-import { guardedPatch, type Guard } from './guarded-patch.ts';
+import type { Address } from '../address.ts';
 import { getLive } from '../consistency/live.ts';
-import { writePrimary } from './primary.ts';
 import type { Call } from '../run.ts';
+import { guardedPatch, type Guard } from './guarded-patch.ts';
+import { writePrimary } from './primary.ts';
 import { withOwnGeneration } from './status-generation.ts';
-import type { Target } from '../address.ts';
 import { truncated } from './truncated.ts';
 
 /** Writes to the primary's status. */
 
-export interface Condition {
+export interface GivenCondition {
   type: string;
   status: string;
   reason: string;
@@ -30,14 +30,14 @@ const MESSAGE_BYTES = 32_768;
  * A CRD may gain or lose the status subresource at any time, and discovery is late to show it. So the server's answers
  * decide: without the subresource its path is a 404, and with it, a status sent to the object itself is dropped.
  */
-async function sendStatus(call: Call, target: Target, guard: Guard, build: Build): Promise<Stored> {
+async function sendStatus(call: Call, address: Address, guard: Guard, build: Build): Promise<Stored> {
   const { run } = call;
   const { scope } = run;
   const toSubresource = (stored = guard.stored): Promise<Stored> =>
-    guardedPatch(call, target, { ...guard, stored, subresource: 'status' }, (object) => ({ status: build(object) }));
+    guardedPatch(call, address, { ...guard, stored, subresource: 'status' }, (object) => ({ status: build(object) }));
   let before: KubeObject | undefined;
   const toObject = async (stored = guard.stored): Promise<Stored> => {
-    const result = await guardedPatch(call, target, { ...guard, stored }, (object) => {
+    const result = await guardedPatch(call, address, { ...guard, stored }, (object) => {
       before = object;
       return { status: withOwnGeneration(build(object), object, run.sameSpec) };
     });
@@ -45,12 +45,12 @@ async function sendStatus(call: Call, target: Target, guard: Guard, build: Build
     return result;
   };
 
-  if (scope.statusSubresource ?? target.info.subresources.includes('status')) {
+  if (scope.statusSubresource ?? address.info.subresources.includes('status')) {
     try {
       return await toSubresource();
     } catch (error) {
       // The server says the same of a missing subresource as of a missing object.
-      const live = isApiError(error, 404) && !isBuiltIn(target.info) && (await getLive(call, target));
+      const live = isApiError(error, 404) && !isBuiltIn(address.info) && (await getLive(call, address));
       if (!live || live.object.metadata.uid !== guard.uid) throw error;
       scope.statusSubresource = false;
       return toObject(live).catch(explainRefusal);
@@ -60,7 +60,7 @@ async function sendStatus(call: Call, target: Target, guard: Guard, build: Build
   const result = await toObject().catch((error: unknown) => (isApiError(error, 403) ? error : Promise.reject(error)));
   if (!(result instanceof Error)) {
     const skipped = result.object === before;
-    if (skipped || isBuiltIn(target.info) || canonical(result.object.status) !== canonical(before?.status))
+    if (skipped || isBuiltIn(address.info) || canonical(result.object.status) !== canonical(before?.status))
       return result;
   }
   try {
@@ -80,7 +80,7 @@ function explainRefusal(error: unknown): never {
 }
 
 function writeStatus(call: Call, fields: unknown, build: Build): Promise<KubeObject> {
-  return writePrimary(call, 'status', (target, guard) => sendStatus(call, target, { ...guard, fields }, build));
+  return writePrimary(call, 'status', (address, guard) => sendStatus(call, address, { ...guard, fields }, build));
 }
 
 export function patchStatus(call: Call, status: Status): Promise<KubeObject> {
@@ -89,7 +89,7 @@ export function patchStatus(call: Call, status: Status): Promise<KubeObject> {
 
 export async function setCondition(
   call: Call,
-  given: Condition,
+  given: GivenCondition,
   observedGeneration: number | undefined,
   messageBytes = MESSAGE_BYTES,
 ): Promise<KubeObject> {
@@ -100,7 +100,7 @@ export async function setCondition(
       const others: unknown[] = isRecord(status) && Array.isArray(status.conditions) ? status.conditions : [];
       const before = others.filter(isRecord).find(({ type }) => type === condition.type);
       const since = before?.status === condition.status ? before.lastTransitionTime : undefined;
-      const lastTransitionTime = since ?? new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+      const lastTransitionTime = since ?? new Date(call.run.scope.clock.now()).toISOString().replace(/\.\d+Z$/, 'Z');
       const after = { ...condition, observedGeneration, lastTransitionTime };
       const conditions = before ? others.map((each) => (each === before ? after : each)) : [...others, after];
       field = `status.conditions[${conditions.indexOf(after)}].message`;

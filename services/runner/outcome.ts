@@ -1,0 +1,47 @@
+import { formatDuration } from '../../lib/base/duration.ts';
+import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
+import { requeueDelay } from './pacing.ts';
+import type { Outcome } from './process/types.ts';
+
+/** How a run ended. */
+export interface Ending {
+  outcome: RunRecord['outcome'];
+  error?: string;
+  stack?: string;
+  requeueMs?: number;
+  /** For a crash: whether this key was alone in the process. */
+  culprit?: boolean;
+}
+
+/** `abortedBecause` is set if the runner ended the run first. It throws on a `requeueAfter` that is no duration. */
+export function endingOf(outcome: Outcome, abortedBecause: string | undefined, timeoutMs: number): Ending {
+  // A function may have caught the refusal of its calls and returned as if all were well.
+  if (abortedBecause !== undefined) return { outcome: 'aborted', error: abortedBecause };
+  switch (outcome.type) {
+    case 'done':
+      if (outcome.requeueAfter === undefined) return { outcome: 'success' };
+      return { outcome: 'requeue', requeueMs: requeueDelay(outcome.requeueAfter) };
+    case 'failed':
+      return { outcome: outcome.terminal ? 'terminal' : 'error', error: outcome.message, stack: outcome.stack };
+    case 'timeout':
+      return {
+        outcome: 'timeout',
+        error: `timed out after ${formatDuration(timeoutMs)}; raise \`timeout\` if it needs longer`,
+      };
+    case 'crashed':
+      return { outcome: 'crashed', error: outcome.message, culprit: outcome.alone };
+    case 'aborted':
+      return { outcome: 'aborted', error: 'its process was stopped' };
+  }
+}
+
+/** Losing a race with the primary's deletion is no failure, unless the next run loses it again. */
+export function excused(ending: Ending, primaryGone: boolean, { history }: KeyState): Ending {
+  return primaryGone && history[0]?.outcome !== 'aborted' ? { ...ending, outcome: 'aborted' } : ending;
+}
+
+/** Whether the key is to blame. A run that was cut short, or that died beside another's crash, has not failed. */
+export function failed({ outcome, culprit }: Ending): boolean {
+  if (outcome === 'crashed') return culprit === true;
+  return outcome === 'error' || outcome === 'terminal' || outcome === 'timeout';
+}

@@ -1,0 +1,62 @@
+import type { Manifest } from '../../lib/manifest/manifest.ts';
+import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
+import { CAUSE_LIMIT, type Begun, type Failure } from '../../lib/store/store.ts';
+import { nothingNew } from './consistency/own-events.ts';
+import { mustRelearn } from './consistency/skipped-writes.ts';
+import { putOff, retryDelay, type PutOff } from './pacing.ts';
+
+/** A key's turn does not always bring a run. `next` is a run, nothing at all, or a wait. */
+export interface TurnStart {
+  state: KeyState;
+  /** All that has woken the key since its last run. */
+  causes: Cause[];
+  next: 'run' | 'nothing' | PutOff;
+}
+
+function stateOf({ state, floor, unsure }: Begun): KeyState {
+  const known = state ?? { failures: 0, marks: floor, history: [] };
+  return { ...known, marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNSURE])) } };
+}
+
+export function startOfTurn(
+  begun: Begun,
+  key: string,
+  manifest: Pick<Manifest, 'for' | 'debounceMs'>,
+  now: number,
+): TurnStart {
+  const state = stateOf(begun);
+  const causes = [...(state.putOff?.causes ?? []), ...begun.causes].slice(-CAUSE_LIMIT);
+  // An object that was made again does not inherit the backoff of the one before.
+  if (
+    begun.causes.some(({ reason, kind, name }) => reason === 'created' && kind === manifest.for.kind && name === key)
+  ) {
+    state.failures = 0;
+  }
+  if (begun.interrupted) {
+    // Counted before the function is called, so that a key that kills runners backs off.
+    state.failures++;
+    return { state, causes, next: { why: 'interrupted', ms: retryDelay(state.failures) } };
+  }
+  if (begun.primary?.checkpoint === '') return { state, causes, next: { why: 'unsynced', ms: Infinity } };
+  if (nothingNew(state, begun.causes, now)) return { state, causes, next: 'nothing' };
+  if (mustRelearn(state, causes)) state.settled = undefined;
+  const wait = putOff(state, begun.causes, manifest.debounceMs, now, begun.primary?.entries[0]?.object);
+  return { state, causes, next: wait ?? 'run' };
+}
+
+/** What is stored for a key whose run must wait, and its timer. An endless wait ends with a wake. */
+export function postponed(
+  { state: before, causes }: TurnStart,
+  { why, ms }: PutOff,
+  now: number,
+): { state: KeyState; failure?: Failure; delayMs?: number } {
+  const delayMs = ms === Infinity ? undefined : ms;
+  const since = before.putOff?.why === why ? before.putOff.since : now;
+  const state = {
+    ...before,
+    putOff: { why, since, causes },
+    nextAt: delayMs === undefined ? undefined : now + delayMs,
+  };
+  const message = why === 'interrupted' ? 'its runner died or lost its lock' : (before.history[0]?.error ?? '');
+  return { state, delayMs, failure: state.failures > 0 ? { failures: state.failures, message, at: now } : undefined };
+}
