@@ -2,7 +2,7 @@ import { isApiError } from '../kube/api-error.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeObject } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
-import { kindOf } from '../manifest/plan.ts';
+import { kindOf } from '../manifest/bindings.ts';
 import { listFunctions, listMetadata } from './requests.ts';
 
 export interface Holder {

@@ -2,7 +2,7 @@ import { canonical, digestOfText } from '../base/json.ts';
 import { mayBeRounded } from '../base/large-integers.ts';
 import type { KubeObject } from '../kube/types.ts';
 import { compilePath, parsePath } from './path.ts';
-import type { ViewSpec } from './plan.ts';
+import type { ViewSpec } from './bindings.ts';
 import { compileFieldSelector, matchesLabels, parseLabelSelector } from './selector.ts';
 import { indexTag } from './tags.ts';
 import { compileWhere } from './where.ts';

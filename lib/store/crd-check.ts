@@ -1,6 +1,6 @@
 import { dependsOnCrd } from '../kube/crd.ts';
 import type { Manifest, Source } from '../manifest/manifest.ts';
-import { bindingsOf } from '../manifest/plan.ts';
+import { bindingsOf } from '../manifest/bindings.ts';
 import type { Replica, SourceState } from './store.ts';
 
 /** The version of a kind that has no CRD, as with an aggregated API. */

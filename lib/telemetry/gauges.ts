@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import { describeSource, type Source } from '../manifest/manifest.ts';
-import { bindingsOf } from '../manifest/plan.ts';
+import { bindingsOf } from '../manifest/bindings.ts';
 import type { WorkQueue } from '../queue/queue.ts';
 import type { Membership } from '../store/membership.ts';
 import type { Role, SourceReport } from '../store/report.ts';

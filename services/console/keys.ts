@@ -1,5 +1,5 @@
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { Keys, Triggered } from './answers.ts';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
-import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/plan.ts';
+import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
 import { compileView } from '../../lib/manifest/view.ts';
 import { splitName, type ActiveFunction, type Digest, type Entry } from '../../lib/store/store.ts';
 import type { Why } from './answers.ts';

@@ -1,6 +1,6 @@
 import { own } from '../../lib/base/json.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/store/membership.ts';
 import { chunks } from '../../lib/store/pages.ts';

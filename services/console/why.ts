@@ -1,5 +1,5 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { describeFight, HOT_LOOP_STREAK } from '../../lib/store/key-state.ts';
 import { reached, type Entry, type Inspection } from '../../lib/store/store.ts';
 import type { Why } from './answers.ts';

@@ -1,5 +1,5 @@
 import type { Declaration } from '../../lib/manifest/manifest.ts';
-import type { Binding } from '../../lib/manifest/plan.ts';
+import type { Binding } from '../../lib/manifest/bindings.ts';
 import { describeTopic } from '../../lib/manifest/tags.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
 import type { Dependency } from '../../lib/store/store.ts';

@@ -5,7 +5,7 @@ import { silentLog } from '../../lib/telemetry/log.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
 import { VirtualClock } from '../../test/support/virtual-clock.ts';
 import { Dispatcher } from './dispatcher.ts';
-import { planSources } from './plan.ts';
+import { planSources } from './needs.ts';
 
 const HOUR = 3_600_000;
 let clock: VirtualClock;

@@ -18,11 +18,11 @@ import {
 } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { digestOf, type Judging } from './judge.ts';
+import { digestOf, type Judging } from './wakes.ts';
 import { Outbox } from './outbox.ts';
-import type { Primary, SourcePlan } from './plan.ts';
+import type { Primary, SourcePlan } from './needs.ts';
 import { findReshaped } from './reshaped.ts';
-import { changeOf, Step } from './step.ts';
+import { changeOf, Step } from './commit-builder.ts';
 
 export interface DispatchParts {
   store: StateStore;

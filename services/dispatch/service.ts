@@ -2,8 +2,8 @@ import { digest } from '../../lib/base/json.ts';
 import { leadSources, type Duty } from '../../lib/store/leadership.ts';
 import type { Membership } from '../../lib/store/membership.ts';
 import { Dispatcher, type DispatchParts } from './dispatcher.ts';
-import { startJanitor } from './janitor.ts';
-import { planSources } from './plan.ts';
+import { startJanitor } from './cleanup.ts';
+import { planSources } from './needs.ts';
 
 /** Dispatches this replica's share of the sources. Returns the way to stop. */
 export function startDispatch(parts: DispatchParts, membership: Membership): () => Promise<void> {

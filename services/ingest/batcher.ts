@@ -1,5 +1,5 @@
 import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
-import type { Update } from './steps.ts';
+import type { Update } from './states.ts';
 
 export const BATCH_EVENTS = 250;
 export const BATCH_BYTES = 512 * 1024;

@@ -7,9 +7,9 @@ import { NO_CRD, UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
 import type { CrdCheck } from '../../lib/store/store.ts';
 import { symptom } from './failure.ts';
 import type { Health } from './health.ts';
-import type { KindMemory } from './memory.ts';
-import type { Update } from './steps.ts';
-import type { Timings } from './timings.ts';
+import type { KindMemory } from './known-kinds.ts';
+import type { Update } from './states.ts';
+import type { Timings } from './settings.ts';
 
 /** What a term starts from. */
 export interface CrdStart {

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import type { Batch } from '../../lib/event-log/event-log.ts';
 import { ApiError } from '../../lib/kube/api-error.ts';
 import type { ResourceRef } from '../../lib/kube/types.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { Membership } from '../../lib/store/membership.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
 import type { SourceState } from '../../lib/store/store.ts';

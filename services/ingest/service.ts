@@ -3,7 +3,7 @@ import type { EventLog } from '../../lib/event-log/event-log.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { leadSources, type Duty } from '../../lib/store/leadership.ts';
 import type { Membership } from '../../lib/store/membership.ts';
 import type { StateStore } from '../../lib/store/store.ts';

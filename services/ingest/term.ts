@@ -6,7 +6,7 @@ import { Pace } from './pace.ts';
 import { unlessAborted } from './unless-aborted.ts';
 import { watchSource, type Update, type WatchOptions } from './watcher.ts';
 
-export { createIngestMemory, type IngestMemory } from './memory.ts';
+export { createIngestMemory, type IngestMemory } from './known-kinds.ts';
 
 export interface TermOptions extends Omit<WatchOptions, 'sink'> {
   term: string;

@@ -7,12 +7,12 @@ import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { classify, type Failure, type Phase, type Verdict } from './classify.ts';
 import { CrdTracker, type CrdStart } from './crd.ts';
-import { Exchange } from './exchange.ts';
+import { Exchange } from './api-call.ts';
 import { failureOf } from './failure.ts';
 import { Health } from './health.ts';
-import { createIngestMemory, type IngestMemory, type KindMemory } from './memory.ts';
-import { advance, type State, type Update } from './steps.ts';
-import { DEFAULT_TIMINGS, type Timings } from './timings.ts';
+import { createIngestMemory, type IngestMemory, type KindMemory } from './known-kinds.ts';
+import { advance, type State, type Update } from './states.ts';
+import { DEFAULT_TIMINGS, type Timings } from './settings.ts';
 import { unlessAborted } from './unless-aborted.ts';
 
 export type { Update };

@@ -1,6 +1,6 @@
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
-import { kindOf, sourceFor } from '../../lib/manifest/plan.ts';
+import { kindOf, sourceFor } from '../../lib/manifest/bindings.ts';
 import { nameOf } from '../../lib/store/store.ts';
 import { seesAll, type Declared } from './declared.ts';
 import type { Run } from './run.ts';

@@ -1,7 +1,7 @@
 import { normalize } from '../../lib/kube/normalize.ts';
 import { isSecret } from '../../lib/kube/paths.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
-import type { Binding } from '../../lib/manifest/plan.ts';
+import type { Binding } from '../../lib/manifest/bindings.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
 
 /** One of a function's declarations, ready to test objects that were read live and so never passed dispatch. */

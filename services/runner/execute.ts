@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
-import { kindOf } from '../../lib/manifest/plan.ts';
+import { kindOf } from '../../lib/manifest/bindings.ts';
 import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
 import { kindFor, addressIn } from './address.ts';

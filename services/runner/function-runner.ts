@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
 import type { Offer } from '../../lib/store/membership.ts';
 import type { FunctionReport } from '../../lib/store/report.ts';

@@ -4,7 +4,7 @@ import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { ApiRequest, KubeClient, KubeObject } from '../../lib/kube/types.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { kindOf } from '../../lib/manifest/plan.ts';
+import { kindOf } from '../../lib/manifest/bindings.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
 import { Superseded, type Lock, type StateStore, type Stored } from '../../lib/store/store.ts';

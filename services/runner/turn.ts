@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
-import { sourceFor } from '../../lib/manifest/plan.ts';
+import { sourceFor } from '../../lib/manifest/bindings.ts';
 import { ownerTag, topic } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';

@@ -9,7 +9,7 @@ import type { KubeClient } from '../../lib/kube/types.ts';
 import { silentLog } from '../../lib/telemetry/log.ts';
 import { mirror } from '../../services/ingest/mirror.ts';
 import { createIngestMemory, type TermOptions } from '../../services/ingest/term.ts';
-import { DEFAULT_TIMINGS } from '../../services/ingest/timings.ts';
+import { DEFAULT_TIMINGS } from '../../services/ingest/settings.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import {
   isWatch,

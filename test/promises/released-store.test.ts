@@ -4,7 +4,7 @@ import { parse, parseAllDocuments } from 'yaml';
 import { unpackBundle } from '../../lib/deployment/bundle.ts';
 import { openNatsEventLog } from '../../lib/event-log/nats.ts';
 import { RedisEventLog } from '../../lib/event-log/redis.ts';
-import { bindingsOf } from '../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { ownerTag, topic } from '../../lib/manifest/tags.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';

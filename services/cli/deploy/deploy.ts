@@ -9,7 +9,7 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { Manifest, PolicyRule } from '../../../lib/manifest/manifest.ts';
-import { kindOf } from '../../../lib/manifest/plan.ts';
+import { kindOf } from '../../../lib/manifest/bindings.ts';
 import { mergeRules } from '../../../lib/manifest/rbac.ts';
 import { crdsOf, FOREIGN_CRD, installCrd } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';

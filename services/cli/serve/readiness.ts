@@ -1,7 +1,7 @@
 import { NotReady } from '../../../lib/deployment/format.ts';
 import { dependsOnCrd } from '../../../lib/kube/crd.ts';
 import { describeSource } from '../../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../../lib/manifest/plan.ts';
+import { bindingsOf } from '../../../lib/manifest/bindings.ts';
 import { allCheckCrds, checkedFor } from '../../../lib/store/crd-check.ts';
 import type { Role } from '../../../lib/store/report.ts';
 import type { StateStore } from '../../../lib/store/store.ts';

@@ -3,7 +3,7 @@ import { isFailure, NotReady, type FunctionSpec } from '../../../lib/deployment/
 import { accountOf } from '../../../lib/deployment/names.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
-import { kindOf } from '../../../lib/manifest/plan.ts';
+import { kindOf } from '../../../lib/manifest/bindings.ts';
 import { describeBundle } from '../../runner/process/describe-bundle.ts';
 import { bundleVersion, fetchMaterials, manifestOf, revisionOf, type Materials } from './materials.ts';
 import { requestToken } from './token.ts';

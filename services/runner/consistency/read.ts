@@ -1,7 +1,7 @@
 import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
-import { kindOf, sourceFor } from '../../../lib/manifest/plan.ts';
+import { kindOf, sourceFor } from '../../../lib/manifest/bindings.ts';
 import { nameTag, topic } from '../../../lib/manifest/tags.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Answer, Query, Stored } from '../../../lib/store/store.ts';

@@ -2,7 +2,7 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import { sourceFor } from '../../../lib/manifest/plan.ts';
+import { sourceFor } from '../../../lib/manifest/bindings.ts';
 import { nameOf, type Stored } from '../../../lib/store/store.ts';
 import { objectId, type Address } from '../address.ts';
 import { otherManager, type Written } from '../fights.ts';

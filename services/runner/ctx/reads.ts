@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import { sourceFor } from '../../../lib/manifest/plan.ts';
+import { sourceFor } from '../../../lib/manifest/bindings.ts';
 import { nameOf } from '../../../lib/store/store.ts';
 import { covering, type DeclaredKind, type Address } from '../address.ts';
 import { list as listSource, type ListFilter } from '../consistency/list.ts';

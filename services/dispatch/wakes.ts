@@ -3,7 +3,7 @@ import { commonTags, isLabelTag, nameTag, narrows, relabelTopic, topic } from '.
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { splitName, type Digest } from '../../lib/store/store.ts';
-import type { Primary } from './plan.ts';
+import type { Primary } from './needs.ts';
 
 export interface Judging {
   views: View[];

@@ -5,7 +5,7 @@ import { isOwnerTopic } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
-import { difference, digestOf, judge, type Judging } from './judge.ts';
+import { difference, digestOf, judge, type Judging } from './wakes.ts';
 
 export function changeOf(name: string, before: Digest | undefined, digest?: Digest, stored?: Stored): Change {
   const oldTags = before?.tags ?? [];

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Installation, Membership } from '../../lib/store/membership.ts';
 import type { DispatchParts } from './dispatcher.ts';
-import { planSources } from './plan.ts';
+import { planSources } from './needs.ts';
 
 /** Long enough for every replica to have seen the registry change and to have let go. */
 const SETTLE_MS = 5000;

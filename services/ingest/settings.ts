@@ -1,5 +1,5 @@
 import type { BackoffRange } from '../../lib/base/backoff.ts';
-import { LINE_LIMIT_BYTES } from './framer.ts';
+import { LINE_LIMIT_BYTES } from './line-splitter.ts';
 
 export interface Timings {
   backoff: BackoffRange;

@@ -1,12 +1,12 @@
 import type { Clock } from '../../lib/base/clock.ts';
 import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
 import { decodeLine, decodePage, toEvent, type Page } from './decode.ts';
-import type { Exchange } from './exchange.ts';
+import type { Exchange } from './api-call.ts';
 import { failureOf, symptom, type WatchError } from './failure.ts';
-import { Framer } from './framer.ts';
+import { Framer } from './line-splitter.ts';
 import type { Health } from './health.ts';
 import { pageRequest, probeRequest, watchRequest, type Target } from './requests.ts';
-import type { Timings } from './timings.ts';
+import type { Timings } from './settings.ts';
 
 /** One chunk's or page's worth of changes. The marks and the checkpoint mean what they do in a batch. */
 export interface Update extends Pick<Batch, 'crd' | 'crdChangedAt'> {

@@ -1,5 +1,5 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
-import { bindingsOf, type ViewSpec } from '../../lib/manifest/plan.ts';
+import { bindingsOf, type ViewSpec } from '../../lib/manifest/bindings.ts';
 import type { ActiveFunction } from '../../lib/store/store.ts';
 
 /** A function whose primaries come from this source. */

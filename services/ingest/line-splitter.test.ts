@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Framer, LINE_LIMIT_BYTES } from './framer.ts';
+import { Framer, LINE_LIMIT_BYTES } from './line-splitter.ts';
 
 function frame(bytes: Uint8Array, sizes: number[], limit?: number): string[] {
   const framer = new Framer(limit);
