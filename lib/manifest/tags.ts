@@ -2,11 +2,14 @@ import { digest } from '../base/json.ts';
 import type { Metadata } from '../kube/types.ts';
 
 /**
- * A tag is what a cached object can be found by. A topic is a tag as a run depends on it: within one view, and within
- * one namespace or all of them.
+ * A tag is what a cached object can be found by: its name, an owner, a label or an index value.
+ *
+ * A view tag, `VIEW|NAMESPACE|TAG`, is a tag within one view, and within one namespace or all of them. A read records
+ * the view tags that it depends on, and an event wakes the keys that recorded one of its object's. Both are stored, so
+ * their text must not change.
  */
 
-export const EVERY = 'all';
+export const ALL_TAG = 'all';
 const LONGEST_VALUE = 100;
 
 export const nameTag = (name: string): string => `name:${name}`;
@@ -21,30 +24,30 @@ export function indexTag(view: string, index: string, value: unknown): string {
 
 /** The tags that every view shares. The name needs none: it is the cache's key. */
 export function commonTags({ labels, ownerReferences }: Metadata): string[] {
-  const tags = [EVERY];
+  const tags = [ALL_TAG];
   for (const key in labels) tags.push(labelTag(key, labels[key]!));
   for (const { uid } of ownerReferences ?? []) tags.push(ownerTag(uid));
   return tags;
 }
 
-/** Names and owners are unique across namespaces, so their topics are never narrowed to one. */
-export function narrows(tag: string): boolean {
+/** Whether a view tag of this tag can name a namespace. A name includes its namespace, and an owner's UID is unique. */
+export function isPerNamespace(tag: string): boolean {
   return !tag.startsWith('name:') && !tag.startsWith('owner:');
 }
 
-export function topic(view: string, tag: string, namespace = ''): string {
-  return `${view}|${narrows(tag) ? namespace : ''}|${tag}`;
+export function viewTag(view: string, tag: string, namespace = ''): string {
+  return `${view}|${isPerNamespace(tag) ? namespace : ''}|${tag}`;
 }
 
-export const isOwnerTopic = (text: string): boolean => text.startsWith('||owner:', text.indexOf('|'));
+export const isOwnerViewTag = (text: string): boolean => text.startsWith('||owner:', text.indexOf('|'));
 
 /** What a list by label selector also depends on: any label edit among the objects with this tag. */
-export function relabelTopic(view: string, tag: string, namespace?: string): string {
-  return `${topic(view, tag, namespace)}|labels`;
+export function relabelViewTag(view: string, tag: string, namespace?: string): string {
+  return `${viewTag(view, tag, namespace)}|labels`;
 }
 
-/** For people: `named prod/web`, `with label app=web in prod`. Nothing for a topic that only seconds another. */
-export function describeTopic(text: string): string | undefined {
+/** For people: `named prod/web`, `with label app=web in prod`. Nothing for a `relabelViewTag`: it is never alone. */
+export function describeViewTag(text: string): string | undefined {
   const [, namespace, tag = ''] = /^[^|]*\|([^|]*)\|(.*)$/s.exec(text) ?? [];
   if (tag.endsWith('|labels')) return undefined;
   const what = tag

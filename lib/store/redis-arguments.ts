@@ -2,7 +2,7 @@ import { encode } from '../redis/encode.ts';
 import { CAUSE_LIMIT, WAKE_LIMIT, type Commit, type Finish, type Lease, type Query } from './store.ts';
 
 /**
- * A tag or topic as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a surrogate
+ * A tag or view tag as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a surrogate
  * pair. Two that become one only wake too many.
  */
 const plain = (text: string): string => text.toWellFormed().replaceAll('\0', '\ufffd');
@@ -17,11 +17,11 @@ export function commitArguments(lease: Lease, commit: Commit): string[] {
     handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
     tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${plain(each)}\0${name}`)),
     untag: changes.flatMap(({ name, untag }) => untag.map((each) => `${plain(each)}\0${name}`)),
-    signals: signals.map(({ cause, lane, keys, topics, owners }) => ({
+    signals: signals.map(({ cause, lane, keys, viewTags, owners }) => ({
       cause: JSON.stringify(cause),
       version: cause.version ?? '',
       lane,
-      topics: topics.map(plain),
+      viewTags: viewTags.map(plain),
       owners: owners?.map(plain),
       members: keys.map((each) => each.join('\0')),
     })),
@@ -35,10 +35,10 @@ export function commitArguments(lease: Lease, commit: Commit): string[] {
 }
 
 /** This and the next give what follows the lock's own arguments. */
-export function readArguments({ source, view, find, topics, writing = '' }: Query): string[] {
+export function readArguments({ source, view, find, viewTags, writing = '' }: Query): string[] {
   const by =
     'name' in find ? ['name', find.name, ''] : ['tag', plain(find.tag), find.namespace ? `${find.namespace}/` : ''];
-  return [writing, source, view, ...by, ...topics.map(plain)];
+  return [writing, source, view, ...by, ...viewTags.map(plain)];
 }
 
 export function finishArguments({ state, floor, keep, ahead, failure }: Finish): string[] {
@@ -46,7 +46,7 @@ export function finishArguments({ state, floor, keep, ahead, failure }: Finish):
     floor,
     ahead,
     causeLimit: CAUSE_LIMIT,
-    keep: keep?.map(({ source, topic }) => `${source}\0${plain(topic)}`),
+    keep: keep?.map(({ source, viewTag }) => `${source}\0${plain(viewTag)}`),
   };
   return [state, failure, rest].map((each) => (each ? JSON.stringify(each) : ''));
 }

@@ -143,7 +143,12 @@ export class RedisStore implements store.StateStore {
   }
 
   async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
-    const args = [activation, primary?.source ?? '', primary?.view ?? '', ...owns.flatMap((o) => [o.source, o.topic])];
+    const args = [
+      activation,
+      primary?.source ?? '',
+      primary?.view ?? '',
+      ...owns.flatMap((o) => [o.source, o.viewTag]),
+    ];
     type Reply = [Text, string[], Text, number, Text, AnswerReply | null];
     const [state, floor, causes, interrupted, unsure, answer] = await this.#runFor<Reply>(lock, 'begin', args);
     return {
@@ -190,8 +195,8 @@ export class RedisStore implements store.StateStore {
       this.#redis.zrangebylex(this.#ofFunction(functionName, 'reads'), `[${key}\0`, `(${key}\x01`),
     ]);
     const dependencies = reads.flatMap((read) => {
-      const [source = '', topic] = read.slice(key.length + 1).split('\0');
-      return topic ? { source, topic } : [];
+      const [source = '', viewTag] = read.slice(key.length + 1).split('\0');
+      return viewTag ? { source, viewTag } : [];
     });
     return { state: parse<KeyState>(state), running: lock !== null, causes: toCauses(causes), dependencies };
   }

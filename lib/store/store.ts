@@ -130,7 +130,7 @@ export interface Signal {
   /** Woken directly. */
   keys: [functionName: string, key: string][];
   /** Their dependents are woken. */
-  topics: string[];
+  viewTags: string[];
   /** Likewise, but for a dependent that is spared the cause's version. */
   owners?: string[];
 }
@@ -170,7 +170,7 @@ export interface Query {
   view: string;
   find: { name: string } | { tag: string; namespace?: string };
   /** Registered for the key in the same step, if the source is synced. */
-  topics: string[];
+  viewTags: string[];
   /** Does `markWrite` for this kind in the same step. */
   writing?: string;
 }
@@ -185,13 +185,13 @@ export interface Answer {
 
 export interface Dependency {
   source: string;
-  topic: string;
+  viewTag: string;
 }
 
 export interface Begin {
   activation: string;
   primary?: { source: string; view: string };
-  /** Each topic is registered with the cached primary's UID appended. */
+  /** Each view tag is registered with the cached primary's UID appended. */
   owns: Dependency[];
 }
 

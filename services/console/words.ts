@@ -1,6 +1,6 @@
 import type { Declaration } from '../../lib/manifest/manifest.ts';
 import type { Binding } from '../../lib/manifest/bindings.ts';
-import { describeTopic } from '../../lib/manifest/tags.ts';
+import { describeViewTag } from '../../lib/manifest/tags.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
 import type { Dependency } from '../../lib/store/store.ts';
 import type { Waking } from './answers.ts';
@@ -38,10 +38,10 @@ export function onlyWhen({ changed }: Declaration): string {
 }
 
 /** Such as `Secret named prod/token`. Nothing for one that only seconds another, or that an earlier revision left. */
-export function describeDependency(bindings: Binding[], { source, topic }: Dependency): string | undefined {
-  const what = describeTopic(topic);
+export function describeDependency(bindings: Binding[], { source, viewTag }: Dependency): string | undefined {
+  const what = describeViewTag(viewTag);
   const binding = bindings.find(({ sources, view }) => {
-    return topic.startsWith(`${view.id}|`) && sources.some(({ id }) => id === source);
+    return viewTag.startsWith(`${view.id}|`) && sources.some(({ id }) => id === source);
   });
   if (!binding || what === undefined) return undefined;
   const { declaration } = binding;

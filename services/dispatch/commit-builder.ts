@@ -1,7 +1,7 @@
 import { isRecord } from '../../lib/base/json.ts';
 import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
-import { isOwnerTopic } from '../../lib/manifest/tags.ts';
+import { isOwnerViewTag } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
@@ -25,13 +25,13 @@ function withoutFingerprints(digest: Digest): Digest {
   return { ...digest, views: Object.fromEntries(Object.keys(digest.views).map((view) => [view, ''])) };
 }
 
-/** Gathers events into the changes and signals of one commit: one change per object, and each topic once. */
+/** Gathers events into the changes and signals of one commit: one change per object, and each view tag once. */
 export class Step {
   readonly signals: Signal[] = [];
   /** Events that woke nothing. */
   dropped = 0;
   readonly #objects = new Map<string, { before?: Digest; digest?: Digest; stored?: Stored }>();
-  readonly #topics = new Set<string>();
+  readonly #viewTags = new Set<string>();
   readonly #judging: Judging;
   readonly #lane: Lane;
   readonly #origin: Origin;
@@ -76,11 +76,11 @@ export class Step {
       cause: { ...what, name, ...this.#origin },
       lane: object && editAwaits(object) ? 'fresh' : this.#lane,
       keys: verdict.functions.map((functionName) => [functionName, name]),
-      topics: verdict.topics.filter(
-        (topic) => !isOwnerTopic(topic) && !this.#topics.has(topic) && this.#topics.add(topic),
+      viewTags: verdict.viewTags.filter(
+        (viewTag) => !isOwnerViewTag(viewTag) && !this.#viewTags.has(viewTag) && this.#viewTags.add(viewTag),
       ),
       // An owner may be spared one event, so it must hear of each.
-      owners: verdict.topics.filter(isOwnerTopic),
+      owners: verdict.viewTags.filter(isOwnerViewTag),
     });
   }
 

@@ -159,7 +159,7 @@ export class Dispatcher {
   ): Promise<SourceState['passes']> {
     const { store, clock } = this.#parts;
     const wake = (keys: [string, string][]): Promise<boolean> =>
-      this.#outbox.commit({ signals: [{ cause: this.#cause(reason), lane: 'backlog', keys, topics: [] }] });
+      this.#outbox.commit({ signals: [{ cause: this.#cause(reason), lane: 'backlog', keys, viewTags: [] }] });
     if (due.length > 0) {
       for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
         await wake(

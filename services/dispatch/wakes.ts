@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../lib/kube/types.ts';
-import { commonTags, isLabelTag, nameTag, narrows, relabelTopic, topic } from '../../lib/manifest/tags.ts';
+import { commonTags, isLabelTag, nameTag, isPerNamespace, relabelViewTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { splitName, type Digest } from '../../lib/store/store.ts';
@@ -17,7 +17,7 @@ export interface Verdict {
   reason: Cause['reason'];
   /** The functions that run this object's key. */
   functions: string[];
-  topics: string[];
+  viewTags: string[];
 }
 
 /** For an object nested too deep to project, any change counts. It must not stop its source. */
@@ -91,34 +91,34 @@ export function judge(
   const newTags = after?.tags ?? [];
   const gained = difference(newTags, oldTags);
   const moved = [...gained, ...difference(oldTags, newTags)];
-  const topics: string[] = [];
+  const viewTags: string[] = [];
   const passed = new Set<string>();
   let reason: Cause['reason'] | undefined;
 
   for (const view of views) {
     const { id } = view.spec;
-    const wake = (tags: string[], toTopic: typeof topic): void => {
+    const wake = (tags: string[], toViewTag: typeof viewTag): void => {
       const { namespace } = splitName(name);
       for (const tag of tags) {
         if (tag.startsWith('index:') && !tag.startsWith(`index:${id}:`)) continue;
-        topics.push(toTopic(id, tag));
-        if (namespace && narrows(tag)) topics.push(toTopic(id, tag, namespace));
+        viewTags.push(toViewTag(id, tag));
+        if (namespace && isPerNamespace(tag)) viewTags.push(toViewTag(id, tag, namespace));
       }
     };
     const why = passes(view, before, after);
     if (why) {
       reason ??= why;
       passed.add(id);
-      wake([nameTag(name), ...oldTags, ...gained], topic);
+      wake([nameTag(name), ...oldTags, ...gained], viewTag);
     } else if (moved.length > 0 && after && id in after.views) {
       // The predicate drops the event, but the object has entered or left somebody's list.
-      wake(moved, topic);
-      if (moved.some(isLabelTag)) wake(newTags, relabelTopic);
+      wake(moved, viewTag);
+      if (moved.some(isLabelTag)) wake(newTags, relabelViewTag);
     }
   }
 
   const due = primaries.filter((primary) => passed.has(primary.view) || finalizerDue(primary, before, after, object));
-  if (due.length === 0 && topics.length === 0) return undefined;
+  if (due.length === 0 && viewTags.length === 0) return undefined;
   reason ??= !after ? 'deleted' : after.terminating && !before?.terminating ? 'terminating' : 'changed';
-  return { reason, functions: due.map(({ functionName }) => functionName), topics };
+  return { reason, functions: due.map(({ functionName }) => functionName), viewTags };
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/bindings.ts';
-import { ownerTag, topic } from '../../lib/manifest/tags.ts';
+import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
 import { splitName, type Dependency } from '../../lib/store/store.ts';
@@ -29,7 +29,7 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
   const lock = { functionName: manifest.name, key: job.key, token: randomUUID() };
   const { namespace } = splitName(job.key);
   const source = sourceFor(declared[0], namespace);
-  const owns = childTopics(scope, namespace);
+  const owns = childViewTags(scope, namespace);
   if (!job.held()) return 0;
   const begun = await store.begin(lock, {
     activation,
@@ -71,7 +71,7 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
     }
     if (causes.length === 0) causes.push({ reason: state.failures > 0 || state.suspect ? 'retry' : 'timer', at });
     const uid = begun.primary?.entries[0]?.digest.uid;
-    if (uid) for (const each of owns) run.dependencies.add(each.source, each.topic + uid);
+    if (uid) for (const each of owns) run.dependencies.add(each.source, each.viewTag + uid);
     const { finish, delayMs } = await perform(scope, job, run, state, causes, handler);
     return (await store.finish(lock, finish)) ? 0 : delayMs;
   } finally {
@@ -80,13 +80,13 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
 }
 
 /** What a run depends on for its children. The primary's UID completes each. */
-function childTopics({ declared }: TurnScope, namespace: string | undefined): Dependency[] {
+function childViewTags({ declared }: TurnScope, namespace: string | undefined): Dependency[] {
   return declared
     .filter(({ role }) => role === 'owns')
     .flatMap(({ sources, view }) =>
       sources
         .filter((source) => !namespace || !source.namespace || source.namespace === namespace)
-        .map((source) => ({ source: source.id, topic: topic(view.id, ownerTag('')) })),
+        .map((source) => ({ source: source.id, viewTag: viewTag(view.id, ownerTag('')) })),
     );
 }
 

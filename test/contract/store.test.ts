@@ -49,10 +49,10 @@ describe.each([
   let store: StateStore;
   const lease: Lease = { role: 'dispatch', source: 's', token: 'd1' };
   const commit = (step: Commit) => store.commit(lease, step);
-  const signal = (topics: string[], keys: [string, string][] = []) =>
-    commit({ signals: [{ cause: CAUSE, lane: 'fresh', keys, topics }] });
-  const woken = async (topic: string) => {
-    const wakes = (await signal([topic]))!;
+  const signal = (viewTags: string[], keys: [string, string][] = []) =>
+    commit({ signals: [{ cause: CAUSE, lane: 'fresh', keys, viewTags }] });
+  const woken = async (viewTag: string) => {
+    const wakes = (await signal([viewTag]))!;
     await commit({ handed: wakes });
     return wakes.map(({ key }) => key);
   };
@@ -61,12 +61,12 @@ describe.each([
     const begun = await store.begin(lock, {
       activation: 'now',
       primary: { source: 's', view: 'v' },
-      owns: [{ source: 's', topic: 'owner:' }],
+      owns: [{ source: 's', viewTag: 'owner:' }],
     });
     return { lock, ...begun };
   };
-  const read = (lock: Lock, find: any, topics: string[] = [], view = 'v') =>
-    store.read(lock, { source: 's', view, find, topics });
+  const read = (lock: Lock, find: any, viewTags: string[] = [], view = 'v') =>
+    store.read(lock, { source: 's', view, find, viewTags });
 
   beforeEach(async () => {
     store = await open();
@@ -140,7 +140,7 @@ describe.each([
     expect(await commit({})).toEqual(handed);
     const again = await commit({
       handed,
-      signals: [{ cause: CAUSE, lane: 'backlog', keys: [['fn', 'k']], topics: [] }],
+      signals: [{ cause: CAUSE, lane: 'backlog', keys: [['fn', 'k']], viewTags: [] }],
     });
     expect(again).toEqual([{ functionName: 'fn', key: 'k', lane: 'backlog' }]);
     expect(await commit({ handed: again })).toEqual([]);
@@ -178,7 +178,7 @@ describe.each([
       ['ns/k'],
       [],
     ]);
-    await store.finish((await begin()).lock, { state: STATE, keep: [{ source: 's', topic: 'kept' }], ahead: [] });
+    await store.finish((await begin()).lock, { state: STATE, keep: [{ source: 's', viewTag: 'kept' }], ahead: [] });
     expect([await woken('kept'), await woken('dropped')]).toEqual([['ns/k'], []]);
   });
 
@@ -188,12 +188,16 @@ describe.each([
     expect((await store.peek('s', 'deep'))!.object.name).toBe('deep');
   });
 
-  test('a NUL or half a character in a tag, topic or key disturbs no other', async () => {
+  test('a NUL or half a character in a tag, view tag or key disturbs no other', async () => {
     const odd = ['name:x\0fn', 'name:\ud800'];
-    const depend = async (key: string, topics: string[]) => {
+    const depend = async (key: string, viewTags: string[]) => {
       const { lock } = await begin(key);
-      await read(lock, { name: 'x' }, topics);
-      await store.finish(lock, { state: STATE, keep: topics.map((topic) => ({ source: 's', topic })), ahead: [] });
+      await read(lock, { name: 'x' }, viewTags);
+      await store.finish(lock, {
+        state: STATE,
+        keep: viewTags.map((viewTag) => ({ source: 's', viewTag })),
+        ahead: [],
+      });
     };
     await depend('k\0odd', odd);
     await depend('k', ['name:x']);
@@ -214,13 +218,15 @@ describe.each([
     const { lock } = await begin();
     await store.spare(lock, 's', '12');
     await store.spare({ ...lock, token: 'lost' }, 's', '13');
-    const wakes = async (version: string, as: 'owners' | 'topics' = 'owners') => {
-      const signals = [{ cause: { ...CAUSE, version }, lane: 'fresh', keys: [], topics: [], [as]: ['owner:uid-ns/k'] }];
+    const wakes = async (version: string, as: 'owners' | 'viewTags' = 'owners') => {
+      const signals = [
+        { cause: { ...CAUSE, version }, lane: 'fresh', keys: [], viewTags: [], [as]: ['owner:uid-ns/k'] },
+      ];
       const handed = (await commit({ signals } as Commit))!;
       await commit({ handed });
       return handed.length;
     };
-    expect([await wakes('11'), await wakes('12'), await wakes('13'), await wakes('12', 'topics')]).toEqual([
+    expect([await wakes('11'), await wakes('12'), await wakes('13'), await wakes('12', 'viewTags')]).toEqual([
       1, 0, 1, 1,
     ]);
     await commit({ state: { checkpoint: '12' } });
@@ -230,7 +236,7 @@ describe.each([
   test('a later begin ends the earlier lock, and learns what that run may have written', async () => {
     const { lock } = await begin();
     await store.markWrite(lock, 'ConfigMap');
-    await store.read(lock, { source: 's', view: 'v', find: { name: 'x' }, topics: [], writing: 'Secret' });
+    await store.read(lock, { source: 's', view: 'v', find: { name: 'x' }, viewTags: [], writing: 'Secret' });
     const next = await begin('ns/k', 't2');
     expect(next).toMatchObject({ interrupted: true, unsure: ['ConfigMap', 'Secret'] });
     for (const call of [
@@ -270,7 +276,7 @@ describe.each([
 
   test("a dropped key leaves only its marks, as the floor for the function's new keys", async () => {
     const { lock } = await begin();
-    await read(lock, { name: 'x' }, ['topic']);
+    await read(lock, { name: 'x' }, ['viewTag']);
     await store.finish(lock, { state: STATE, ahead: [], failure: { failures: 1, message: 'boom', at: 1 } });
     expect(await store.failing('fn', 5)).toEqual({
       count: 1,
@@ -303,7 +309,7 @@ describe.each([
         const wakesAt = async (checkpoint: string) => {
           await commit({ state: { checkpoint } });
           const cause = { ...CAUSE, version: at(4) };
-          return commit({ signals: [{ cause, lane: 'fresh', keys: [], topics: [], owners: ['owner:uid-ns/k'] }] });
+          return commit({ signals: [{ cause, lane: 'fresh', keys: [], viewTags: [], owners: ['owner:uid-ns/k'] }] });
         };
         expect(await wakesAt(at(3))).toHaveLength(0);
         expect(await wakesAt(at(4))).toHaveLength(1);

@@ -5,7 +5,7 @@ import { unpackBundle } from '../../lib/deployment/bundle.ts';
 import { openNatsEventLog } from '../../lib/event-log/nats.ts';
 import { RedisEventLog } from '../../lib/event-log/redis.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
-import { ownerTag, topic } from '../../lib/manifest/tags.ts';
+import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
@@ -92,11 +92,11 @@ test("the cache answers under today's names, and each child wakes its owner", as
     expect(begun.primary!.entries).toEqual([entry(notes)]);
 
     const tag = ownerTag(entry(notes).digest.uid);
-    const { entries } = await store.read(lock, { source: maps, view: child!.view.id, find: { tag }, topics: [] });
+    const { entries } = await store.read(lock, { source: maps, view: child!.view.id, find: { tag }, viewTags: [] });
     expect(entries).toEqual(key === 'default/failing' ? [] : [entry(maps)]);
 
     const cause = { reason: 'changed', at: 1 } as const;
-    const signal = { cause, lane: 'fresh', keys: [], topics: [topic(child!.view.id, tag)] } satisfies Signal;
+    const signal = { cause, lane: 'fresh', keys: [], viewTags: [viewTag(child!.view.id, tag)] } satisfies Signal;
     const handed = await store.commit(lease, { signals: [signal] });
     expect(handed).toMatchObject([{ functionName: 'note', key }]);
     await store.commit(lease, { handed });

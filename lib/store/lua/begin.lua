@@ -1,4 +1,4 @@
--- ARGV: function, key, token, activation, the primary's source and view ('' for none), then source and topic for each
+-- ARGV: function, key, token, activation, the primary's source and view ('' for none), then source and view tag for each
 -- owned kind. Invariant: the key depends on its children before its run can see or make any.
 local name, key, token, activation, source, view = unpack(ARGV, 1, 6)
 if call('HGET', root .. ':current', name) ~= activation then return superseded() end

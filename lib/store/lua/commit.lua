@@ -35,14 +35,14 @@ end
 local watched = #step.signals > 0 and call('EXISTS', dependents) == 1
 for _, signal in ipairs(step.signals) do
   for _, member in ipairs(signal.members) do wake(member, signal.lane, signal.cause) end
-  for _, topic in ipairs(watched and signal.topics or {}) do
-    for _, dependent in ipairs(with_prefix(dependents, topic .. '\0')) do
-      wake(dependent:sub(#topic + 2), signal.lane, signal.cause)
+  for _, view_tag in ipairs(watched and signal.viewTags or {}) do
+    for _, dependent in ipairs(with_prefix(dependents, view_tag .. '\0')) do
+      wake(dependent:sub(#view_tag + 2), signal.lane, signal.cause)
     end
   end
-  for _, topic in ipairs(watched and signal.owners or {}) do
-    for _, dependent in ipairs(with_prefix(dependents, topic .. '\0')) do
-      local member = dependent:sub(#topic + 2)
+  for _, view_tag in ipairs(watched and signal.owners or {}) do
+    for _, dependent in ipairs(with_prefix(dependents, view_tag .. '\0')) do
+      local member = dependent:sub(#view_tag + 2)
       if not call('ZSCORE', spared, signal.version .. '\0' .. member) then wake(member, signal.lane, signal.cause) end
     end
   end

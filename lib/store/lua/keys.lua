@@ -9,22 +9,22 @@ local function mark_write(name, key, kind)
   end
 end
 
-local function depend(name, key, source, topic)
-  call('ZADD', of_function(name, 'reads'), 0, key .. '\0' .. source .. '\0' .. topic)
-  if topic ~= '' then call('ZADD', of_source(source, 'dependents'), 0, topic .. '\0' .. name .. '\0' .. key) end
+local function depend(name, key, source, view_tag)
+  call('ZADD', of_function(name, 'reads'), 0, key .. '\0' .. source .. '\0' .. view_tag)
+  if view_tag ~= '' then call('ZADD', of_source(source, 'dependents'), 0, view_tag .. '\0' .. name .. '\0' .. key) end
 end
 
--- Returns key, source and topic. Of these, only a key can hold a NUL.
+-- Returns key, source and view tag. Of these, only a key can hold a NUL.
 local function split_read(read) return read:match('^(.*)%z(%Z*)%z(%Z*)$') end
 
 local function undepend(name, read)
-  local key, source, topic = split_read(read)
+  local key, source, view_tag = split_read(read)
   call('ZREM', of_function(name, 'reads'), read)
-  if topic == '' then
+  if view_tag == '' then
     call('ZREM', of_source(source, 'ahead'), name .. '\0' .. key)
     call('HDEL', of_source(source, 'ahead-exact'), name .. '\0' .. key)
   else
-    call('ZREM', of_source(source, 'dependents'), topic .. '\0' .. name .. '\0' .. key)
+    call('ZREM', of_source(source, 'dependents'), view_tag .. '\0' .. name .. '\0' .. key)
   end
 end
 

@@ -15,7 +15,7 @@ local SOURCE_PARTS = {
   'objects', -- hash: name -> JSON
   'digests', -- hash: name -> JSON
   'tags', -- zset: TAG NUL NAME
-  'dependents', -- zset: TOPIC NUL MEMBER
+  'dependents', -- zset: VIEW_TAG NUL MEMBER
   'ahead', -- zset: member, by the resourceVersion that it has seen
   'ahead-exact', -- hash: member -> that resourceVersion, if it is too long for a score to hold exactly
   'spared', -- zset: RESOURCEVERSION NUL MEMBER, by that resourceVersion
@@ -26,7 +26,7 @@ local FUNCTION_PARTS = {
   'locks', -- hash: key -> token
   'unsure', -- hash: key -> the kinds that it has begun to write, a line each
   'causes', -- hash: key -> JSON lines
-  'reads', -- zset: KEY NUL SOURCE NUL TOPIC. The empty topic stands for an entry in `ahead` at infinity.
+  'reads', -- zset: KEY NUL SOURCE NUL VIEW_TAG. The empty view tag stands for an entry in `ahead` at infinity.
   'failing', -- hash: key -> JSON
   'floor', -- hash: kind -> resourceVersion
 }

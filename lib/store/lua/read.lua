@@ -1,5 +1,5 @@
 -- ARGV: function, key, token, the kind about to be written or '', source ('' to read nothing), view, 'name' or 'tag',
--- the name or the tag, a prefix of the names wanted, then topics.
+-- the name or the tag, a prefix of the names wanted, then view tags.
 -- Invariant: no event falls between the read and the registration of its dependencies.
 local name, key, token, writing, source, view, by, wanted, prefix = unpack(ARGV, 1, 9)
 if not holds(name, key, token) then return superseded() end

@@ -77,7 +77,7 @@ export class MemorySource {
     this.adrift.clear();
     this.spared.clear();
     if (views.length === 0) return members;
-    const waiting = [...this.dependents].filter(([topic]) => views.some((view) => topic.startsWith(`${view}|`)));
+    const waiting = [...this.dependents].filter(([viewTag]) => views.some((view) => viewTag.startsWith(`${view}|`)));
     return members.concat(waiting.flatMap(([, dependents]) => [...dependents]));
   }
 }

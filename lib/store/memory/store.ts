@@ -16,7 +16,7 @@ class MemoryFunction {
 }
 
 const memberOf = ({ functionName, key }: { functionName: string; key: string }): string => `${functionName}\0${key}`;
-const same = (a: store.Dependency, b: store.Dependency): boolean => a.topic === b.topic && a.source === b.source;
+const same = (a: store.Dependency, b: store.Dependency): boolean => a.viewTag === b.viewTag && a.source === b.source;
 
 /** The embedded store. Objects are shared by reference, so callers never change what they put or get. */
 export class MemoryStore implements store.StateStore {
@@ -91,11 +91,11 @@ export class MemoryStore implements store.StateStore {
     if (commit.term !== undefined && commit.term !== source.state.term) return undefined;
     for (const wake of commit.handed ?? []) source.woken.delete(memberOf(wake));
     for (const change of commit.changes ?? []) source.change(change);
-    for (const { cause, lane, keys, topics, owners = [] } of commit.signals ?? []) {
+    for (const { cause, lane, keys, viewTags, owners = [] } of commit.signals ?? []) {
       for (const [functionName, key] of keys) this.#wake(source, memberOf({ functionName, key }), lane, cause);
-      for (const topic of topics)
-        source.dependents.get(topic)?.forEach((each) => this.#wake(source, each, lane, cause));
-      for (const member of owners.flatMap((topic) => [...(source.dependents.get(topic) ?? [])])) {
+      for (const viewTag of viewTags)
+        source.dependents.get(viewTag)?.forEach((each) => this.#wake(source, each, lane, cause));
+      for (const member of owners.flatMap((viewTag) => [...(source.dependents.get(viewTag) ?? [])])) {
         if (!source.spared.has(`${cause.version}\0${member}`)) this.#wake(source, member, lane, cause);
       }
     }
@@ -121,16 +121,16 @@ export class MemoryStore implements store.StateStore {
     fn.causes.delete(key);
     const answer = primary && this.#source(primary.source).answer(primary.view, { name: key });
     const uid = answer?.entries[0]?.digest.uid;
-    if (uid) for (const { source, topic } of owns) this.#depend(fn, lock, { source, topic: topic + uid });
+    if (uid) for (const { source, viewTag } of owns) this.#depend(fn, lock, { source, viewTag: viewTag + uid });
     const state = fn.states.get(key);
     const unsure = earlier ? [...earlier.unsure] : [];
     return { state, floor: state ? {} : { ...fn.floor }, causes, interrupted: !!earlier, unsure, primary: answer };
   }
 
-  async read(lock: store.Lock, { source, view, find, topics, writing }: store.Query): Promise<store.Answer> {
+  async read(lock: store.Lock, { source, view, find, viewTags, writing }: store.Query): Promise<store.Answer> {
     const fn = this.#holding(lock, writing);
     const answer = this.#source(source).answer(view, find);
-    if (answer.checkpoint !== '') for (const topic of topics) this.#depend(fn, lock, { source, topic });
+    if (answer.checkpoint !== '') for (const viewTag of viewTags) this.#depend(fn, lock, { source, viewTag });
     return answer;
   }
 
@@ -160,7 +160,7 @@ export class MemoryStore implements store.StateStore {
       const source = this.#source(each.source);
       if (source.state.stamp !== each.stamp) again = true;
       else source.noteAhead(memberOf(lock), each);
-      if (each.resourceVersion === undefined) this.#depend(fn, lock, { source: each.source, topic: '' });
+      if (each.resourceVersion === undefined) this.#depend(fn, lock, { source: each.source, viewTag: '' });
     }
     if (again) this.#addCause(lock.functionName, key, { reason: 'synced', at: this.#clock.now() });
     return again;
@@ -180,7 +180,7 @@ export class MemoryStore implements store.StateStore {
       state: fn?.states.get(key),
       running: fn?.locks.has(key) ?? false,
       causes: [...(fn?.causes.get(key) ?? [])],
-      dependencies: (fn?.dependencies.get(key) ?? []).filter(({ topic }) => topic !== ''),
+      dependencies: (fn?.dependencies.get(key) ?? []).filter(({ viewTag }) => viewTag !== ''),
     };
   }
 
@@ -235,12 +235,12 @@ export class MemoryStore implements store.StateStore {
     return fn;
   }
 
-  /** The empty topic stands for having read ahead to an unknown version. */
+  /** The empty view tag stands for having read ahead to an unknown version. */
   #depend(fn: MemoryFunction, lock: store.Lock, dependency: store.Dependency): void {
     const { dependents } = this.#source(dependency.source);
     const member = memberOf(lock);
-    if (dependents.get(dependency.topic)?.has(member)) return;
-    addTo(dependents, dependency.topic, member);
+    if (dependents.get(dependency.viewTag)?.has(member)) return;
+    addTo(dependents, dependency.viewTag, member);
     const held = fn.dependencies.get(lock.key);
     if (held) held.push(dependency);
     else fn.dependencies.set(lock.key, [dependency]);
@@ -249,12 +249,12 @@ export class MemoryStore implements store.StateStore {
   #prune(fn: MemoryFunction, of: { functionName: string; key: string }, keep: store.Dependency[]): void {
     const held = fn.dependencies.get(of.key) ?? [];
     if (held.length === keep.length && held.every((each, index) => same(each, keep[index]!))) return;
-    const wanted = new Set(keep.map(({ source, topic }) => `${source}\0${topic}`));
-    const kept = held.filter(({ source: id, topic }) => {
-      if (wanted.has(`${id}\0${topic}`)) return true;
+    const wanted = new Set(keep.map(({ source, viewTag }) => `${source}\0${viewTag}`));
+    const kept = held.filter(({ source: id, viewTag }) => {
+      if (wanted.has(`${id}\0${viewTag}`)) return true;
       const source = this.#sources.get(id);
-      if (source) removeFrom(source.dependents, topic, memberOf(of));
-      if (topic === '') source?.adrift.delete(memberOf(of));
+      if (source) removeFrom(source.dependents, viewTag, memberOf(of));
+      if (viewTag === '') source?.adrift.delete(memberOf(of));
       return false;
     });
     if (kept.length > 0) fn.dependencies.set(of.key, kept);

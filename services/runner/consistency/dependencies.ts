@@ -7,8 +7,8 @@ export class Dependencies {
   /** By source: its stamp when this run first read it. */
   readonly #stamps = new Map<string, string>();
 
-  add(source: string, topic: string): void {
-    this.#read.set(`${source} ${topic}`, { source, topic });
+  add(source: string, viewTag: string): void {
+    this.#read.set(`${source} ${viewTag}`, { source, viewTag });
   }
 
   readAt(source: string, stamp: string): void {

@@ -1,7 +1,7 @@
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
 import { matchesLabels, parseLabelSelector } from '../../../lib/manifest/selector.ts';
-import { EVERY, indexTag, labelTag, ownerTag, relabelTopic, topic } from '../../../lib/manifest/tags.ts';
+import { ALL_TAG, indexTag, labelTag, ownerTag, relabelViewTag, viewTag } from '../../../lib/manifest/tags.ts';
 import { addressIn, type DeclaredKind } from '../address.ts';
 import { admitted, needsData, type Declared } from '../declared.ts';
 import type { Call } from '../run.ts';
@@ -39,11 +39,11 @@ export async function list(
     (!indexed || declared.compiled.indexTags(object).includes(indexed));
 
   const label = labels.find(({ operator, values }) => operator === 'in' && values.length === 1);
-  const tag = owner ? ownerTag(owner.uid) : (indexed ?? (label ? labelTag(label.key, label.values[0]!) : EVERY));
-  const topics = [topic(view, tag, namespace)];
-  if (labels.length > 0) topics.push(relabelTopic(view, tag, namespace));
-  if (owner && indexed) topics.push(topic(view, indexed, namespace));
-  const answer = await readCache(call, declared, source, { find: { tag, namespace }, topics });
+  const tag = owner ? ownerTag(owner.uid) : (indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG));
+  const viewTags = [viewTag(view, tag, namespace)];
+  if (labels.length > 0) viewTags.push(relabelViewTag(view, tag, namespace));
+  if (owner && indexed) viewTags.push(viewTag(view, indexed, namespace));
+  const answer = await readCache(call, declared, source, { find: { tag, namespace }, viewTags });
 
   const written = later(await writtenEarlier(call, kind), run.known.written(kind.groupKind));
   const members = answer.entries.filter(({ digest }) => view in digest.views).map(({ object }) => object);

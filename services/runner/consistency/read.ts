@@ -2,7 +2,7 @@ import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
 import { kindOf, sourceFor } from '../../../lib/manifest/bindings.ts';
-import { nameTag, topic } from '../../../lib/manifest/tags.ts';
+import { nameTag, viewTag } from '../../../lib/manifest/tags.ts';
 import { UNSURE } from '../../../lib/store/key-state.ts';
 import type { Answer, Query, Stored } from '../../../lib/store/store.ts';
 import { watching, type Address } from '../address.ts';
@@ -39,11 +39,11 @@ export async function readCache(
   query: Omit<Query, 'source' | 'view'>,
 ): Promise<Answer> {
   const whole = { ...query, source: source.id, view: declared.view.id };
-  if (query.topics.length > 0) run.ownEvents.read(kindOf(source));
+  if (query.viewTags.length > 0) run.ownEvents.read(kindOf(source));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
     const answer = await run.locked((store, lock) => store.read(lock, whole));
     if (answer.checkpoint !== '') {
-      for (const topic of query.topics) run.dependencies.add(source.id, topic);
+      for (const viewTag of query.viewTags) run.dependencies.add(source.id, viewTag);
       run.dependencies.readAt(source.id, answer.stamp);
       return answer;
     }
@@ -90,8 +90,8 @@ export async function read(
 ): Promise<{ declared: Declared; object: KubeObject } | undefined> {
   for (const declared of candidates) {
     const source = sourceFor(declared, address.namespace)!;
-    const topics = [topic(declared.view.id, nameTag(address.key))];
-    const answer = await readCache(call, declared, source, { find: { name: address.key }, topics });
+    const viewTags = [viewTag(declared.view.id, nameTag(address.key))];
+    const answer = await readCache(call, declared, source, { find: { name: address.key }, viewTags });
     const cached = { declared, source, answer };
     let found = await freshest(call, address, cached, live);
     if (found.inside && needsData(declared) && !found.whole) found = await freshest(call, address, cached, true);
@@ -127,10 +127,10 @@ export async function readBeforeWrite(
   const declared = watching(address);
   if (!declared) return { stored: await getLive(call, address), announced: false };
   const source = sourceFor(declared, address.namespace)!;
-  const topics = track ? [topic(declared.view.id, nameTag(address.key))] : [];
+  const viewTags = track ? [viewTag(declared.view.id, nameTag(address.key))] : [];
   const answer = await readCache(call, declared, source, {
     find: { name: address.key },
-    topics,
+    viewTags,
     writing: address.groupKind,
   });
   const cached = { declared, source, answer };

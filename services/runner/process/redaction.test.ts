@@ -48,7 +48,7 @@ const acts: Record<string, (ctx: any) => unknown> = {
     console.log('done');
   },
   writes: (ctx) => ctx.create(Secret, { stringData: { made: 'zq-made-up' } }).catch(() => ctx.log.info('zq-made-up')),
-  works: async (ctx) => (await ctx.create(ConfigMap, { data: { value } }), { requeueAfter: process.env.EVERY }),
+  works: async (ctx) => (await ctx.create(ConfigMap, { data: { value } }), { requeueAfter: process.env.ALL_TAG }),
   logsOddly(ctx) {
     const loop: any = { n: 1n, get broken() { throw new Error('no'); }, kept: true }; loop.self = loop;
     const { proxy, revoke } = Proxy.revocable({}, {}); revoke();
@@ -65,7 +65,7 @@ const secretOf = (...values: string[]) => ({
   kind: 'Secret',
   data: Object.fromEntries(values.map((value, index) => [`v${index}`, btoa(value)])),
 });
-const env = { TOKEN: ENV, LINES, SHORT_LINES, PIN, EVERY: '10m30s', WORD: 'failed' };
+const env = { TOKEN: ENV, LINES, SHORT_LINES, PIN, ALL_TAG: '10m30s', WORD: 'failed' };
 const secrets = [secretOf(...Object.values(env))];
 
 const dir = realpathSync(mkdtempSync(join(tmpdir(), 'evenkeel-redaction-')));
