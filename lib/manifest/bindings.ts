@@ -3,7 +3,7 @@ import { groupOf, isSecret } from '../kube/paths.ts';
 import type { ResourceRef } from '../kube/types.ts';
 import type { Declaration, Manifest, Source } from './manifest.ts';
 
-/** How dispatch judges a source's objects for a declaration. Declarations that judge alike share one view. */
+/** Which of a source's objects a declaration sees, and which changes count. Declarations that agree share a view. */
 export interface ViewSpec {
   id: string;
   metadataOnly: boolean;

@@ -14,7 +14,7 @@ export function wrong(what: string, value: unknown, wanted: string): UserError {
   return new UserError(`${what} is ${show(value)}. It must be ${wanted}.`);
 }
 
-/** Says in a UserError where it arose. */
+/** Puts `place`, such as a function's name, in front of a UserError's message. Other errors stay as they are. */
 export function placed(place: string, error: unknown): unknown {
   return error instanceof UserError ? new UserError(`${place}: ${error.message}`) : error;
 }
@@ -39,14 +39,14 @@ function editDistance(a: string, b: string): number {
   return row[b.length]!;
 }
 
-/** The known word that `word` is probably a slip for. */
+/** The known word that `word` is probably a misspelling of. */
 export function nearest(word: string, known: readonly string[]): string | undefined {
   let best: string | undefined;
-  let limit = word.length <= 3 ? 1 : 2;
+  let maxDistance = word.length <= 3 ? 1 : 2;
   for (const candidate of known) {
-    if (Math.abs(candidate.length - word.length) > limit) continue;
+    if (Math.abs(candidate.length - word.length) > maxDistance) continue;
     const distance = editDistance(word.toLowerCase(), candidate.toLowerCase());
-    if (distance <= limit) [best, limit] = [candidate, distance - 1];
+    if (distance <= maxDistance) [best, maxDistance] = [candidate, distance - 1];
   }
   return best;
 }

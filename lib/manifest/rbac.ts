@@ -20,7 +20,7 @@ export interface RbacObject {
   subjects?: { kind: string; name: string; namespace: string }[];
 }
 
-interface Target {
+interface RbacResource {
   group: string;
   plural: string;
   clusterScoped: boolean;
@@ -30,7 +30,7 @@ interface Target {
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
-function targetOf(declaration: Declaration, { name }: Manifest): Target {
+function resourceOf(declaration: Declaration, { name }: Manifest): RbacResource {
   const { apiVersion, kind } = declaration;
   const group = groupOf(apiVersion);
   const builtIn = Object.values(builtInKinds).find(
@@ -46,7 +46,7 @@ function targetOf(declaration: Declaration, { name }: Manifest): Target {
   return { group, plural, clusterScoped, namespaces: clusterScoped ? undefined : declaration.namespaces };
 }
 
-function grant({ group, plural, namespaces }: Target, verbs: string[], subresource?: string): Rules {
+function grant({ group, plural, namespaces }: RbacResource, verbs: string[], subresource?: string): Rules {
   const rule = { apiGroups: [group], resources: [subresource ? `${plural}/${subresource}` : plural], verbs };
   if (!namespaces) return { cluster: [rule], namespaced: {} };
   return { cluster: [], namespaced: Object.fromEntries(namespaces.map((namespace) => [namespace, [rule]])) };
@@ -56,56 +56,56 @@ function grant({ group, plural, namespaces }: Target, verbs: string[], subresour
 export function watchRules(manifest: Manifest): Rules {
   const declarations = [manifest.for, ...manifest.owns, ...manifest.reads];
   const crds = declarations.filter(dependsOnCrd).map((declaration) => {
-    const name = crdName(declaration.apiVersion, targetOf(declaration, manifest).plural);
+    const name = crdName(declaration.apiVersion, resourceOf(declaration, manifest).plural);
     return { apiGroups: [CRD_GROUP], resources: [CRD_PLURAL], resourceNames: [name], verbs: ['get'] };
   });
-  const watches = declarations.map((declaration) => grant(targetOf(declaration, manifest), ['list', 'watch']));
+  const watches = declarations.map((declaration) => grant(resourceOf(declaration, manifest), ['list', 'watch']));
   return mergeRules(...watches, { cluster: crds, namespaced: {} });
 }
 
 /** What a function's own identity needs for its `ctx` calls. */
 export function functionRules(manifest: Manifest): Rules {
-  const primary = targetOf(manifest.for, manifest);
-  const owned = manifest.owns.map((declaration) => targetOf(declaration, manifest));
-  const read = manifest.reads.map((declaration) => targetOf(declaration, manifest));
-  const events: Target = {
+  const primary = resourceOf(manifest.for, manifest);
+  const owned = manifest.owns.map((declaration) => resourceOf(declaration, manifest));
+  const read = manifest.reads.map((declaration) => resourceOf(declaration, manifest));
+  const events: RbacResource = {
     group: 'events.k8s.io',
     plural: 'events',
     clusterScoped: false,
     namespaces: primary.clusterScoped ? ['default'] : primary.namespaces,
   };
   return mergeRules(
-    ...[primary, ...owned, ...read].map((target) => grant(target, ['get', 'list'])),
+    ...[primary, ...owned, ...read].map((resource) => grant(resource, ['get', 'list'])),
     grant(primary, ['patch'], 'status'),
     // A CRD may lose its status subresource at any time, and its status is then written on the object itself.
     ...(manifest.finalizer || !isBuiltIn(manifest.for) ? [grant(primary, ['patch'])] : []),
     // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
-    ...owned.map((target) => grant(target, ['create', 'patch', 'delete'])),
+    ...owned.map((resource) => grant(resource, ['create', 'patch', 'delete'])),
     grant(events, ['get', 'create', 'patch']),
     { cluster: manifest.permissions, namespaced: {} },
   );
 }
 
 /** The verbs on each single resource or URL, keyed by the rest of its rule as JSON. */
-function verbsByTarget(rules: PolicyRule[]): Map<string, Set<string>> {
+function verbsByResource(rules: PolicyRule[]): Map<string, Set<string>> {
   const granted = new Map<string, Set<string>>();
   for (const { apiGroups = [], resources = [], resourceNames, nonResourceURLs = [], verbs } of rules) {
     const names = resourceNames?.length ? [...new Set(resourceNames)].sort() : undefined;
-    const targets = [
+    const singleRules = [
       ...apiGroups.flatMap((group) =>
         resources.map((one) => ({ apiGroups: [group], resources: [one], resourceNames: names })),
       ),
       ...nonResourceURLs.map((url) => ({ nonResourceURLs: [url] })),
     ];
-    for (const key of targets.map(canonical)) granted.set(key, new Set([...(granted.get(key) ?? []), ...verbs]));
+    for (const key of singleRules.map(canonical)) granted.set(key, new Set([...(granted.get(key) ?? []), ...verbs]));
   }
   return granted;
 }
 
 function compact(rules: PolicyRule[], alreadyGranted: PolicyRule[] = []): PolicyRule[] {
-  const covered = verbsByTarget(alreadyGranted);
-  return [...verbsByTarget(rules)]
+  const covered = verbsByResource(alreadyGranted);
+  return [...verbsByResource(rules)]
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([key, verbs]) => ({
       ...(JSON.parse(key) as Omit<PolicyRule, 'verbs'>),

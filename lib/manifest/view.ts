@@ -9,10 +9,10 @@ import { compileWhere } from './where.ts';
 
 export interface View {
   spec: ViewSpec;
-  /** Whether the selectors that the server does not apply let the object in. */
+  /** Checks only the selectors that the source does not send to the server. */
   selects(object: KubeObject): boolean;
-  /** Whether `where` does. It throws when the expression cannot be evaluated. */
-  admits(object: KubeObject): boolean;
+  /** Throws when the expression cannot be evaluated. */
+  matchesWhere(object: KubeObject): boolean;
   /** Differs between two states of an object if something in `changed` does, or holds a number that may hide an edit. */
   fingerprint(object: KubeObject): string;
   indexTags(object: KubeObject): string[];
@@ -20,7 +20,7 @@ export interface View {
 
 type Projection = (object: KubeObject) => unknown;
 
-/** Spares nearly every object the search for a rounded number. */
+/** A quick test, so that few objects need to be searched for a rounded number. */
 const LONG_NUMBER = /\d{16}/;
 
 const anyChange = (object: KubeObject): string => object.metadata.resourceVersion;
@@ -68,7 +68,7 @@ export async function compileView(spec: ViewSpec): Promise<View> {
   return {
     spec,
     selects: (object) => (!labels || matchesLabels(labels, object.metadata.labels)) && (!fields || fields(object)),
-    admits: spec.where ? await compileWhere(spec.where) : () => true,
+    matchesWhere: spec.where ? await compileWhere(spec.where) : () => true,
     fingerprint: fingerprinter(spec),
     indexTags(object) {
       if (indexes.length === 0) return [];

@@ -9,7 +9,7 @@ type Cel = typeof import('@bufbuild/cel') & { env: CelEnv };
 const ANY_FIELD = '*';
 
 const TYPE_NAMES = new Set('bool bytes double google int list map null_type string type uint'.split(' '));
-/** Operators, and what the planner handles without looking a function up. */
+/** Operators, and what the CEL library handles without looking a function up. */
 const BUILT_IN = /^[^a-z]|^(dyn|type)$/;
 const NO_ENTRIES = Object.freeze({});
 

@@ -34,7 +34,7 @@ class FunctionQueue {
   readonly #timers = new Map<string, () => void>();
   /** Jobs started, modulo `BACKLOG_EVERY`. */
   #started = 0;
-  #scheduled = false;
+  #fillPending = false;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -55,7 +55,7 @@ class FunctionQueue {
     } else if (!this.#backlog.keys.has(key)) {
       this.#backlog.keys.set(key, at);
     }
-    this.schedule();
+    this.fillSoon();
   }
 
   depth(): QueueDepth {
@@ -70,11 +70,11 @@ class FunctionQueue {
   }
 
   /** Jobs start in a later turn of the event loop, so that handlers which never wait cannot starve I/O. */
-  schedule(): void {
-    if (this.#scheduled) return;
-    this.#scheduled = true;
+  fillSoon(): void {
+    if (this.#fillPending) return;
+    this.#fillPending = true;
     setImmediate(() => {
-      this.#scheduled = false;
+      this.#fillPending = false;
       for (const worker of this.workers) this.#fill(worker);
     });
   }
@@ -87,7 +87,7 @@ class FunctionQueue {
       this.#started = (this.#started + 1) % BACKLOG_EVERY;
       const job: Promise<void> = this.#run(worker.handler, ...next).then(() => {
         worker.jobs.delete(job);
-        this.schedule();
+        this.fillSoon();
       });
       worker.jobs.add(job);
     }
@@ -141,7 +141,7 @@ export class MemoryQueue implements WorkQueue {
     };
     this.#workers.add(worker);
     queue.workers.add(state);
-    queue.schedule();
+    queue.fillSoon();
     return worker;
   }
 

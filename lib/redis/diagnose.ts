@@ -50,8 +50,8 @@ export function inspectServer(address: string, info: string): string | undefined
   if (policy !== 'noeviction') {
     return `Redis has maxmemory-policy ${policy}, so when it fills up it will silently drop queued work or locks. Set maxmemory-policy to noeviction.`;
   }
-  const limit = Number(field('maxmemory') ?? 0);
-  if (limit > 0 && Number(field('used_memory')) >= limit * 0.95) {
+  const maxMemory = Number(field('maxmemory') ?? 0);
+  if (maxMemory > 0 && Number(field('used_memory')) >= maxMemory * 0.95) {
     return `Redis is full (${field('used_memory_human')} of ${field('maxmemory_human')}). ${FULL_ADVICE}`;
   }
   return undefined;

@@ -2,8 +2,8 @@ import { encode } from '../redis/encode.ts';
 import { CAUSE_LIMIT, WAKE_LIMIT, type Commit, type Finish, type Lease, type Query } from './store.ts';
 
 /**
- * A tag or view tag as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a surrogate
- * pair. Two that become one only wake too many.
+ * A tag or view tag as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a
+ * surrogate pair. Two that become one only wake too many.
  */
 const plain = (text: string): string => text.toWellFormed().replaceAll('\0', '\ufffd');
 

@@ -89,7 +89,7 @@ async function excuse({ view: spec }: Binding, { object }: Entry): Promise<strin
   const view = await compileView(spec);
   if (!view.selects(object)) return `it does not match ${selectorsOf(spec)}.`;
   try {
-    view.admits(object);
+    view.matchesWhere(object);
     return `where \`${spec.where}\` is false for it.`;
   } catch (error) {
     return `where \`${spec.where}\` could not be evaluated for it (${messageOf(error)}). Guard optional fields with has().`;

@@ -2,17 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Installation, Membership } from '../../lib/store/membership.ts';
 import type { DispatchParts } from './dispatcher.ts';
-import { planSources } from './needs.ts';
+import { needsBySource } from './needs.ts';
 
-/** Long enough for every replica to have seen the registry change and to have let go. */
-const SETTLE_MS = 5000;
+/** Long enough for every replica to have seen the registry change and to have stopped using what is gone. */
+const GRACE_MS = 5000;
 
 /** Frees what is kept for sources and functions that are gone. One dispatch replica does it, after each change. */
-export function startJanitor(parts: DispatchParts, membership: Membership): () => void {
+export function startCleanup(parts: DispatchParts, membership: Membership): () => void {
   const { store, eventLog, queue, log, clock } = parts;
-  let seen = { version: '', at: 0, swept: true };
+  let seen = { version: '', at: 0, done: true };
 
-  /** A function that came back while its queue was being dropped may have lost keys. A new activation queues them all. */
+  /**
+   * A function that came back while its queue was being dropped may have lost keys. Activating it anew queues them all.
+   */
   const requeueIfBack = async (name: string): Promise<void> => {
     for (;;) {
       const { version, functions } = await store.registry();
@@ -21,8 +23,8 @@ export function startJanitor(parts: DispatchParts, membership: Membership): () =
     }
   };
 
-  const sweep = async ({ version, functions }: Installation): Promise<void> => {
-    const sources = planSources(functions);
+  const freeUnused = async ({ version, functions }: Installation): Promise<void> => {
+    const sources = needsBySource(functions);
     const held = await store.holdings();
     for (const name of held.functions) {
       if (functions.some(({ manifest }) => manifest.name === name)) continue;
@@ -37,14 +39,14 @@ export function startJanitor(parts: DispatchParts, membership: Membership): () =
   };
 
   return membership.subscribe((installation) => {
-    if (installation.version !== seen.version) seen = { version: installation.version, at: clock.now(), swept: false };
-    if (seen.swept || clock.now() - seen.at < SETTLE_MS) return;
+    if (installation.version !== seen.version) seen = { version: installation.version, at: clock.now(), done: false };
+    if (seen.done || clock.now() - seen.at < GRACE_MS) return;
     const dispatchers = installation.replicas.filter(({ roles }) => roles.includes('dispatch')).map(({ id }) => id);
     if (dispatchers.sort()[0] !== membership.id) return;
-    seen.swept = true;
-    sweep(installation).catch((error: unknown) => {
+    seen.done = true;
+    freeUnused(installation).catch((error: unknown) => {
       log.debug({ error: messageOf(error) }, 'could not free unused state; trying again');
-      seen = { ...seen, at: clock.now(), swept: false };
+      seen = { ...seen, at: clock.now(), done: false };
     });
   });
 }

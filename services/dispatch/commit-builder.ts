@@ -5,7 +5,7 @@ import { isOwnerViewTag } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
-import { difference, digestOf, judge, type Judging } from './wakes.ts';
+import { difference, digestOf, whomToWake, type EventContext } from './wakes.ts';
 
 export function changeOf(name: string, before: Digest | undefined, digest?: Digest, stored?: Stored): Change {
   const oldTags = before?.tags ?? [];
@@ -15,8 +15,8 @@ export function changeOf(name: string, before: Digest | undefined, digest?: Dige
 
 type Origin = Pick<Cause, 'at' | 'kind' | 'trace' | 'listed'>;
 
-/** Among all that a sync brings, this marks an edit that was made while nothing ran. */
-function editAwaits({ metadata, status }: KubeObject): boolean {
+/** In a sync, this picks out the objects that were edited while nothing ran, so that they can go first. */
+function hasUnobservedEdit({ metadata, status }: KubeObject): boolean {
   const observed = isRecord(status) ? status.observedGeneration : undefined;
   return typeof observed === 'number' && observed < (metadata.generation ?? 0);
 }
@@ -26,24 +26,24 @@ function withoutFingerprints(digest: Digest): Digest {
 }
 
 /** Gathers events into the changes and signals of one commit: one change per object, and each view tag once. */
-export class Step {
+export class CommitBuilder {
   readonly signals: Signal[] = [];
   /** Events that woke nothing. */
   dropped = 0;
   readonly #objects = new Map<string, { before?: Digest; digest?: Digest; stored?: Stored }>();
   readonly #viewTags = new Set<string>();
-  readonly #judging: Judging;
+  readonly #context: EventContext;
   readonly #lane: Lane;
   readonly #origin: Origin;
 
-  constructor(judging: Judging, lane: Lane, origin: Origin) {
-    this.#judging = judging;
+  constructor(context: EventContext, lane: Lane, origin: Origin) {
+    this.#context = context;
     this.#lane = lane;
     this.#origin = origin;
   }
 
   /**
-   * `cached` is the object's digest from before this step. With no event, a sync did not see the object. One that its
+   * `cached` is the object's digest from before this commit. With no event, a sync did not see the object. One that its
    * CRD has `reshaped` counts as changed in every view, whatever its resourceVersion and fingerprints say.
    */
   add(name: string, cached: Digest | undefined, event?: ObjectEvent, reshaped = false): void {
@@ -55,32 +55,32 @@ export class Step {
     const known =
       before && object?.metadata.uid === before.uid && object.metadata.resourceVersion === before.resourceVersion;
     if (known && !reshaped) {
-      slot.digest = { ...before, sync: this.#judging.sync, seenAt: this.#judging.now };
+      slot.digest = { ...before, sync: this.#context.sync, seenAt: this.#context.now };
       return;
     }
-    slot.digest = object && digestOf(object, before, this.#judging);
+    slot.digest = object && digestOf(object, before, this.#context);
     slot.stored = object && { object, applied: event?.applied };
 
-    const verdict = judge(
+    const targets = whomToWake(
       name,
       reshaped && before ? withoutFingerprints(before) : before,
       slot.digest,
       object,
-      this.#judging,
+      this.#context,
     );
-    if (!verdict) return void this.dropped++;
+    if (!targets) return void this.dropped++;
     const version = slot.digest?.resourceVersion ?? `-${before?.uid}`;
     // With a version, it could pass for the event of a key's own write, which need not wake that key.
-    const what = reshaped ? { reason: 'crd-changed' as const } : { reason: verdict.reason, version };
+    const what = reshaped ? { reason: 'crd-changed' as const } : { reason: targets.reason, version };
     this.signals.push({
       cause: { ...what, name, ...this.#origin },
-      lane: object && editAwaits(object) ? 'fresh' : this.#lane,
-      keys: verdict.functions.map((functionName) => [functionName, name]),
-      viewTags: verdict.viewTags.filter(
+      lane: object && hasUnobservedEdit(object) ? 'fresh' : this.#lane,
+      keys: targets.functions.map((functionName) => [functionName, name]),
+      viewTags: targets.viewTags.filter(
         (viewTag) => !isOwnerViewTag(viewTag) && !this.#viewTags.has(viewTag) && this.#viewTags.add(viewTag),
       ),
-      // An owner may be spared one event, so it must hear of each.
-      owners: verdict.viewTags.filter(isOwnerViewTag),
+      // Not deduplicated: an owner ignores the event of its own write, and must still be woken by the others.
+      owners: targets.viewTags.filter(isOwnerViewTag),
     });
   }
 

@@ -5,7 +5,7 @@ import { silentLog } from '../../lib/telemetry/log.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
 import { VirtualClock } from '../../test/support/virtual-clock.ts';
 import { Dispatcher } from './dispatcher.ts';
-import { planSources } from './needs.ts';
+import { needsBySource } from './needs.ts';
 
 const HOUR = 3_600_000;
 let clock: VirtualClock;
@@ -19,17 +19,17 @@ let sequence: number;
 let version: number;
 
 async function lead(declaration: object = { changed: ['generation'] }, activation = 'first') {
-  const primary = { apiVersion: 'v1', kind: 'Thing', ...declaration };
-  const manifest: any = { name: 'fn', for: primary, owns: [], reads: [], resyncMs: 10 * HOUR, dedupeTtlMs: HOUR };
-  const [plan] = planSources([{ manifest, revision: activation, activation }]).values();
-  source = plan!.source.id;
+  const reconciler = { apiVersion: 'v1', kind: 'Thing', ...declaration };
+  const manifest: any = { name: 'fn', for: reconciler, owns: [], reads: [], resyncMs: 10 * HOUR, dedupeTtlMs: HOUR };
+  const [needs] = needsBySource([{ manifest, revision: activation, activation }]).values();
+  source = needs!.source.id;
   const lease = { role: 'dispatch', source, token: String(Math.random()) } as const;
   const add = async (_: string, keys: string[], lane: string) => {
     if (queueIsDown) throw new Error('the queue is down');
     queued.push(...keys.map((key) => `${lane} ${key}`));
   };
   const parts: any = { store, queue: { add }, clock, log: silentLog, telemetry: noTelemetry };
-  dispatcher = new Dispatcher(parts, plan!, lease);
+  dispatcher = new Dispatcher(parts, needs!, lease);
   await dispatcher.adopt((await store.acquire(lease, 'replica'))!);
 }
 

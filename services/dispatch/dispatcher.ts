@@ -18,11 +18,11 @@ import {
 } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { digestOf, type Judging } from './wakes.ts';
+import { digestOf, type EventContext } from './wakes.ts';
 import { Outbox } from './outbox.ts';
-import type { Primary, SourcePlan } from './needs.ts';
+import type { Reconciler, SourceNeeds } from './needs.ts';
 import { findReshaped } from './reshaped.ts';
-import { changeOf, Step } from './commit-builder.ts';
+import { changeOf, CommitBuilder } from './commit-builder.ts';
 
 export interface DispatchParts {
   store: StateStore;
@@ -43,19 +43,19 @@ function crdState({ crd }: Batch, state: SourceState): Partial<SourceState> | un
   return crd.activations.join() === state.crd?.activations.join() ? undefined : { crd };
 }
 
-/** Applies one source's batches in order, under its dispatch lease, for as long as the plan stays the same. */
+/** Applies one source's batches in order, under its dispatch lease, until the functions' needs change. */
 export class Dispatcher {
   readonly #parts: DispatchParts;
-  readonly #plan: SourcePlan;
+  readonly #needs: SourceNeeds;
   readonly #id: string;
   readonly #outbox: Outbox;
   #views: View[] = [];
   #warnedAt = -Infinity;
 
-  constructor(parts: DispatchParts, plan: SourcePlan, lease: Lease) {
+  constructor(parts: DispatchParts, needs: SourceNeeds, lease: Lease) {
     this.#parts = parts;
-    this.#plan = plan;
-    this.#id = plan.source.id;
+    this.#needs = needs;
+    this.#id = needs.source.id;
     this.#outbox = new Outbox(lease, parts);
   }
 
@@ -65,28 +65,28 @@ export class Dispatcher {
     await this.#outbox.flush();
   }
 
-  /** Brings the cache in line with the plan: builds the views that are new, and queues the keys of new activations. */
+  /** Runs before the first batch: builds the views that are new, and queues all keys of newly activated revisions. */
   async adopt(state: SourceState): Promise<void> {
-    const { views, primaries } = this.#plan;
+    const { views, reconcilers } = this.#needs;
     this.#views = await Promise.all(views.map(compileView));
     const wanted = views.map(({ id }) => id);
     const missing = wanted.filter((id) => !state.views.includes(id));
     // A view that is no longer wanted goes stale from here on, so it stops being readable first.
     await this.#outbox.commit({ state: { views: wanted.filter((id) => !missing.includes(id)) } });
     if (missing.length > 0) {
-      const judging = this.#judging(state.sync);
+      const context = this.#context(state.sync);
       for await (const chunk of chunks((cursor) => this.#parts.store.scan(this.#id, cursor, true))) {
         const changes = chunk.flatMap(({ name, digest, object }) => {
           if (!object) return [];
-          return changeOf(name, digest, { ...digestOf(object, digest, judging), sync: digest.sync });
+          return changeOf(name, digest, { ...digestOf(object, digest, context), sync: digest.sync });
         });
         await this.#outbox.commit({ changes });
       }
       const settle = { cause: this.#cause('synced'), views: missing };
       await this.#outbox.commit({ settle, state: { views: wanted, stamp: randomUUID() } });
     }
-    const joined = primaries.filter(({ activation }) => !(activation in state.passes));
-    await this.#outbox.commit({ state: { passes: await this.#pass(joined, 'revision', state) } });
+    const joined = reconcilers.filter(({ activation }) => !(activation in state.passes));
+    await this.#outbox.commit({ state: { passes: await this.#queueAllKeys(joined, 'revision', state) } });
   }
 
   async apply(batch: Batch): Promise<void> {
@@ -96,7 +96,7 @@ export class Dispatcher {
     const { state, digests } = await store.load(this.#id, names);
     if (term !== state.term || sequence <= state.sequence) return;
     if (sequence > state.sequence + 1) {
-      log.info({ source: describeSource(this.#plan.source) }, 'the event log lost batches: watching again');
+      log.info({ source: describeSource(this.#needs.source) }, 'the event log lost batches: watching again');
       await this.#outbox.commit({ term, state: { term: '' } });
       return;
     }
@@ -105,16 +105,16 @@ export class Dispatcher {
     const syncing = batch.syncStart === true || state.checkpoint === '';
     const span = batch.trace ? telemetry.span('dispatch', { parent: batch.trace }) : undefined;
     const how = syncing ? { listed: true as const } : { trace: span?.traceparent ?? batch.trace };
-    const origin = { at: batch.receivedAt, kind: this.#plan.source.kind, ...how };
-    const step = new Step(this.#judging(sync), syncing ? 'backlog' : 'fresh', origin);
+    const origin = { at: batch.receivedAt, kind: this.#needs.source.kind, ...how };
+    const builder = new CommitBuilder(this.#context(sync), syncing ? 'backlog' : 'fresh', origin);
     const reshaped =
-      syncing && dependsOnCrd(this.#plan.source) ? await findReshaped(store, this.#id, batch, digests) : [];
-    events.forEach((event, index) => step.add(names[index]!, digests[index], event, reshaped[index]));
+      syncing && dependsOnCrd(this.#needs.source) ? await findReshaped(store, this.#id, batch, digests) : [];
+    events.forEach((event, index) => builder.add(names[index]!, digests[index], event, reshaped[index]));
 
     const started = batch.syncStart && { sync, checkpoint: '', relist: false };
-    const commit: Commit = { term, changes: step.changes, signals: step.signals, state: { ...started } };
+    const commit: Commit = { term, changes: builder.changes, signals: builder.signals, state: { ...started } };
     if (batch.syncEnd) {
-      // The sequence moves only with the last step, so a successor does an unfinished sweep again.
+      // `#endSync` records the sequence last. If it is interrupted, the next dispatcher applies this batch again.
       if (await this.#outbox.commit(commit)) await this.#endSync(batch, { ...state, sync });
     } else {
       const moved = !syncing && batch.checkpoint && { checkpoint: batch.checkpoint };
@@ -122,28 +122,32 @@ export class Dispatcher {
       const crd = crdState(batch, state);
       await this.#outbox.commit({ ...commit, state: { ...commit.state, sequence, ...moved, ...resync, ...crd } });
     }
-    const { dropped } = step;
+    const { dropped } = builder;
     span?.end({ attributes: { 'evenkeel.events': events.length, 'evenkeel.events.dropped': dropped } });
-    telemetry.batchApplied(this.#plan.source, {
+    telemetry.batchApplied(this.#needs.source, {
       events: events.length,
       dropped,
       lagMs: clock.now() - batch.receivedAt,
     });
   }
 
-  /** Sweeps out what the sync did not see, and only then makes the cache readable. */
+  /** Deletes the objects that the sync did not see, and only then makes the cache readable. */
   async #endSync({ term, sequence, checkpoint, crd }: Batch, state: SourceState): Promise<void> {
     const { store, clock } = this.#parts;
     for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
       const unseen = chunk.filter(({ digest }) => digest.sync !== state.sync);
       if (unseen.length === 0) continue;
-      const step = new Step(this.#judging(state.sync), 'backlog', { at: clock.now(), kind: this.#plan.source.kind });
-      for (const { name, digest } of unseen) step.add(name, digest);
-      if (!(await this.#outbox.commit({ term, changes: step.changes, signals: step.signals }))) return;
+      const builder = new CommitBuilder(this.#context(state.sync), 'backlog', {
+        at: clock.now(),
+        kind: this.#needs.source.kind,
+      });
+      for (const { name, digest } of unseen) builder.add(name, digest);
+      if (!(await this.#outbox.commit({ term, changes: builder.changes, signals: builder.signals }))) return;
     }
     // In a first sync every key is queued already.
-    const due = state.syncedAt === 0 ? [] : this.#plan.primaries.filter((primary) => this.#passDue(primary, state));
-    const passes = await this.#pass(due, 'resync', state.syncedAt === 0 ? { passes: {} } : state);
+    const due =
+      state.syncedAt === 0 ? [] : this.#needs.reconcilers.filter((reconciler) => this.#allKeysDue(reconciler, state));
+    const passes = await this.#queueAllKeys(due, 'resync', state.syncedAt === 0 ? { passes: {} } : state);
     await this.#outbox.commit({
       term,
       settle: { cause: this.#cause('synced'), views: [] },
@@ -151,9 +155,11 @@ export class Dispatcher {
     });
   }
 
-  /** Queues every key of these functions in the backlog, and returns the source's `passes` as they then stand. */
-  async #pass(
-    due: Primary[],
+  /**
+   * Queues every key of these functions in the backlog, and returns the new `passes`: when that was last done for each.
+   */
+  async #queueAllKeys(
+    due: Reconciler[],
     reason: 'revision' | 'resync',
     { passes }: Pick<SourceState, 'passes'>,
   ): Promise<SourceState['passes']> {
@@ -173,42 +179,42 @@ export class Dispatcher {
     }
     for (const { functionName, view, namespaces } of reason === 'revision' ? due : []) {
       // Keys that the new revision's scope leaves out still have state, which only a run drops.
-      const others = namespaces.filter((namespace) => namespace !== this.#plan.source.namespace);
+      const others = namespaces.filter((namespace) => namespace !== this.#needs.source.namespace);
       for await (const keys of chunks((cursor) => store.keys(functionName, cursor))) {
         const { digests } = await store.load(this.#id, keys);
-        const strays = keys.filter((key, index) => {
+        const outOfScope = keys.filter((key, index) => {
           return digests[index]?.views[view] === undefined && !others.includes(splitName(key).namespace ?? '');
         });
-        if (strays.length > 0) await wake(strays.map((key) => [functionName, key]));
+        if (outOfScope.length > 0) await wake(outOfScope.map((key) => [functionName, key]));
       }
     }
-    const at = (primary: Primary): number =>
-      (due.includes(primary) ? undefined : passes[primary.activation]) ?? clock.now();
-    return Object.fromEntries(this.#plan.primaries.map((primary) => [primary.activation, at(primary)]));
+    const at = (reconciler: Reconciler): number =>
+      (due.includes(reconciler) ? undefined : passes[reconciler.activation]) ?? clock.now();
+    return Object.fromEntries(this.#needs.reconcilers.map((reconciler) => [reconciler.activation, at(reconciler)]));
   }
 
-  #passDue({ activation, resyncMs }: Primary, { passes }: SourceState): boolean {
+  #allKeysDue({ activation, resyncMs }: Reconciler, { passes }: SourceState): boolean {
     return this.#parts.clock.now() - (passes[activation] ?? Infinity) >= resyncMs;
   }
 
   #resyncDue(state: SourceState): boolean {
     if (state.relist) return false;
-    const stale = this.#parts.clock.now() - state.syncedAt >= this.#plan.resyncMs;
-    return stale || this.#plan.primaries.some((primary) => this.#passDue(primary, state));
+    const stale = this.#parts.clock.now() - state.syncedAt >= this.#needs.resyncMs;
+    return stale || this.#needs.reconcilers.some((reconciler) => this.#allKeysDue(reconciler, state));
   }
 
   #cause(reason: Cause['reason']): Cause {
-    return { reason, at: this.#parts.clock.now(), kind: this.#plan.source.kind };
+    return { reason, at: this.#parts.clock.now(), kind: this.#needs.source.kind };
   }
 
-  #judging(sync: string): Judging {
+  #context(sync: string): EventContext {
     const now = this.#parts.clock.now();
-    const onWhereError: Judging['onWhereError'] = ({ spec }, { metadata }, error) => {
+    const onWhereError: EventContext['onWhereError'] = ({ spec }, { metadata }, error) => {
       const level = now - this.#warnedAt >= WHERE_WARNING_EVERY_MS ? 'warn' : 'debug';
       if (level === 'warn') this.#warnedAt = now;
       this.#parts.log[level](
         {
-          source: describeSource(this.#plan.source),
+          source: describeSource(this.#needs.source),
           object: nameOf(metadata),
           where: spec.where,
           error: messageOf(error),
@@ -216,6 +222,6 @@ export class Dispatcher {
         '`where` could not be evaluated, so the object stays in or out of scope as it was. Guard optional fields with has()',
       );
     };
-    return { views: this.#views, primaries: this.#plan.primaries, sync, now, onWhereError };
+    return { views: this.#views, reconcilers: this.#needs.reconcilers, sync, now, onWhereError };
   }
 }

@@ -2,40 +2,41 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, type ViewSpec } from '../../lib/manifest/bindings.ts';
 import type { ActiveFunction } from '../../lib/store/store.ts';
 
-/** A function whose primaries come from this source. */
-export interface Primary {
+/** A function whose `for` is served by this source, so that each of its objects is a key of that function. */
+export interface Reconciler {
   functionName: string;
+  /** Changes whenever the function's current revision does. All of its keys then run. */
   activation: string;
   view: string;
-  /** Each has a source of its own. Empty for all namespaces. */
+  /** The namespaces of its `for`, each of which has a source of its own. Empty for all namespaces. */
   namespaces: string[];
   finalizer?: string;
   resyncMs: number;
 }
 
-/** All that the current functions want of one source. */
-export interface SourcePlan {
+/** All that the current functions need of one source. */
+export interface SourceNeeds {
   source: Source;
   views: ViewSpec[];
-  primaries: Primary[];
+  reconcilers: Reconciler[];
   /** The shortest `resync` among the functions that use it. */
   resyncMs: number;
 }
 
-export function planSources(functions: ActiveFunction[]): Map<string, SourcePlan> {
-  const plans = new Map<string, SourcePlan>();
+export function needsBySource(functions: ActiveFunction[]): Map<string, SourceNeeds> {
+  const bySource = new Map<string, SourceNeeds>();
   for (const { manifest, activation } of functions.toSorted((a, b) => (a.manifest.name < b.manifest.name ? -1 : 1))) {
     const { name: functionName, finalizer, resyncMs } = manifest;
-    const primary = { functionName, activation, finalizer, resyncMs, namespaces: manifest.for.namespaces ?? [] };
+    const reconciler = { functionName, activation, finalizer, resyncMs, namespaces: manifest.for.namespaces ?? [] };
     for (const { role, sources, view } of bindingsOf(manifest)) {
       for (const source of sources) {
-        const plan = plans.get(source.id) ?? { source, views: [], primaries: [], resyncMs };
-        plans.set(source.id, plan);
-        plan.resyncMs = Math.min(plan.resyncMs, resyncMs);
-        if (!plan.views.some(({ id }) => id === view.id)) plan.views.push(view);
-        if (role === 'for') plan.primaries.push({ ...primary, view: view.id });
+        const needs = bySource.get(source.id) ?? { source, views: [], reconcilers: [], resyncMs };
+        bySource.set(source.id, needs);
+        needs.resyncMs = Math.min(needs.resyncMs, resyncMs);
+        if (!needs.views.some(({ id }) => id === view.id)) needs.views.push(view);
+        if (role === 'for') needs.reconcilers.push({ ...reconciler, view: view.id });
       }
     }
   }
-  return plans;
+  return bySource;
 }

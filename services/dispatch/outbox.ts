@@ -3,32 +3,32 @@ import { WAKE_LIMIT, type Commit, type Lease, type StateStore, type Wake } from 
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 
 /**
- * Commits dispatch's steps, and moves the wakes that they hand back to the queue. The store keeps a wake until a later
- * commit acknowledges it, so a crash in between repeats it and never loses it.
+ * Sends commits to the store, and adds the keys that they wake to the queue. The store keeps each wake until a later
+ * commit says that the queue has it, so a crash in between repeats a wake and never loses one.
  */
 export class Outbox {
   readonly #lease: Lease;
   readonly #to: { store: StateStore; queue: WorkQueue; telemetry: Telemetry };
-  #handed: Wake[] = [];
+  #queued: Wake[] = [];
 
   constructor(lease: Lease, to: { store: StateStore; queue: WorkQueue; telemetry: Telemetry }) {
     this.#lease = lease;
     this.#to = to;
   }
 
-  /** False if the step's term is over, in which case nothing was changed. */
-  async commit(step: Commit): Promise<boolean> {
-    const wakes = await this.#to.store.commit(this.#lease, { ...step, handed: this.#handed });
+  /** False if the commit's term is over, in which case nothing was changed. */
+  async commit(commit: Commit): Promise<boolean> {
+    const wakes = await this.#to.store.commit(this.#lease, { ...commit, handed: this.#queued });
     if (!wakes) return false;
-    this.#handed = [];
+    this.#queued = [];
     if (wakes.length > 0) await this.#enqueue(wakes);
-    this.#handed = wakes;
+    this.#queued = wakes;
     return wakes.length < WAKE_LIMIT || this.commit({});
   }
 
-  /** Acknowledges the last wakes, so that a successor does not repeat them. */
+  /** Acknowledges the last wakes, so that the source's next dispatcher does not repeat them. */
   async flush(): Promise<void> {
-    if (this.#handed.length > 0) await this.commit({});
+    if (this.#queued.length > 0) await this.commit({});
   }
 
   async #enqueue(wakes: Wake[]): Promise<void> {

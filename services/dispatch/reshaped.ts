@@ -7,7 +7,7 @@ import { nameOf, type Digest, type StateStore } from '../../lib/store/store.ts';
 /** What `metadata.generation` counts the edits of. */
 const specOf = ({ metadata, status, ...rest }: KubeObject): object => rest;
 
-/** Whether two sights of one object differ in a way that no write accounts for. */
+/** Whether the cached and the listed copy of one object differ in a way that no write accounts for. */
 function reshaped(cached: KubeObject, listed: KubeObject, crdChangedAt: string | undefined): boolean {
   const { resourceVersion, generation } = cached.metadata;
   // A write just after the CRD's stores the new defaults under the same generation. The old watch has brought that

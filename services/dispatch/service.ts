@@ -2,27 +2,27 @@ import { digest } from '../../lib/base/json.ts';
 import { leadSources, type Duty } from '../../lib/store/leadership.ts';
 import type { Membership } from '../../lib/store/membership.ts';
 import { Dispatcher, type DispatchParts } from './dispatcher.ts';
-import { startJanitor } from './cleanup.ts';
-import { planSources } from './needs.ts';
+import { startCleanup } from './cleanup.ts';
+import { needsBySource } from './needs.ts';
 
 /** Dispatches this replica's share of the sources. Returns the way to stop. */
 export function startDispatch(parts: DispatchParts, membership: Membership): () => Promise<void> {
-  const stopJanitor = startJanitor(parts, membership);
+  const stopCleanup = startCleanup(parts, membership);
   const handOver = leadSources({
     ...parts,
     membership,
     role: 'dispatch',
     duties(functions) {
       const duties = new Map<string, Duty>();
-      for (const [id, plan] of planSources(functions)) {
-        const run: Duty['run'] = (lease, state, signal) => new Dispatcher(parts, plan, lease).run(state, signal);
-        duties.set(id, { signature: digest(plan), run });
+      for (const [id, needs] of needsBySource(functions)) {
+        const run: Duty['run'] = (lease, state, signal) => new Dispatcher(parts, needs, lease).run(state, signal);
+        duties.set(id, { signature: digest(needs), run });
       }
       return duties;
     },
   });
   return () => {
-    stopJanitor();
+    stopCleanup();
     return handOver();
   };
 }

@@ -3,24 +3,27 @@ import { commonTags, isLabelTag, nameTag, isPerNamespace, relabelViewTag, viewTa
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { splitName, type Digest } from '../../lib/store/store.ts';
-import type { Primary } from './needs.ts';
+import type { Reconciler } from './needs.ts';
 
-export interface Judging {
+/** What is the same for every event of a batch. */
+export interface EventContext {
   views: View[];
-  primaries: Primary[];
+  reconcilers: Reconciler[];
+  /** The id of the source's latest sync. */
   sync: string;
   now: number;
   onWhereError(view: View, object: KubeObject, error: unknown): void;
 }
 
-export interface Verdict {
+export interface WakeTargets {
   reason: Cause['reason'];
   /** The functions that run this object's key. */
   functions: string[];
+  /** The keys that depend on one of these run too. */
   viewTags: string[];
 }
 
-/** For an object nested too deep to project, any change counts. It must not stop its source. */
+/** An object that is nested too deep to fingerprint must not stop its source, so any change to it counts. */
 function fingerprintOf(view: View, object: KubeObject): string {
   try {
     return view.fingerprint(object);
@@ -30,18 +33,18 @@ function fingerprintOf(view: View, object: KubeObject): string {
   }
 }
 
-/** What to remember of an object, given what was remembered of it before. */
-export function digestOf(object: KubeObject, before: Digest | undefined, judging: Judging): Digest {
+/** The object's tags and fingerprints, which the store keeps so that its next event can be compared with them. */
+export function digestOf(object: KubeObject, before: Digest | undefined, context: EventContext): Digest {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
   const tags = commonTags(object.metadata);
-  const digest: Digest = { uid, resourceVersion, sync: judging.sync, seenAt: judging.now, tags, views: {} };
+  const digest: Digest = { uid, resourceVersion, sync: context.sync, seenAt: context.now, tags, views: {} };
   if (deletionTimestamp) digest.terminating = true;
-  for (const view of judging.views) {
+  for (const view of context.views) {
     let inside: boolean;
     try {
-      inside = view.selects(object) && view.admits(object);
+      inside = view.selects(object) && view.matchesWhere(object);
     } catch (error) {
-      judging.onWhereError(view, object, error);
+      context.onWhereError(view, object, error);
       inside = before?.uid === uid && view.spec.id in before.views;
     }
     if (!inside) continue;
@@ -51,8 +54,12 @@ export function digestOf(object: KubeObject, before: Digest | undefined, judging
   return digest;
 }
 
-/** Why an event passes a view's predicate, or nothing if it does not. */
-function passes({ spec }: View, before: Digest | undefined, after: Digest | undefined): Cause['reason'] | undefined {
+/** Why the event counts as a change in this view, or nothing if it does not. */
+function wakeReason(
+  { spec }: View,
+  before: Digest | undefined,
+  after: Digest | undefined,
+): Cause['reason'] | undefined {
   const was = before?.views[spec.id];
   const is = after?.views[spec.id];
   if (was === undefined && is === undefined) return undefined;
@@ -65,8 +72,8 @@ function passes({ spec }: View, before: Digest | undefined, after: Digest | unde
   return was !== is || forgotten ? 'changed' : undefined;
 }
 
-/** Whatever the predicate says, a finalizer must get on to an object in scope, and off one that is being deleted. */
-function finalizerDue({ finalizer, view }: Primary, before?: Digest, after?: Digest, object?: KubeObject): boolean {
+/** Whether the key must run to add or remove its finalizer, even if the event is no change in its view. */
+function finalizerDue({ finalizer, view }: Reconciler, before?: Digest, after?: Digest, object?: KubeObject): boolean {
   if (!finalizer || !after) return !!finalizer && !!before?.terminating;
   const held = object?.metadata.finalizers?.includes(finalizer) ?? false;
   return after.terminating ? held && !(before?.terminating && before.uid === after.uid) : !held && view in after.views;
@@ -80,13 +87,13 @@ export function difference(tags: string[], others: string[]): string[] {
 }
 
 /** Whom one event wakes. With no `after`, the object was deleted. */
-export function judge(
+export function whomToWake(
   name: string,
   before: Digest | undefined,
   after: Digest | undefined,
   object: KubeObject | undefined,
-  { views, primaries }: Pick<Judging, 'views' | 'primaries'>,
-): Verdict | undefined {
+  { views, reconcilers }: Pick<EventContext, 'views' | 'reconcilers'>,
+): WakeTargets | undefined {
   const oldTags = before?.tags ?? [];
   const newTags = after?.tags ?? [];
   const gained = difference(newTags, oldTags);
@@ -105,19 +112,21 @@ export function judge(
         if (namespace && isPerNamespace(tag)) viewTags.push(toViewTag(id, tag, namespace));
       }
     };
-    const why = passes(view, before, after);
+    const why = wakeReason(view, before, after);
     if (why) {
       reason ??= why;
       passed.add(id);
       wake([nameTag(name), ...oldTags, ...gained], viewTag);
     } else if (moved.length > 0 && after && id in after.views) {
-      // The predicate drops the event, but the object has entered or left somebody's list.
+      // No change by the view's `changed`, but its tags differ, so the result of some `ctx.list` may.
       wake(moved, viewTag);
       if (moved.some(isLabelTag)) wake(newTags, relabelViewTag);
     }
   }
 
-  const due = primaries.filter((primary) => passed.has(primary.view) || finalizerDue(primary, before, after, object));
+  const due = reconcilers.filter(
+    (reconciler) => passed.has(reconciler.view) || finalizerDue(reconciler, before, after, object),
+  );
   if (due.length === 0 && viewTags.length === 0) return undefined;
   reason ??= !after ? 'deleted' : after.terminating && !before?.terminating ? 'terminating' : 'changed';
   return { reason, functions: due.map(({ functionName }) => functionName), viewTags };

@@ -1,11 +1,11 @@
 import type { Clock } from '../../lib/base/clock.ts';
 import { formatDuration } from '../../lib/base/duration.ts';
 import type { ApiRequest, KubeClient } from '../../lib/kube/types.ts';
-import { symptom, type WatchError } from './failure.ts';
+import { watchError, type WatchError } from './failure.ts';
 import { SilenceTimer } from './silence.ts';
 
 /** One request and its answer. It fails when the server falls silent, and never outlives `close` or the signal. */
-export class Exchange {
+export class ApiCall {
   readonly silence: SilenceTimer;
   readonly #client: KubeClient;
   readonly #parent: AbortSignal;
@@ -26,27 +26,27 @@ export class Exchange {
   }
 
   open(request: ApiRequest, silenceMs: number): Promise<AsyncIterable<Uint8Array>> {
-    this.expect(silenceMs, () => symptom('silence', `the server sent nothing for ${formatDuration(silenceMs)}`));
+    this.expect(silenceMs, () => watchError('silence', `the server sent nothing for ${formatDuration(silenceMs)}`));
     return this.#client.stream({ ...request, signal: this.#controller.signal });
   }
 
-  /** From now on, this much silence is that failure. */
+  /** From now on, the call fails with `alarm()` if the server is silent for `withinMs`. */
   expect(withinMs: number, alarm: () => WatchError): void {
     this.#alarm = alarm;
     this.silence.start(withinMs);
   }
 
   /** The whole answer. */
-  async text(request: ApiRequest, silenceMs: number, limitBytes: number): Promise<string> {
+  async text(request: ApiRequest, silenceMs: number, maxBytes: number): Promise<string> {
     const chunks: Uint8Array[] = [];
     let size = 0;
     for await (const chunk of await this.open(request, silenceMs)) {
       this.silence.heard();
       size += chunk.length;
-      if (size > limitBytes) {
-        throw symptom(
+      if (size > maxBytes) {
+        throw watchError(
           'oversized',
-          `a page is larger than the limit of ${limitBytes} bytes, so asking for smaller ones`,
+          `a page is larger than the limit of ${maxBytes} bytes, so asking for smaller ones`,
         );
       }
       chunks.push(chunk);
@@ -54,7 +54,7 @@ export class Exchange {
     return Buffer.concat(chunks, size).toString();
   }
 
-  /** What is really behind an error of this exchange: our own abort shows up as one. */
+  /** The error to report. After a silence the request throws only an abort, so give the silence instead. */
   cause(error: unknown): unknown {
     return this.#timedOut ?? error;
   }

@@ -4,17 +4,17 @@ import type { Update } from './states.ts';
 export const BATCH_EVENTS = 250;
 export const BATCH_BYTES = 512 * 1024;
 
-/** A batch that has no place in a term yet. */
-export type Draft = Omit<Batch, 'term' | 'sequence' | 'trace'>;
+/** A batch that has not been given its term and sequence yet. */
+export type BatchDraft = Omit<Batch, 'term' | 'sequence' | 'trace'>;
 
 /**
  * Gathers updates into batches. A sync's start opens a batch and its end closes one, so no batch mixes a sync with
  * what came before or after. A batch is full at `BATCH_EVENTS`, or with the event that takes it to `BATCH_BYTES`.
  */
 export class Batcher {
-  readonly #drafts: Draft[] = [];
+  readonly #drafts: BatchDraft[] = [];
   /** The last draft, while it takes more events. */
-  #open: Draft | undefined;
+  #open: BatchDraft | undefined;
   #openBytes = 0;
 
   get empty(): boolean {
@@ -54,13 +54,13 @@ export class Batcher {
     } while (taken < events.length);
   }
 
-  take(): Draft | undefined {
+  take(): BatchDraft | undefined {
     const draft = this.#drafts.shift();
     if (draft === this.#open) this.#open = undefined;
     return draft;
   }
 
-  #begin(now: number): Draft {
+  #begin(now: number): BatchDraft {
     this.#open = { events: [], receivedAt: now };
     this.#openBytes = 0;
     this.#drafts.push(this.#open);

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { classify, type Failure, type Phase } from './classify.ts';
+import { classify, type WatchFailure, type Phase } from './classify.ts';
 
 const PHASES: Phase[] = ['list', 'next-page', 'validate', 'watch-start', 'stream', 'streaming-list'];
-const status = (code: number, rest?: object): Failure => ({ kind: 'status', code, message: '', ...rest });
+const status = (code: number, rest?: object): WatchFailure => ({ kind: 'status', code, message: '', ...rest });
 
 test.each([
   [status(410), 'expired', 'relist', 'info'],
@@ -19,7 +19,7 @@ test.each([
 ])('%j means the same in every phase, as an answer or inside a stream', (failure, name, action, level) => {
   for (const phase of PHASES) {
     for (const inStream of [false, true]) {
-      expect(classify(phase, { ...failure, inStream } as Failure)).toMatchObject({ class: name, action, level });
+      expect(classify(phase, { ...failure, inStream } as WatchFailure)).toMatchObject({ class: name, action, level });
     }
   }
 });
@@ -33,8 +33,8 @@ test('only a refusal of the feature itself gives up streaming lists', () => {
 });
 
 test('an outage never counts against a resourceVersion, but a 500 inside the stream does', () => {
-  for (const code of [0, 429, 500, 502, 503]) expect(classify('watch-start', status(code)).strike).toBeFalsy();
-  expect(classify('stream', status(500, { inStream: true })).strike).toBe(true);
+  for (const code of [0, 429, 500, 502, 503]) expect(classify('watch-start', status(code)).blamesPosition).toBeFalsy();
+  expect(classify('stream', status(500, { inStream: true })).blamesPosition).toBe(true);
 });
 
 test('the manual has a row for every class of failure', () => {

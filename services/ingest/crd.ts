@@ -5,17 +5,17 @@ import { CRD_GROUP, CRD_PLURAL, crdName, crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient, Metadata, ResourceInfo } from '../../lib/kube/types.ts';
 import { NO_CRD, UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
 import type { CrdCheck } from '../../lib/store/store.ts';
-import { symptom } from './failure.ts';
+import { watchError } from './failure.ts';
 import type { Health } from './health.ts';
-import type { KindMemory } from './known-kinds.ts';
+import type { KindFacts } from './known-kinds.ts';
 import type { Update } from './states.ts';
-import type { Timings } from './settings.ts';
+import type { WatchSettings } from './settings.ts';
 
 /** What a term starts from. */
 export interface CrdStart {
   /** What dispatch has recorded of the source. */
   recorded?: CrdCheck;
-  /** Those of the functions that use the source now. */
+  /** The activations of the functions that use the source now. */
   activations: string[];
   /** No run can read an object of the source before its next sync. */
   nothingToRead: boolean;
@@ -24,8 +24,8 @@ export interface CrdStart {
 interface Parts {
   client: KubeClient;
   health: Health;
-  known: KindMemory;
-  timings: Timings;
+  known: KindFacts;
+  settings: WatchSettings;
   clock: Clock;
   signal: AbortSignal;
 }
@@ -79,7 +79,7 @@ export class CrdTracker {
 
   /** Notes the CRD that a sync is about to be made under, and waits until the API server can be taken to serve it. */
   async beforeSync(info: ResourceInfo): Promise<void> {
-    const { client, health, timings, clock, signal } = this.#parts;
+    const { client, health, settings, clock, signal } = this.#parts;
     const { version, metadata } = await this.#read(info);
     const differs = version !== this.#version;
     const edited = differs && metadata !== undefined && this.#version.startsWith(`${metadata.uid}/`);
@@ -92,7 +92,7 @@ export class CrdTracker {
       version === UNKNOWN_CRD ? this.#newRevision : edited || (differs && !!metadata && editedLately(metadata, clock));
     if (switching) {
       // Nothing shows when the server has switched: `Established` stays true throughout.
-      await pause(timings.crdSwitchMs, signal, clock);
+      await pause(settings.crdSwitchMs, signal, clock);
       // If it took longer still, it ends the watch that follows this sync.
       this.#distrustEarlyEnd = true;
     }
@@ -116,19 +116,19 @@ export class CrdTracker {
   }
 
   async #read({ apiVersion, plural }: ResourceInfo): Promise<{ version: string; metadata?: Metadata }> {
-    const { client, timings, signal } = this.#parts;
+    const { client, settings, signal } = this.#parts;
     const name = crdName(apiVersion, plural);
     let crd: unknown;
     try {
       const headers = { accept: AS_METADATA, 'accept-encoding': 'gzip' };
-      const limits = { retries: 0, timeoutMs: timings.silenceMarginMs, signal };
-      crd = await client.request({ method: 'GET', path: crdPath(name), headers, ...limits });
+      const options = { retries: 0, timeoutMs: settings.silenceMarginMs, signal };
+      crd = await client.request({ method: 'GET', path: crdPath(name), headers, ...options });
     } catch (error) {
       if (!isApiError(error, 403) && !isApiError(error, 404)) throw error;
       this.#refused(error.code === 403 ? name : undefined);
       return { version: error.code === 403 ? UNKNOWN_CRD : NO_CRD };
     }
-    if (!isRecord(crd) || !isRecord(crd.metadata)) throw symptom('malformed', `the answer is not the CRD ${name}`);
+    if (!isRecord(crd) || !isRecord(crd.metadata)) throw watchError('malformed', `the answer is not the CRD ${name}`);
     this.#refused(undefined);
     const metadata = crd.metadata as Metadata;
     return { version: `${metadata.uid}/${metadata.generation}`, metadata };

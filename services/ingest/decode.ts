@@ -4,14 +4,14 @@ import { appliedFields, normalize } from '../../lib/kube/normalize.ts';
 import { isSecret } from '../../lib/kube/paths.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
-import { streamError, symptom } from './failure.ts';
+import { streamError, watchError } from './failure.ts';
 
 export interface WatchLine {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   object: KubeObject;
 }
 
-export interface Page {
+export interface ListPage {
   items: KubeObject[];
   /** Empty if the server gave none. */
   resourceVersion: string;
@@ -28,10 +28,10 @@ export function decodeLine(text: string): WatchLine {
       type === 'BOOKMARK' || ((type === 'MODIFIED' || type === 'ADDED' || type === 'DELETED') && named(object));
     if (known && versionOf(object) !== '') return line as unknown as WatchLine;
   }
-  throw symptom('malformed', 'the answer holds a line that is not a watch event');
+  throw watchError('malformed', 'the answer holds a line that is not a watch event');
 }
 
-export function decodePage(text: string): Page {
+export function decodePage(text: string): ListPage {
   const list = parse(text);
   // An empty list may say `items: null`. One without `items` is something else, and must not empty the cache.
   if (isRecord(list) && isRecord(list.metadata) && (list.items === null || Array.isArray(list.items))) {
@@ -41,7 +41,7 @@ export function decodePage(text: string): Page {
       return { items, resourceVersion: versionOf(list), token: typeof token === 'string' && token ? token : undefined };
     }
   }
-  throw symptom('malformed', 'the answer is not a list of objects');
+  throw watchError('malformed', 'the answer is not a list of objects');
 }
 
 /** Listed, streamed and watched objects all pass through here, so they are identical downstream. */

@@ -1,22 +1,22 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { isRecord } from '../../lib/base/json.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
-import type { Failure, Symptom } from './classify.ts';
+import type { WatchFailure, Symptom } from './classify.ts';
 
-const MESSAGE_LIMIT = 1000;
+const MAX_MESSAGE_CHARS = 1000;
 
 /** Carries a failure that the watcher found itself up to its loop. */
 export class WatchError extends Error {
   override name = 'WatchError';
-  readonly failure: Failure;
+  readonly failure: WatchFailure;
 
-  constructor(failure: Failure) {
+  constructor(failure: WatchFailure) {
     super(failure.message);
     this.failure = failure;
   }
 }
 
-export function symptom(kind: Symptom, message: string): WatchError {
+export function watchError(kind: Symptom, message: string): WatchError {
   return new WatchError({ kind, message });
 }
 
@@ -27,18 +27,23 @@ export function streamError(status: Record<string, unknown>): WatchError {
   return new WatchError({ ...statusFailure(code, message, status.details), inStream: true });
 }
 
-export function failureOf(error: unknown): Failure {
+export function failureOf(error: unknown): WatchFailure {
   if (error instanceof WatchError) return error.failure;
   if (isApiError(error)) return statusFailure(error.code, error.message, error.details, error.retryAfterMs);
   return statusFailure(0, messageOf(error));
 }
 
-function statusFailure(code: number, message: string, details?: unknown, headerMs = 0): Failure & { kind: 'status' } {
+function statusFailure(
+  code: number,
+  message: string,
+  details?: unknown,
+  headerMs = 0,
+): WatchFailure & { kind: 'status' } {
   const { causes, retryAfterSeconds } = isRecord(details) ? details : {};
   return {
     kind: 'status',
     code,
-    message: message.slice(0, MESSAGE_LIMIT),
+    message: message.slice(0, MAX_MESSAGE_CHARS),
     causes: Array.isArray(causes) ? causes.filter(isRecord).map((cause) => String(cause.reason)) : [],
     retryAfterMs: Math.max(headerMs, typeof retryAfterSeconds === 'number' ? retryAfterSeconds * 1000 : 0),
   };

@@ -6,7 +6,7 @@ import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import type { SourceReport } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import type { Failure, FailureClass, Phase, Verdict } from './classify.ts';
+import type { WatchFailure, FailureClass, Phase, Diagnosis } from './classify.ts';
 
 const CONTACT_REPORT_MS = 1000;
 
@@ -21,8 +21,8 @@ interface HealthOptions {
 
 export interface Incident {
   phase: Phase;
-  failure: Failure;
-  verdict: Verdict;
+  failure: WatchFailure;
+  diagnosis: Diagnosis;
   waitMs: number;
   info?: ResourceInfo;
 }
@@ -65,41 +65,41 @@ export class Health {
     this.#failingSince = undefined;
   }
 
-  note(level: Verdict['level'], message: string, fields?: object): void {
+  note(level: Diagnosis['level'], message: string, fields?: object): void {
     this.#options.log[level]({ source: this.#options.source.id, ...fields }, `${this.#name}: ${message}`);
   }
 
   failed(incident: Incident): void {
-    const { phase, failure, verdict, waitMs } = incident;
+    const { phase, failure, diagnosis, waitMs } = incident;
     const { clock, source, telemetry, warnAfterMs } = this.#options;
     const now = clock.now();
     const code = failure.kind === 'status' && failure.code > 0 ? failure.code : undefined;
     const message = explain(incident, source);
-    telemetry.watchFailed(source, verdict.class);
+    telemetry.watchFailed(source, diagnosis.class);
 
-    const lastError = { at: now, class: verdict.class, phase, message };
+    const lastError = { at: now, class: diagnosis.class, phase, message };
     if (code) this.contact();
-    if (verdict.action === 'use-paged-list' || (verdict.action === 'use-plain-json' && waitMs === 0)) {
-      // Finding out what the server offers is no trouble for the status page.
-      return this.note(verdict.level, message, { class: verdict.class, phase, code });
+    if (diagnosis.action === 'use-paged-list' || (diagnosis.action === 'use-plain-json' && waitMs === 0)) {
+      // Learning what the server supports is logged, but is not an error to show in the source's status.
+      return this.note(diagnosis.level, message, { class: diagnosis.class, phase, code });
     }
-    if (verdict.class === 'forbidden' || verdict.class === 'kind-missing') {
-      this.enter(verdict.class, { lastError, retryAt: now + waitMs });
-    } else if (verdict.action === 'relist' && waitMs === 0) {
+    if (diagnosis.class === 'forbidden' || diagnosis.class === 'kind-missing') {
+      this.enter(diagnosis.class, { lastError, retryAt: now + waitMs });
+    } else if (diagnosis.action === 'relist' && waitMs === 0) {
       this.enter('syncing', { lastError });
     } else {
       this.enter('backing-off', { lastError, retryAt: now + waitMs });
     }
 
     const lastedMs = now - (this.#failingSince ??= now);
-    const lasting = lastedMs >= warnAfterMs && (waitMs > 0 || verdict.action === 'resume');
-    let level: Verdict['level'] = verdict.level === 'warn' ? 'debug' : verdict.level;
-    if ((verdict.level === 'warn' || lasting) && !this.#warned.has(verdict.class)) {
-      this.#warned.add(verdict.class);
+    const lasting = lastedMs >= warnAfterMs && (waitMs > 0 || diagnosis.action === 'resume');
+    let level: Diagnosis['level'] = diagnosis.level === 'warn' ? 'debug' : diagnosis.level;
+    if ((diagnosis.level === 'warn' || lasting) && !this.#warned.has(diagnosis.class)) {
+      this.#warned.add(diagnosis.class);
       level = 'warn';
     }
     const text = lasting ? `${message} (failing for ${formatDuration(lastedMs)})` : message;
-    this.note(level, text, { class: verdict.class, phase, code, retryInMs: waitMs });
+    this.note(level, text, { class: diagnosis.class, phase, code, retryInMs: waitMs });
   }
 
   #report(report: SourceReport): void {
@@ -109,8 +109,8 @@ export class Health {
 }
 
 /** The server's own words, with what they mean and what to do. */
-function explain({ phase, failure: { message }, verdict, info }: Incident, source: Source): string {
-  switch (verdict.class) {
+function explain({ phase, failure: { message }, diagnosis, info }: Incident, source: Source): string {
+  switch (diagnosis.class) {
     case 'forbidden':
       return `forbidden in phase ${phase}: ${missingRule(phase, source, info)}. The server said: ${message}`;
     case 'unauthorized':

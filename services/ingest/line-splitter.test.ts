@@ -1,14 +1,14 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Framer, LINE_LIMIT_BYTES } from './line-splitter.ts';
+import { LineSplitter, MAX_LINE_BYTES } from './line-splitter.ts';
 
 function frame(bytes: Uint8Array, sizes: number[], limit?: number): string[] {
-  const framer = new Framer(limit);
+  const splitter = new LineSplitter(limit);
   const lines: string[] = [];
   try {
     for (let at = 0, turn = 0; at < bytes.length; turn++) {
       const size = sizes[turn % sizes.length]!;
-      framer.push(bytes.subarray(at, (at += size)), (line) => lines.push(line));
+      splitter.push(bytes.subarray(at, (at += size)), (line) => lines.push(line));
     }
   } catch {
     lines.push('refused');
@@ -40,11 +40,11 @@ test('a line at the limit passes and a longer one is refused, however it is chun
 });
 
 test('an endless line is refused with the chunk that passes the limit', () => {
-  const framer = new Framer();
+  const splitter = new LineSplitter();
   const chunk = Buffer.alloc(65_536, 'x');
   let taken = 0;
   expect(() => {
-    for (; taken < 2 * LINE_LIMIT_BYTES; taken += chunk.length) framer.push(chunk, () => {});
-  }).toThrow(`limit of ${LINE_LIMIT_BYTES} bytes`);
-  expect(taken).toBe(LINE_LIMIT_BYTES);
+    for (; taken < 2 * MAX_LINE_BYTES; taken += chunk.length) splitter.push(chunk, () => {});
+  }).toThrow(`limit of ${MAX_LINE_BYTES} bytes`);
+  expect(taken).toBe(MAX_LINE_BYTES);
 });

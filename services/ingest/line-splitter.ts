@@ -1,23 +1,24 @@
-import { symptom } from './failure.ts';
+import { watchError } from './failure.ts';
 
 /** etcd stores 1.5 MiB an object by default, and JSON's escapes can make that six times longer. */
-export const LINE_LIMIT_BYTES = 32 * 1024 * 1024;
+export const MAX_LINE_BYTES = 32 * 1024 * 1024;
 
 const NEWLINE = 0x0a;
 const NOTHING = Buffer.alloc(0);
 
 /**
  * Cuts a byte stream into lines. It decodes whole lines only, so a chunk may end anywhere, even inside a character,
- * and a line that never ends is never seen. It holds at most `limit` bytes, and throws as soon as a line passes that.
+ * and a line that never ends is never seen. It holds at most `maxBytes` bytes, and throws as soon as a line passes
+ * that.
  */
-export class Framer {
-  readonly #limit: number;
+export class LineSplitter {
+  readonly #maxBytes: number;
   /** The unfinished line is the first `#held` bytes. It is a copy, so tiny chunks cost no more than their bytes. */
   #buffer = NOTHING;
   #held = 0;
 
-  constructor(limit = LINE_LIMIT_BYTES) {
-    this.#limit = limit;
+  constructor(maxBytes = MAX_LINE_BYTES) {
+    this.#maxBytes = maxBytes;
   }
 
   push(chunk: Uint8Array, onLine: (line: string) => void): void {
@@ -44,7 +45,7 @@ export class Framer {
     const size = this.#held + end - start;
     this.#check(size);
     if (size > this.#buffer.length) {
-      const grown = Buffer.allocUnsafe(Math.min(this.#limit, size * 2));
+      const grown = Buffer.allocUnsafe(Math.min(this.#maxBytes, size * 2));
       this.#buffer.copy(grown, 0, 0, this.#held);
       this.#buffer = grown;
     }
@@ -52,10 +53,10 @@ export class Framer {
   }
 
   #check(size: number): void {
-    if (size <= this.#limit) return;
-    throw symptom(
+    if (size <= this.#maxBytes) return;
+    throw watchError(
       'oversized',
-      `a line of the watch is longer than the limit of ${this.#limit} bytes. No API server stores such an object: check the proxies in between`,
+      `a line of the watch is longer than the limit of ${this.#maxBytes} bytes. No API server stores such an object: check the proxies in between`,
     );
   }
 }

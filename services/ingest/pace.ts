@@ -1,5 +1,5 @@
-const MEMORY_MS = 250;
-/** Events within about `MEMORY_MS`: 80 a second. */
+const WINDOW_MS = 250;
+/** Events within about `WINDOW_MS`: 80 a second. */
 const BUSY_EVENTS = 20;
 const GATHER_MS = 40;
 
@@ -12,7 +12,7 @@ export class Pace {
   #sentAt = 0;
 
   sent(events: number, now: number): void {
-    this.#recent = this.#recent * Math.exp(-Math.abs(now - this.#sentAt) / MEMORY_MS) + events;
+    this.#recent = this.#recent * Math.exp(-Math.abs(now - this.#sentAt) / WINDOW_MS) + events;
     this.#sentAt = now;
   }
 

@@ -9,7 +9,7 @@ import type { Membership } from '../../lib/store/membership.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { createIngestMemory, ingestTerm } from './term.ts';
+import { createKnownKinds, ingestTerm } from './term.ts';
 import { KIND_GONE } from './watcher.ts';
 
 export interface IngestParts {
@@ -24,17 +24,17 @@ const LOG_POLL_MS = 100;
 
 /** Watches this replica's share of the sources. Returns the way to stop. */
 export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
-  const memory = createIngestMemory();
+  const knownKinds = createKnownKinds();
   const duty = (source: Source, activations: string[]): Duty => ({
     // A new revision starts a new term, which reads the CRD afresh.
     signature: dependsOnCrd(source) ? activations.join() : '',
     async run({ token: term }, { checkpoint, relist, sync, crd: recorded }, signal) {
       const nothingToRead = checkpoint === '' || checkpoint === KIND_GONE;
-      // A term dies at its first batch while the log is away, and each new one would ask the API server afresh.
+      // While the event log is down, each term would fail at its first batch, after a wasted list or watch.
       while (!parts.eventLog.healthy() && !signal.aborted) await pause(LOG_POLL_MS, signal);
       try {
         await ingestTerm({
-          ...{ ...parts, source, term, memory, signal },
+          ...{ ...parts, source, term, knownKinds, signal },
           checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
           cached: sync !== '',
           crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,

@@ -1,7 +1,7 @@
 import type { BackoffRange } from '../../lib/base/backoff.ts';
-import { LINE_LIMIT_BYTES } from './line-splitter.ts';
+import { MAX_LINE_BYTES } from './line-splitter.ts';
 
-export interface Timings {
+export interface WatchSettings {
   backoff: BackoffRange;
   /** A watch asks the server to end it after 80–100% of this. Short, since that end is how a dead connection shows. */
   watchTimeoutMs: number;
@@ -22,11 +22,11 @@ export interface Timings {
   /** How long the API server is given to switch to a CRD's new schema. It usually takes milliseconds. */
   crdSwitchMs: number;
   pageSize: number;
-  pageLimitBytes: number;
-  lineLimitBytes: number;
+  maxPageBytes: number;
+  maxLineBytes: number;
 }
 
-export const DEFAULT_TIMINGS: Timings = {
+export const DEFAULT_SETTINGS: WatchSettings = {
   backoff: { minMs: 800, maxMs: 30_000 },
   watchTimeoutMs: 50_000,
   silenceMarginMs: 10_000,
@@ -39,6 +39,6 @@ export const DEFAULT_TIMINGS: Timings = {
   kindPollMs: 2000,
   crdSwitchMs: 1000,
   pageSize: 500,
-  pageLimitBytes: 256 * 1024 * 1024,
-  lineLimitBytes: LINE_LIMIT_BYTES,
+  maxPageBytes: 256 * 1024 * 1024,
+  maxLineBytes: MAX_LINE_BYTES,
 };

@@ -1,10 +1,10 @@
 import type { Clock } from '../../lib/base/clock.ts';
 
-/** Calls back when nothing has been heard for too long. Hearing costs no timer, as it happens for every chunk. */
+/** Calls back when nothing has been heard for too long. `heard` runs for every chunk, so it sets no timer. */
 export class SilenceTimer {
   readonly #clock: Clock;
   readonly #onSilence: () => void;
-  #limitMs = 0;
+  #maxSilenceMs = 0;
   #heardAt = 0;
   #paused = false;
   #cancel: (() => void) | undefined;
@@ -14,19 +14,19 @@ export class SilenceTimer {
     this.#onSilence = onSilence;
   }
 
-  start(limitMs: number): void {
+  start(maxSilenceMs: number): void {
     this.stop();
-    this.#limitMs = limitMs;
+    this.#maxSilenceMs = maxSilenceMs;
     this.heard();
-    this.#wait(limitMs);
+    this.#wait(maxSilenceMs);
   }
 
   heard(): void {
     this.#heardAt = this.#clock.now();
   }
 
-  /** While we do not read, hearing nothing is our own doing. */
-  async excuse(pause: Promise<void>): Promise<void> {
+  /** Time in which the socket is not being read does not count as silence. */
+  async suspendDuring(pause: Promise<void>): Promise<void> {
     this.#paused = true;
     await pause;
     this.#paused = false;
@@ -42,7 +42,7 @@ export class SilenceTimer {
       const now = this.#clock.now();
       // A clock that was set back must not put off the alarm by as much.
       if (this.#paused || now < this.#heardAt) this.#heardAt = now;
-      const left = this.#heardAt + this.#limitMs - now;
+      const left = this.#heardAt + this.#maxSilenceMs - now;
       if (left > 0) this.#wait(left);
       else this.#onSilence();
     });

@@ -1,14 +1,14 @@
 import type { Clock } from '../../lib/base/clock.ts';
 import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
-import { decodeLine, decodePage, toEvent, type Page } from './decode.ts';
-import type { Exchange } from './api-call.ts';
-import { failureOf, symptom, type WatchError } from './failure.ts';
-import { Framer } from './line-splitter.ts';
+import { decodeLine, decodePage, toEvent, type ListPage } from './decode.ts';
+import type { ApiCall } from './api-call.ts';
+import { failureOf, watchError, type WatchError } from './failure.ts';
+import { LineSplitter } from './line-splitter.ts';
 import type { Health } from './health.ts';
-import { pageRequest, probeRequest, watchRequest, type Target } from './requests.ts';
-import type { Timings } from './settings.ts';
+import { pageRequest, probeRequest, watchRequest, type Collection } from './requests.ts';
+import type { WatchSettings } from './settings.ts';
 
-/** One chunk's or page's worth of changes. The marks and the checkpoint mean what they do in a batch. */
+/** One chunk's or page's worth of changes. The fields that `Batch` also has mean the same there. */
 export interface Update extends Pick<Batch, 'crd' | 'crdChangedAt'> {
   syncStart?: true;
   events: ObjectEvent[];
@@ -19,19 +19,20 @@ export interface Update extends Pick<Batch, 'crd' | 'crdChangedAt'> {
 }
 
 /** Each state is one request. */
-export type State =
+export type WatchState =
   | { name: 'streaming-list' }
   | { name: 'list' }
   | { name: 'next-page'; token: string }
   | { name: 'validate'; resourceVersion: string }
-  /** Its fields change as the watch goes, so that a failure finds the last position that was handed on. */
+  /** Its fields change as the watch goes, so that after a failure it resumes from the last event emitted. */
   | { name: 'watch'; resourceVersion: string; accepted?: true };
 
-export interface Step {
-  target: Target;
-  exchange: Exchange;
+/** What one state's request needs from the watcher. */
+export interface Attempt {
+  collection: Collection;
+  call: ApiCall;
   health: Health;
-  timings: Timings;
+  settings: WatchSettings;
   clock: Clock;
   random: () => number;
   pageSize: number;
@@ -39,7 +40,7 @@ export interface Step {
   emit(update: Update): Promise<void> | undefined;
   onHealthy(): void;
   /** A watch is open and nothing of it has been read. A state in the answer is entered in its place. */
-  onOpen(): Promise<State | undefined>;
+  onOpen(): Promise<WatchState | undefined>;
   /** The server has ended a watch, perhaps well before the time that was asked for. */
   onEnd(early: boolean): void;
 }
@@ -49,33 +50,33 @@ const END_BOOKMARK = 'k8s.io/initial-events-end';
 const EARLY = 0.95;
 const INTEGER = /^\d+$/;
 
-/** Makes the state's request, hands on what it brings and returns the next state. Any failure is thrown. */
-export function advance(state: State, step: Step): Promise<State> {
+/** Makes the state's request, emits what it brings and returns the next state. Any failure is thrown. */
+export function advance(state: WatchState, attempt: Attempt): Promise<WatchState> {
   switch (state.name) {
     case 'streaming-list':
-      return streamingList(step);
+      return streamingList(attempt);
     case 'list':
-      return page(step);
+      return page(attempt);
     case 'next-page':
-      return page(step, state.token);
+      return page(attempt, state.token);
     case 'validate':
-      return validate(step, state.resourceVersion);
+      return validate(attempt, state.resourceVersion);
     case 'watch':
-      return watch(step, state);
+      return watch(attempt, state);
   }
 }
 
-async function page(step: Step, token?: string): Promise<State> {
-  const { target, exchange, health, timings } = step;
-  const request = pageRequest(target, step.pageSize, token);
-  const text = await exchange.text(request, timings.listTimeoutMs + timings.silenceMarginMs, timings.pageLimitBytes);
-  exchange.silence.stop();
+async function page(attempt: Attempt, token?: string): Promise<WatchState> {
+  const { collection, call, health, settings } = attempt;
+  const request = pageRequest(collection, attempt.pageSize, token);
+  const text = await call.text(request, settings.listTimeoutMs + settings.silenceMarginMs, settings.maxPageBytes);
+  call.silence.stop();
   const { items, resourceVersion, token: next } = decodePage(text);
-  if (!resourceVersion) throw symptom('malformed', 'the list has no resourceVersion, so the kind cannot be watched');
+  if (!resourceVersion) throw watchError('malformed', 'the list has no resourceVersion, so the kind cannot be watched');
   health.contact();
   health.enter('syncing');
-  await step.emit({
-    events: items.map((item) => toEvent('put', item, target.source)),
+  await attempt.emit({
+    events: items.map((item) => toEvent('put', item, collection.source)),
     bytes: text.length,
     ...(token === undefined && { syncStart: true }),
     ...(next === undefined && { syncEnd: true, checkpoint: resourceVersion }),
@@ -83,18 +84,18 @@ async function page(step: Step, token?: string): Promise<State> {
   return next === undefined ? { name: 'watch', resourceVersion } : { name: 'next-page', token: next };
 }
 
-/** Its timeout is too long to reveal a dead connection, so an ordinary watch takes over at the end bookmark. */
-async function streamingList(step: Step): Promise<State> {
-  const { target, exchange, health, timings, clock } = step;
-  const timeoutSeconds = Math.ceil(timings.streamingListTimeoutMs / 1000);
-  const late = (): WatchError => symptom('no-end-bookmark', 'its end bookmark did not come in time');
+/** Reads up to the end bookmark only. An ordinary watch goes on, since its shorter timeout shows a dead connection. */
+async function streamingList(attempt: Attempt): Promise<WatchState> {
+  const { collection, call, health, settings, clock } = attempt;
+  const timeoutSeconds = Math.ceil(settings.streamingListTimeoutMs / 1000);
+  const late = (): WatchError => watchError('no-end-bookmark', 'its end bookmark did not come in time');
   const startedAt = clock.now();
-  const request = watchRequest(target, timeoutSeconds);
-  const body = await exchange.open(request, timings.watchTimeoutMs + timings.silenceMarginMs);
-  exchange.expect(timings.endBookmarkMs, late);
+  const request = watchRequest(collection, timeoutSeconds);
+  const body = await call.open(request, settings.watchTimeoutMs + settings.silenceMarginMs);
+  call.expect(settings.endBookmarkMs, late);
   health.enter('syncing');
 
-  const framer = new Framer(timings.lineLimitBytes);
+  const splitter = new LineSplitter(settings.maxLineBytes);
   let update: Update = { syncStart: true, events: [], bytes: 0 };
   let initial = true;
   const onLine = (text: string): void => {
@@ -102,7 +103,7 @@ async function streamingList(step: Step): Promise<State> {
     const { type, object } = decodeLine(text);
     if (type !== 'ADDED') initial = false;
     if (type !== 'BOOKMARK') {
-      update.events.push(toEvent(type === 'DELETED' ? 'delete' : 'put', object, target.source));
+      update.events.push(toEvent(type === 'DELETED' ? 'delete' : 'put', object, collection.source));
       update.bytes += text.length;
     } else if (object.metadata.annotations?.[END_BOOKMARK] === 'true') {
       update.syncEnd = true;
@@ -110,73 +111,74 @@ async function streamingList(step: Step): Promise<State> {
     }
   };
   for await (const chunk of breakAsCut(body)) {
-    // A server that ignores the request for a bookmark goes on to live events, which must not put off the alarm.
-    if (initial) exchange.silence.heard();
+    // A server that ignores the request for a bookmark goes on to live events, which must not extend the wait for it.
+    if (initial) call.silence.heard();
     health.contact();
-    framer.push(chunk, onLine);
+    splitter.push(chunk, onLine);
     if (update.checkpoint !== undefined) {
-      exchange.silence.stop();
-      await step.emit(update);
+      call.silence.stop();
+      await attempt.emit(update);
       return { name: 'watch', resourceVersion: update.checkpoint };
     }
     if (update.events.length === 0) continue;
-    const full = step.emit(update);
+    const full = attempt.emit(update);
     update = { events: [], bytes: 0 };
-    if (full) await exchange.silence.excuse(full);
+    if (full) await call.silence.suspendDuring(full);
   }
   if (clock.now() - startedAt >= timeoutSeconds * 1000) throw late();
-  throw symptom('cut', 'the streaming list ended before its end bookmark');
+  throw watchError('cut', 'the streaming list ended before its end bookmark');
 }
 
-/** A server that has begun to answer is not away, so a break counts against the streaming list as an early end does. */
+/** Reports a broken stream as `cut`, like an early end, so that repeated breaks lead to a paged list. */
 async function* breakAsCut(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
   try {
     yield* body;
   } catch (error) {
-    throw symptom('cut', failureOf(error).message);
+    throw watchError('cut', failureOf(error).message);
   }
 }
 
 /**
- * A server whose etcd was restored accepts a watch from the future, and stays silent. So ask where etcd is now.
- * `NotOlderThan` is only the second choice: it is answered by the watch cache, which trails etcd for as long as the kind
- * is idle on some servers, and would then refuse a good checkpoint.
+ * A server whose etcd was restored accepts a watch from a resourceVersion that it has not reached, and stays silent.
+ * So ask for its current resourceVersion, and compare.
+ * `NotOlderThan` is only the second choice: it is answered by the watch cache, which trails etcd for as long as the
+ * kind is idle on some servers, and would then refuse a good checkpoint.
  */
-async function validate(step: Step, resourceVersion: string): Promise<State> {
-  const { target, exchange, timings } = step;
-  const silenceMs = timings.listTimeoutMs + timings.silenceMarginMs;
-  const probe = async (notOlderThan?: string): Promise<Page> =>
-    decodePage(await exchange.text(probeRequest(target, notOlderThan), silenceMs, timings.pageLimitBytes));
+async function validate(attempt: Attempt, resourceVersion: string): Promise<WatchState> {
+  const { collection, call, settings } = attempt;
+  const silenceMs = settings.listTimeoutMs + settings.silenceMarginMs;
+  const probe = async (notOlderThan?: string): Promise<ListPage> =>
+    decodePage(await call.text(probeRequest(collection, notOlderThan), silenceMs, settings.maxPageBytes));
   try {
     const { resourceVersion: current } = await probe();
     if (!INTEGER.test(current) || !INTEGER.test(resourceVersion)) {
       await probe(resourceVersion);
     } else if (BigInt(current) < BigInt(resourceVersion)) {
-      throw symptom('rewound', `the server is at resourceVersion ${current}, behind the saved ${resourceVersion}`);
+      throw watchError('rewound', `the server is at resourceVersion ${current}, behind the saved ${resourceVersion}`);
     }
   } catch (error) {
-    // An aggregated API need not understand the probe. The watch is then the only judge.
+    // An aggregated API need not understand the probe. Then go on to the watch unchecked.
     const failure = failureOf(error);
     if (failure.kind !== 'status' || (failure.code !== 400 && failure.code !== 422)) throw error;
   }
-  step.health.contact();
+  attempt.health.contact();
   return { name: 'watch', resourceVersion };
 }
 
-async function watch(step: Step, state: State & { name: 'watch' }): Promise<State> {
-  const { target, exchange, health, timings, clock } = step;
+async function watch(attempt: Attempt, state: WatchState & { name: 'watch' }): Promise<WatchState> {
+  const { collection, call, health, settings, clock } = attempt;
   const from = state.resourceVersion;
-  const timeoutSeconds = Math.ceil((timings.watchTimeoutMs / 1000) * (0.8 + 0.2 * step.random()));
-  const request = watchRequest(target, timeoutSeconds, from);
-  const body = await exchange.open(request, timeoutSeconds * 1000 + timings.silenceMarginMs);
+  const timeoutSeconds = Math.ceil((settings.watchTimeoutMs / 1000) * (0.8 + 0.2 * attempt.random()));
+  const request = watchRequest(collection, timeoutSeconds, from);
+  const body = await call.open(request, timeoutSeconds * 1000 + settings.silenceMarginMs);
   const acceptedAt = clock.now();
-  const instead = await step.onOpen();
+  const instead = await attempt.onOpen();
   if (instead) return instead;
   state.accepted = true;
   health.contact();
   health.enter('live');
 
-  const framer = new Framer(timings.lineLimitBytes);
+  const splitter = new LineSplitter(settings.maxLineBytes);
   let events: ObjectEvent[] = [];
   let bytes = 0;
   let latest: string | undefined;
@@ -184,45 +186,45 @@ async function watch(step: Step, state: State & { name: 'watch' }): Promise<Stat
     const { type, object } = decodeLine(text);
     const { resourceVersion } = object.metadata;
     if (type !== 'BOOKMARK') {
-      events.push(toEvent(type === 'DELETED' ? 'delete' : 'put', object, target.source));
+      events.push(toEvent(type === 'DELETED' ? 'delete' : 'put', object, collection.source));
       bytes += text.length;
     }
     latest = resourceVersion;
   };
   const flush = (): Promise<void> | undefined => {
     if (latest === undefined || (latest === state.resourceVersion && events.length === 0)) return undefined;
-    if (state.resourceVersion === from && latest !== from) step.onHealthy();
+    if (state.resourceVersion === from && latest !== from) attempt.onHealthy();
     const update = { events, bytes, checkpoint: latest };
     state.resourceVersion = latest;
     events = [];
     bytes = 0;
-    return step.emit(update);
+    return attempt.emit(update);
   };
 
-  const cancel = clock.after(timings.healthyAfterMs, step.onHealthy);
+  const cancel = clock.after(settings.healthyAfterMs, attempt.onHealthy);
   try {
     for await (const chunk of body) {
-      exchange.silence.heard();
+      call.silence.heard();
       health.contact();
       try {
-        framer.push(chunk, onLine);
+        splitter.push(chunk, onLine);
       } finally {
         // The events before a bad line count.
         const full = flush();
-        if (full) await exchange.silence.excuse(full);
+        if (full) await call.silence.suspendDuring(full);
       }
     }
   } finally {
     cancel();
   }
 
-  step.onEnd(clock.now() - acceptedAt < timeoutSeconds * 1000 * EARLY);
-  if (state.resourceVersion === from && clock.now() - acceptedAt < timings.emptyWatchMs) {
-    throw symptom('empty-watch', 'the server closed the watch at once, with nothing new');
+  attempt.onEnd(clock.now() - acceptedAt < timeoutSeconds * 1000 * EARLY);
+  if (state.resourceVersion === from && clock.now() - acceptedAt < settings.emptyWatchMs) {
+    throw watchError('empty-watch', 'the server closed the watch at once, with nothing new');
   }
-  step.onHealthy();
+  attempt.onHealthy();
   health.contact();
   health.note('debug', 'the watch ended; resuming');
-  // Not even a bookmark: that is also how a watch from the future looks.
+  // A watch that brought nothing, not even a bookmark, may be ahead of a restored etcd.
   return { name: latest === undefined ? 'validate' : 'watch', resourceVersion: state.resourceVersion };
 }

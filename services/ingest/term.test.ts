@@ -6,7 +6,7 @@ import type { ApiRequest, KubeClient } from '../../lib/kube/types.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
 import { followSource, sourceOf } from '../../test/support/follow-source.ts';
 import { VirtualClock } from '../../test/support/virtual-clock.ts';
-import { BATCH_BYTES, BATCH_EVENTS, Batcher, type Draft } from './batcher.ts';
+import { BATCH_BYTES, BATCH_EVENTS, Batcher, type BatchDraft } from './batcher.ts';
 import { WINDOW, type TermOptions } from './term.ts';
 
 const object = (version: number, text = ''): any => ({
@@ -39,7 +39,7 @@ async function start(options: Partial<TermOptions> = {}) {
   return { ...follower, clock, watches, send };
 }
 
-function drain(batcher: Batcher): Draft[] {
+function drain(batcher: Batcher): BatchDraft[] {
   const drafts = [];
   for (let draft; (draft = batcher.take());) drafts.push(draft);
   return drafts;

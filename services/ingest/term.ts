@@ -1,12 +1,12 @@
 import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
-import { Batcher, type Draft } from './batcher.ts';
+import { Batcher, type BatchDraft } from './batcher.ts';
 import { Pace } from './pace.ts';
 import { unlessAborted } from './unless-aborted.ts';
 import { watchSource, type Update, type WatchOptions } from './watcher.ts';
 
-export { createIngestMemory, type IngestMemory } from './known-kinds.ts';
+export { createKnownKinds, type KnownKinds } from './known-kinds.ts';
 
 export interface TermOptions extends Omit<WatchOptions, 'sink'> {
   term: string;
@@ -46,7 +46,7 @@ class Publisher {
   readonly #clock: Clock;
   readonly #batcher = new Batcher();
   readonly #pace = new Pace();
-  /** The sequences that count against the window: published, and not known to be applied. */
+  /** Sequences that were published and are not known to be applied. At `WINDOW` of them, publishing waits. */
   #ahead: number[] = [];
   #sequence = 0;
   /** That of the last batch, which heartbeats repeat. */
@@ -101,7 +101,7 @@ class Publisher {
         await this.#idle();
         continue;
       } else {
-        // The first question goes out as soon as the window fills, so that the next event seldom waits for the answer.
+        // Progress is first asked for as soon as the window fills, so that the next event seldom waits for the answer.
         if (pollMs > 0) await pause(Math.min(pollMs, this.#untilHeartbeat()), signal, this.#clock);
         pollMs = Math.min(POLL.maxMs, Math.max(POLL.minMs, pollMs * 2));
       }
@@ -109,7 +109,7 @@ class Publisher {
     }
   }
 
-  async #publish(draft: Draft): Promise<void> {
+  async #publish(draft: BatchDraft): Promise<void> {
     const { eventLog, source, telemetry, term } = this.#options;
     const batch: Batch = { term, sequence: ++this.#sequence, ...draft };
     this.#crd = draft.crd ?? (draft.syncStart ? undefined : this.#crd);

@@ -5,24 +5,24 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import type { SourceReport } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/telemetry/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { classify, type Failure, type Phase, type Verdict } from './classify.ts';
+import { classify, type WatchFailure, type Phase, type Diagnosis } from './classify.ts';
 import { CrdTracker, type CrdStart } from './crd.ts';
-import { Exchange } from './api-call.ts';
+import { ApiCall } from './api-call.ts';
 import { failureOf } from './failure.ts';
 import { Health } from './health.ts';
-import { createIngestMemory, type IngestMemory, type KindMemory } from './known-kinds.ts';
-import { advance, type State, type Update } from './states.ts';
-import { DEFAULT_TIMINGS, type Timings } from './settings.ts';
+import { createKnownKinds, type KnownKinds, type KindFacts } from './known-kinds.ts';
+import { advance, type WatchState, type Update } from './states.ts';
+import { DEFAULT_SETTINGS, type WatchSettings } from './settings.ts';
 import { unlessAborted } from './unless-aborted.ts';
 
 export type { Update };
 
-export interface WatchOptions extends Partial<Timings> {
+export interface WatchOptions extends Partial<WatchSettings> {
   client: KubeClient;
   source: Source;
   /** Where to resume. Without one, the watcher begins with a full sync. */
   checkpoint?: string;
-  /** With no checkpoint: an earlier sync, whole or broken, may have left objects downstream. */
+  /** With no checkpoint: an earlier sync, whole or broken, may have left objects in the cache. */
   cached?: boolean;
   /** With this, a change of the kind's CRD leads to a new sync. */
   crd?: CrdStart;
@@ -32,7 +32,7 @@ export interface WatchOptions extends Partial<Timings> {
   log: Logger;
   telemetry: Telemetry;
   signal: AbortSignal;
-  memory?: IngestMemory;
+  knownKinds?: KnownKinds;
   clock?: Clock;
   random?: () => number;
 }
@@ -40,9 +40,9 @@ export interface WatchOptions extends Partial<Timings> {
 /** The checkpoint of a kind that is gone. There is nothing to resume from. */
 export const KIND_GONE = '0';
 
-const STRIKES = 3;
+const MAX_FAILURES_AT_POSITION = 3;
 /** Discovery may leave a kind out for a moment while a server starts, and that must delete nothing. */
-const MISSES_BEFORE_SWEEP = 3;
+const MISSES_BEFORE_DELETING = 3;
 const ALWAYS_SERVED = { apiVersion: 'v1', kind: 'Namespace' };
 const LONGEST_RETRY_AFTER_MS = 300_000;
 
@@ -59,33 +59,33 @@ export function watchSource(options: WatchOptions): Promise<void> {
 
 class Watcher {
   readonly #options: WatchOptions;
-  readonly #timings: Timings;
+  readonly #settings: WatchSettings;
   readonly #clock: Clock;
   readonly #random: () => number;
   readonly #health: Health;
-  readonly #known: KindMemory;
+  readonly #known: KindFacts;
   readonly #crd: CrdTracker | undefined;
-  #state: State;
+  #state: WatchState;
   #info: ResourceInfo | undefined;
   #pageSize: number;
   #sinkFailure: { error: unknown } | undefined;
-  /** Whether objects that the kind's removal must delete may be held downstream. */
-  #handedOn: boolean;
+  /** Whether the cache may hold objects of this source, which must be deleted if the kind is removed. */
+  #mayBeCached: boolean;
   /** Both since the last healthy watch. */
   #failures = 0;
   #relists = 0;
-  #strikes = { position: '', count: 0 };
+  #atPosition = { position: '', count: 0 };
   /** How often in a row discovery has lacked the kind. */
   #misses = 0;
 
   constructor(options: WatchOptions) {
-    const { source, checkpoint, memory = createIngestMemory(), clock = systemClock, random = Math.random } = options;
+    const { source, checkpoint, knownKinds = createKnownKinds(), clock = systemClock, random = Math.random } = options;
     this.#options = options;
-    this.#timings = { ...DEFAULT_TIMINGS, ...options };
+    this.#settings = { ...DEFAULT_SETTINGS, ...options };
     this.#clock = clock;
     this.#random = random;
-    this.#health = new Health({ ...options, clock, warnAfterMs: this.#timings.warnAfterMs });
-    this.#known = memory.of(source);
+    this.#health = new Health({ ...options, clock, warnAfterMs: this.#settings.warnAfterMs });
+    this.#known = knownKinds.of(source);
     this.#crd =
       options.crd &&
       new CrdTracker(options.crd, {
@@ -93,10 +93,10 @@ class Watcher {
         clock,
         health: this.#health,
         known: this.#known,
-        timings: this.#timings,
+        settings: this.#settings,
       });
-    this.#pageSize = this.#timings.pageSize;
-    this.#handedOn = checkpoint ? checkpoint !== KIND_GONE : options.cached === true || this.#known.listed === true;
+    this.#pageSize = this.#settings.pageSize;
+    this.#mayBeCached = checkpoint ? checkpoint !== KIND_GONE : options.cached === true || this.#known.listed === true;
     this.#state =
       checkpoint && checkpoint !== KIND_GONE ? { name: 'validate', resourceVersion: checkpoint } : this.#sync();
   }
@@ -112,20 +112,20 @@ class Watcher {
     }
   }
 
-  async #attempt(): Promise<Failure | undefined> {
+  async #attempt(): Promise<WatchFailure | undefined> {
     const { client, source, signal } = this.#options;
-    const exchange = new Exchange(client, this.#clock, signal);
+    const call = new ApiCall(client, this.#clock, signal);
     try {
       const info = (this.#info ??= await client.resolve(source, signal));
       this.#misses = 0;
       if (this.#crd) await this.#checkCrd(this.#crd, info);
-      // A probe that passes says nothing of the watch after it.
+      // `validate` can succeed while the watch after it keeps failing, so it does not reset the count.
       const probing = this.#state.name === 'validate';
       this.#state = await advance(this.#state, {
-        target: { source, info, plainJson: this.#known.plainJson === true },
-        exchange,
+        collection: { source, info, plainJson: this.#known.plainJson === true },
+        call,
         health: this.#health,
-        timings: this.#timings,
+        settings: this.#settings,
         clock: this.#clock,
         random: this.#random,
         pageSize: this.#pageSize,
@@ -137,12 +137,12 @@ class Watcher {
           this.#health.healthy();
         },
       });
-      if (!probing) this.#strikes.count = 0;
+      if (!probing) this.#atPosition.count = 0;
       return undefined;
     } catch (error) {
-      return failureOf(exchange.cause(error));
+      return failureOf(call.cause(error));
     } finally {
-      exchange.close();
+      call.close();
     }
   }
 
@@ -157,7 +157,7 @@ class Watcher {
   #emit(update: Update): Promise<void> | undefined {
     const { sink, signal } = this.#options;
     if (signal.aborted) return undefined;
-    if (update.syncStart) this.#handedOn = this.#known.listed = true;
+    if (update.syncStart) this.#mayBeCached = this.#known.listed = true;
     const fail = (error: unknown): never => {
       this.#sinkFailure = { error };
       throw error;
@@ -170,35 +170,38 @@ class Watcher {
     }
   }
 
-  async #recover(failure: Failure): Promise<void> {
+  async #recover(failure: WatchFailure): Promise<void> {
     const phase = this.#phase();
     const info = this.#info;
-    const verdict = classify(phase, failure);
-    if (verdict.class === 'oversized' && (phase === 'list' || phase === 'next-page')) {
+    const diagnosis = classify(phase, failure);
+    if (diagnosis.class === 'oversized' && (phase === 'list' || phase === 'next-page')) {
       this.#pageSize = Math.ceil(this.#pageSize / 4);
     }
 
-    const struckOut = verdict.strike === true && phase !== 'discovery' && this.#strike();
+    const giveUp = diagnosis.blamesPosition === true && phase !== 'discovery' && this.#countAtPosition();
     const retryAfterMs = Math.min((failure.kind === 'status' && failure.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS);
-    const ownWaitMs = this.#act(verdict);
+    const ownWaitMs = this.#act(diagnosis);
     const waitMs = ownWaitMs === 0 ? 0 : Math.max(ownWaitMs, retryAfterMs);
-    this.#health.failed({ phase, failure, verdict, waitMs, info });
+    this.#health.failed({ phase, failure, diagnosis, waitMs, info });
 
-    if (struckOut && phase !== 'list') {
-      this.#health.note('info', `listing again: ${phase} failed ${STRIKES} times in a row at the same point`);
+    if (giveUp && phase !== 'list') {
+      this.#health.note(
+        'info',
+        `listing again: ${phase} failed ${MAX_FAILURES_AT_POSITION} times in a row at the same point`,
+      );
       this.#relist(phase === 'streaming-list' ? { name: 'list' } : this.#sync());
     } else if (this.#state.name === 'watch') {
-      // Any gap in contact could hide a restore of etcd.
+      // etcd may have been restored from a backup during any gap in contact, so check the resourceVersion first.
       this.#state = { name: 'validate', resourceVersion: this.#state.resourceVersion };
     }
-    const missed = phase === 'discovery' && verdict.action === 'await-kind' && this.#handedOn;
+    const missed = phase === 'discovery' && diagnosis.action === 'await-kind' && this.#mayBeCached;
     this.#misses = missed && (await this.#discoveryWorks()) ? this.#misses + 1 : 0;
-    if (this.#misses === MISSES_BEFORE_SWEEP) await this.#sweep();
+    if (this.#misses === MISSES_BEFORE_DELETING) await this.#deleteAll();
     if (waitMs > 0) await pause(waitMs, this.#options.signal, this.#clock);
   }
 
-  /** Carries out the verdict, and returns how long to wait. */
-  #act({ action }: Verdict): number {
+  /** Carries out the diagnosis, and returns how long to wait. */
+  #act({ action }: Diagnosis): number {
     switch (action) {
       case 'resume':
         return 0;
@@ -210,9 +213,9 @@ class Watcher {
       case 'await-kind':
         this.#options.client.forget(this.#options.source);
         this.#info = undefined;
-        return Math.ceil(this.#timings.kindPollMs * (0.75 + this.#random() / 2));
+        return Math.ceil(this.#settings.kindPollMs * (0.75 + this.#random() / 2));
       case 'use-plain-json':
-        // Another source of the kind may have set the mark meanwhile; that costs one backoff.
+        // Another source of the kind may have set `plainJson` meanwhile; that costs one backoff.
         if (this.#known.plainJson || !this.#options.source.metadataOnly) return this.#backOff();
         this.#known.plainJson = true;
         return 0;
@@ -224,18 +227,18 @@ class Watcher {
   }
 
   #backOff(): number {
-    return backoff(++this.#failures, this.#timings.backoff, this.#random);
+    return backoff(++this.#failures, this.#settings.backoff, this.#random);
   }
 
-  /** Counts a strike at the current position, and says whether it was the last. */
-  #strike(): boolean {
+  /** Counts a failure at the current resourceVersion or page token. True when it is time to list again instead. */
+  #countAtPosition(): boolean {
     const position = positionOf(this.#state);
-    const count = position === this.#strikes.position ? this.#strikes.count + 1 : 1;
-    this.#strikes = { position, count: count % STRIKES };
-    return count === STRIKES;
+    const count = position === this.#atPosition.position ? this.#atPosition.count + 1 : 1;
+    this.#atPosition = { position, count: count % MAX_FAILURES_AT_POSITION };
+    return count === MAX_FAILURES_AT_POSITION;
   }
 
-  #relist(state: State): State {
+  #relist(state: WatchState): WatchState {
     this.#options.telemetry.relisted(this.#options.source);
     return (this.#state = state);
   }
@@ -247,15 +250,15 @@ class Watcher {
     return client.resolve(ALWAYS_SERVED, signal).then(Boolean, () => false);
   }
 
-  /** The kind went while we were not watching, and its objects with it. An empty sync says so. */
-  async #sweep(): Promise<void> {
+  /** The kind was removed while no watch was open. An empty sync deletes its objects from the cache. */
+  async #deleteAll(): Promise<void> {
     const crd = this.#crd?.check;
     await this.#emit({ syncStart: true, events: [], syncEnd: true, checkpoint: KIND_GONE, bytes: 0, crd });
-    this.#handedOn = false;
+    this.#mayBeCached = false;
     this.#state = this.#sync();
   }
 
-  #sync(): State {
+  #sync(): WatchState {
     return { name: this.#known.noStreamingList ? 'list' : 'streaming-list' };
   }
 
@@ -266,7 +269,7 @@ class Watcher {
   }
 }
 
-function positionOf(state: State): string {
+function positionOf(state: WatchState): string {
   if (state.name === 'next-page') return state.token;
   return 'resourceVersion' in state ? state.resourceVersion : state.name;
 }

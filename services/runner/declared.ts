@@ -26,7 +26,7 @@ export const needsData = ({ declaration }: Declared): boolean => isSecret(declar
 /** Whether `where` lets the object in. `fallback` stands when it cannot be evaluated. */
 export function admitted({ compiled }: Declared, object: KubeObject, fallback: boolean): boolean {
   try {
-    return compiled.admits(object);
+    return compiled.matchesWhere(object);
   } catch {
     return fallback;
   }

@@ -8,8 +8,8 @@ import { connect } from '../../lib/kube/connect.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { silentLog } from '../../lib/telemetry/log.ts';
 import { mirror } from '../../services/ingest/mirror.ts';
-import { createIngestMemory, type TermOptions } from '../../services/ingest/term.ts';
-import { DEFAULT_TIMINGS } from '../../services/ingest/settings.ts';
+import { createKnownKinds, type TermOptions } from '../../services/ingest/term.ts';
+import { DEFAULT_SETTINGS } from '../../services/ingest/settings.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import {
   isWatch,
@@ -62,9 +62,9 @@ const versionsWatched = () => seen('watch').map(({ query }) => query.resourceVer
 const waits = ({ logs }: Follower) => logs.flatMap(({ retryInMs }) => retryInMs ?? []);
 
 function paged() {
-  const memory = createIngestMemory();
-  memory.of({ apiVersion: 'v1', kind: 'ConfigMap' }).noStreamingList = true;
-  return { memory };
+  const knownKinds = createKnownKinds();
+  knownKinds.of({ apiVersion: 'v1', kind: 'ConfigMap' }).noStreamingList = true;
+  return { knownKinds };
 }
 
 async function clientFor(kubeconfig: string): Promise<KubeClient> {
@@ -179,7 +179,7 @@ describe('syncing', () => {
 
   test('a page over the size limit is asked for in smaller ones', async () => {
     for (const name of 'abcd') await create(name, { k: 'v'.repeat(10_000) });
-    await follow({ ...paged(), pageSize: 8, pageLimitBytes: 30_000 }).matches(list);
+    await follow({ ...paged(), pageSize: 8, maxPageBytes: 30_000 }).matches(list);
     expect(seen('list').map(({ query }) => query.limit)).toEqual(['8', '2']);
   });
 
@@ -210,7 +210,7 @@ describe('syncing', () => {
   ])('a streaming list that %s gives way to a paged list, in later terms too', async (_name, fault) => {
     await create('a');
     proxy.inject(type('streaming-list'), fault);
-    const options = { memory: createIngestMemory(), endBookmarkMs: 'rewrite' in Object(fault) ? 200 : 60_000 };
+    const options = { knownKinds: createKnownKinds(), endBookmarkMs: 'rewrite' in Object(fault) ? 200 : 60_000 };
     const first = follow(options);
     await first.matches(list);
     await follow(options).matches(list);
@@ -254,7 +254,7 @@ describe('syncing', () => {
           JSON.stringify({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, data: { k: 'aHVudGVyMg==' } }),
         );
       await apply('listed');
-      const options = { source: sourceOf('v1', 'Secret', { namespace }), memory: createIngestMemory() };
+      const options = { source: sourceOf('v1', 'Secret', { namespace }), knownKinds: createKnownKinds() };
       const { live, has, batches, logs } = follow(options);
       await live();
       await apply('watched');
@@ -471,15 +471,15 @@ describe('a failed watch', () => {
     await watching(2);
     await create('a');
     await has('a');
-    expect(warnings()).toEqual([expect.stringContaining(`limit of ${DEFAULT_TIMINGS.lineLimitBytes} bytes`)]);
-    expect(sent).toBeLessThan(3 * DEFAULT_TIMINGS.lineLimitBytes);
+    expect(warnings()).toEqual([expect.stringContaining(`limit of ${DEFAULT_SETTINGS.maxLineBytes} bytes`)]);
+    expect(sent).toBeLessThan(3 * DEFAULT_SETTINGS.maxLineBytes);
   });
 
   test('stays within the backoff schedule through a ten-minute outage, and out of step with another source', async () => {
     const clock = new VirtualClock();
     const secrets = sourceOf('v1', 'Secret', { namespace });
     const draws = await fc.sample(fc.noBias(fc.integer({ min: 0, max: 999 })), { seed: 3, numRuns: 500 });
-    const options = { clock, backoff: DEFAULT_TIMINGS.backoff, random: () => draws.pop()! / 1000 };
+    const options = { clock, backoff: DEFAULT_SETTINGS.backoff, random: () => draws.pop()! / 1000 };
     const followers = [follow(options), follow({ ...options, source: secrets })];
     await Promise.all(followers.map(({ live }) => live()));
     const start = clock.now();

@@ -1,5 +1,5 @@
--- ARGV: function, key, token, activation, the primary's source and view ('' for none), then source and view tag for each
--- owned kind. Invariant: the key depends on its children before its run can see or make any.
+-- ARGV: function, key, token, activation, the primary's source and view ('' for none), then source and view tag for
+-- each owned kind. Invariant: the key depends on its children before its run can see or make any.
 local name, key, token, activation, source, view = unpack(ARGV, 1, 6)
 if call('HGET', root .. ':current', name) ~= activation then return superseded() end
 local interrupted = 1 - call('HSET', of_function(name, 'locks'), key, token)
