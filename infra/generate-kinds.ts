@@ -1,10 +1,10 @@
-// Writes lib/sdk/kinds/ from the discovery and OpenAPI documents of a real kube-apiserver.
+// Writes lib/kinds/generated/ from the discovery and OpenAPI documents of a real kube-apiserver.
 // Run `node infra/generate-kinds.ts` with the wanted version of kube-apiserver on PATH.
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { Agent, request } from 'undici';
-import { startControlPlane } from '../lib/testing/control-plane.ts';
+import { startControlPlane } from '../lib/control-plane/control-plane.ts';
 
 interface Schema {
   $ref?: string;
@@ -32,7 +32,7 @@ interface Group {
   versions: { groupVersion: string }[];
 }
 
-const OUT = new URL('../lib/sdk/kinds/', import.meta.url);
+const OUT = new URL('../lib/kinds/generated/', import.meta.url);
 const META = 'io.k8s.apimachinery.pkg.apis.meta.v1';
 /** Types that are no kind of their own, but that functions pass around. */
 const PARTS = [

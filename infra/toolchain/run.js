@@ -1,13 +1,13 @@
 // What `npm start`, `npm test`, `npm run chaos` and `npm run bench` run. It starts on Node 20 with no node_modules,
 // installs what is lacking, and does the work in child processes under the right Node.
-/** @import { ProgramName } from '../../lib/testing/install/types.ts' */
+/** @import { ProgramName } from '../../lib/control-plane/install/types.ts' */
 import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { constants } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { link } from '../../lib/testing/install/cache.js';
-import { ensureProgram, MissingProgramError } from '../../lib/testing/install/install.js';
+import { link } from '../../lib/control-plane/install/cache.js';
+import { ensureProgram, MissingProgramError } from '../../lib/control-plane/install/install.js';
 import { packagesAreCurrent } from './packages.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));

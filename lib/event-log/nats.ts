@@ -13,7 +13,7 @@ import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
 import { encode } from '../redis/encode.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
 import type { Batch, EventLog } from './event-log.ts';
 import { connectNats, type NatsServer } from './nats-connection.ts';

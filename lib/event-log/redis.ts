@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import { messageOf } from '../base/errors.ts';
 import { encode } from '../redis/encode.ts';
 import type { RedisServer } from '../redis/server.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
 import { Notifier } from './notifier.ts';
 import type { Batch, EventLog } from './event-log.ts';

@@ -1,4 +1,4 @@
-import * as kinds from '../sdk/kinds/index.ts';
+import * as kinds from '../kinds/generated/index.ts';
 import { groupOf } from './paths.ts';
 import type { ResourceRef } from './types.ts';
 

@@ -1,7 +1,7 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { BIGINT_HEADER, parseExactly } from '../base/large-integers.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { parseJson } from './credentials/document.ts';
 import { loadIdentity, REREAD_MS, staticIdentity, type Identity } from './credentials/identity.ts';

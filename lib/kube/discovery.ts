@@ -1,6 +1,6 @@
 import { systemClock } from '../base/clock.ts';
 import { isRecord } from '../base/json.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { ApiError, isApiError } from './api-error.ts';
 import { parseJson } from './credentials/document.ts';
 import type { HttpResponse } from './http/types.ts';

@@ -3,7 +3,7 @@ import { canonical } from '../base/json.ts';
 import { isBuiltIn } from '../kube/built-in.ts';
 import { CRD_GROUP, CRD_PLURAL, crdName, dependsOnCrd } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
-import * as builtInKinds from '../sdk/kinds/index.ts';
+import * as builtInKinds from '../kinds/generated/index.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
 
 export interface Rules {

@@ -4,7 +4,7 @@ import type { Redis } from 'ioredis';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { LONGEST_BLOCK_MS, type RedisServer } from '../redis/server.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { Refiller } from './refiller.ts';
 import type { BullFunctionQueue } from './bullmq-function-queue.ts';
 import { JobLockRenewer, type JobLock } from './locks.ts';

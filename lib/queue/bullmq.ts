@@ -1,5 +1,5 @@
 import type { RedisServer } from '../redis/server.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { BullWorker } from './bullmq-worker.ts';
 import { BullFunctionQueue } from './bullmq-function-queue.ts';
 import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';

@@ -1,6 +1,6 @@
 import { Redis, type Command, type RedisOptions } from 'ioredis';
 import { messageOf } from '../base/errors.ts';
-import type { Logger } from '../telemetry/log.ts';
+import type { Logger } from '../base/log.ts';
 import { explainFailure, FULL_ADVICE, inspectServer } from './diagnose.ts';
 import { readCaFile } from './server-url.ts';
 import { parseRedisUrl } from './url.ts';

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
-import type { ResourceName } from './objects.ts';
+import type { ResourceName } from '../kinds/objects.ts';
 
 // Registered symbols, because the package's entry point and the function process are separate bundles.
 export const FUNCTION: unique symbol = Symbol.for('evenkeel.function');

@@ -1,5 +1,5 @@
-import type { Scale } from './kinds/autoscaling-v1.ts';
-import type { Condition, Desired, MetadataOnly, ObjectOf, OrBigInts, Patch, ResourceName } from './objects.ts';
+import type { Scale } from '../kinds/generated/autoscaling-v1.ts';
+import type { Condition, Desired, MetadataOnly, ObjectOf, OrBigInts, Patch, ResourceName } from '../kinds/objects.ts';
 
 export interface DeclarationOptions {
   /** Default: all. */

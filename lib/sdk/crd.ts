@@ -5,7 +5,7 @@ import { expectInteger, expectList, expectOneOf, expectOptions, expectText } fro
 import { isDnsLabel } from '../manifest/names.ts';
 import { checkValidations, type Validation } from './crd-meta.ts';
 import { type CrdSchema, isOptional, toCrdSchema } from './crd-schema.ts';
-import type { ResourceName } from './objects.ts';
+import type { ResourceName } from '../kinds/objects.ts';
 
 const COLUMN_TYPES = ['string', 'integer', 'number', 'boolean', 'date'] as const;
 

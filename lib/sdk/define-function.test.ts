@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { UserError } from '../base/errors.ts';
 import { declaredResources, describeFunction, handlersOf, isFunctionDefinition } from './describe.ts';
 import * as sdk from './index.ts';
-import { ConfigMap, Namespace, Pod, Secret } from './kinds/index.ts';
+import { ConfigMap, Namespace, Pod, Secret } from '../kinds/generated/index.ts';
 
 const define = (fields: object) => sdk.defineFunction({ name: 'demo', for: Pod, reconcile() {}, ...fields });
 const finalize = () => {};

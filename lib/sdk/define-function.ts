@@ -7,7 +7,7 @@ import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-decla
 import { checkManifest, checkName } from '../manifest/validate.ts';
 import { FUNCTION, type FunctionInternals, type Handler } from './brands.ts';
 import type { Context, Declaration, DeclarationOptions, Handed } from './context.ts';
-import type { ResourceName } from './objects.ts';
+import type { ResourceName } from '../kinds/objects.ts';
 
 /** What `reconcile` and `finalize` return: nothing, or when to run again, such as `'5m'`. */
 export type Result = void | undefined | { requeueAfter?: string };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { checkObject, describeFunction } from './describe.ts';
 import { defineFunction, defineResource, z } from './index.ts';
-import { Pod } from './kinds/index.ts';
+import { Pod } from '../kinds/generated/index.ts';
 
 const define = (fields: object) => defineResource({ apiVersion: 'example.com/v1', kind: 'Widget', ...fields });
 const describe = (first: ReturnType<typeof define>, ...reads: ReturnType<typeof define>[]) =>

@@ -6,7 +6,7 @@ import { checkResource, RESOURCE_FIELDS } from '../manifest/validate-declaration
 import { RESOURCE, type ResourceInternals } from './brands.ts';
 import { checkSpec } from './check-spec.ts';
 import { buildCrd, type CrdOptions } from './crd.ts';
-import type { Condition, Metadata, Resource, Scope } from './objects.ts';
+import type { Condition, Metadata, Resource, Scope } from '../kinds/objects.ts';
 
 type Schema = z.core.$ZodType;
 type Flat<T> = { [K in keyof T]: T[K] } & {};

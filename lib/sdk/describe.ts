@@ -4,7 +4,7 @@ import { canonical, isRecord } from '../base/json.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import { FUNCTION, type FunctionInternals, resourceInternals } from './brands.ts';
 import type { FunctionDefinition } from './define-function.ts';
-import type { ResourceName } from './objects.ts';
+import type { ResourceName } from '../kinds/objects.ts';
 
 export type { FunctionDefinition };
 

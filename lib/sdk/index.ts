@@ -5,4 +5,4 @@ export { defineFunction, type FunctionDefinition, type Result } from './define-f
 export { defineResource } from './define-resource.ts';
 export { TerminalError } from './terminal-error.ts';
 export type { Context } from './context.ts';
-export type { Condition, Desired, Metadata, ObjectOf, Resource } from './objects.ts';
+export type { Condition, Desired, Metadata, ObjectOf, Resource } from '../kinds/objects.ts';

@@ -1,7 +1,7 @@
 import { isApiError } from '../kube/api-error.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
-import type { Desired, ObjectOf, OrBigInts, Patch, ResourceName } from '../sdk/objects.ts';
+import type { Desired, ObjectOf, OrBigInts, Patch, ResourceName } from '../kinds/objects.ts';
 
 /** A name in the namespace `default`, or an object. */
 type Target = string | { metadata: { name: string; namespace?: string } };

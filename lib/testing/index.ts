@@ -5,10 +5,10 @@ import { parseDuration } from '../base/duration.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import { expectOptions } from '../manifest/expect.ts';
 import { createTestClient, type TestClient } from './client.ts';
-import { startControllers, startControlPlane } from './control-plane.ts';
+import { startControllers, startControlPlane } from '../control-plane/control-plane.ts';
 import { startInstance, type Instance, type LogLine } from './instance.ts';
 import { poll, type Truthy } from './poll.ts';
-import { ensurePrograms } from './programs.ts';
+import { ensurePrograms } from '../control-plane/programs.ts';
 import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertSettled } from './settled.ts';
 

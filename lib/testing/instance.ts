@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { isRecord } from '../base/json.ts';
 import { Hopeless, poll } from './poll.ts';
-import { ifOrphaned } from './server-process.ts';
+import { ifOrphaned } from '../control-plane/server-process.ts';
 
 /** A line of the log. A function's own lines, and those about its runs, have `function`. */
 export interface LogLine {

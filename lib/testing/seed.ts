@@ -5,7 +5,7 @@ import { isApiError } from '../kube/api-error.ts';
 import { decodeText } from '../kube/credentials/document.ts';
 import { readYaml } from '../kube/yaml.ts';
 import { resourceInternals } from '../sdk/brands.ts';
-import type { Condition, ResourceName } from '../sdk/objects.ts';
+import type { Condition, ResourceName } from '../kinds/objects.ts';
 import type { TestClient } from './client.ts';
 import { Hopeless, poll } from './poll.ts';
 

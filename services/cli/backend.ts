@@ -3,7 +3,7 @@ import type { EventLog } from '../../lib/event-log/event-log.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { StateStore } from '../../lib/store/store.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import { clusterIdentity } from './cluster.ts';
 import type { BackendFlags } from './flags.ts';
 import type { Teardown } from './teardown.ts';

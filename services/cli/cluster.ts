@@ -2,7 +2,7 @@ import { messageOf, UserError } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { connect } from '../../lib/kube/connect.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import type { ClusterFlags } from './flags.ts';
 

@@ -4,7 +4,7 @@ import { canonical } from '../../lib/base/json.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
-import type { LoadedFunction } from '../runner/process/types.ts';
+import type { LoadedFunction } from '../../lib/function-host/types.ts';
 
 const GENERATED = 'evenkeel.dev/generated';
 const ESTABLISH_MS = 30_000;

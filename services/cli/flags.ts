@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { parseDuration } from '../../lib/base/duration.ts';
 import { UserError } from '../../lib/base/errors.ts';
-import type { LogLevel } from '../../lib/telemetry/log.ts';
+import type { LogLevel } from '../../lib/base/log.ts';
 import type { Address } from '../console/server.ts';
 
 export interface ClusterFlags {

@@ -1,8 +1,8 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
-import { Membership } from '../../lib/store/membership.ts';
+import { Membership } from '../../lib/replicas/membership.ts';
 import type { Role } from '../../lib/store/report.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import { startTelemetry } from '../../lib/telemetry/start.ts';
 import { listen } from '../console/server.ts';
 import type { Inspected } from '../console/status.ts';

@@ -1,9 +1,9 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { digest } from '../../lib/base/json.ts';
-import { createLog, type Logger } from '../../lib/telemetry/log.ts';
-import { functionEnv } from '../runner/process/env.ts';
-import { LoadError, loadFunctions } from '../runner/process/load.ts';
-import type { LoadedFunction } from '../runner/process/types.ts';
+import { createLog, type Logger } from '../../lib/base/log.ts';
+import { functionEnv } from '../../lib/function-host/env.ts';
+import { LoadError, loadFunctions } from '../../lib/function-host/load.ts';
+import type { LoadedFunction } from '../../lib/function-host/types.ts';
 import { confine } from './confine.ts';
 import { crdsOf, FOREIGN_CRD, installCrd } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
@@ -34,8 +34,8 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const loaded = await load(paths);
-    const { startControllers, startControlPlane } = await import('../../lib/testing/control-plane.ts');
-    const { ensurePrograms } = await import('../../lib/testing/programs.ts');
+    const { startControllers, startControlPlane } = await import('../../lib/control-plane/control-plane.ts');
+    const { ensurePrograms } = await import('../../lib/control-plane/programs.ts');
     const programs = await ensurePrograms(['etcd', 'kube-apiserver', 'kube-controller-manager']);
     log.info('starting a throwaway control plane');
     const plane = await startControlPlane();

@@ -2,7 +2,7 @@ import { own } from '../../lib/base/json.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
-import type { Membership } from '../../lib/store/membership.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { FunctionReport, Role } from '../../lib/store/report.ts';
 import type { ActiveFunction, StateStore } from '../../lib/store/store.ts';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.ts';
-import type { Installation, Membership } from '../../lib/store/membership.ts';
+import type { Installation, Membership } from '../../lib/replicas/membership.ts';
 import type { DispatchParts } from './dispatcher.ts';
 import { needsBySource } from './needs.ts';
 

@@ -1,7 +1,7 @@
 import { beforeEach, expect, test } from 'vitest';
 import type { Batch } from '../../lib/event-log/event-log.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
-import { silentLog } from '../../lib/telemetry/log.ts';
+import { silentLog } from '../../lib/base/log.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
 import { VirtualClock } from '../../test/support/virtual-clock.ts';
 import { Dispatcher } from './dispatcher.ts';

@@ -16,7 +16,7 @@ import {
   type SourceState,
   type StateStore,
 } from '../../lib/store/store.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { digestOf, type EventContext } from './wakes.ts';
 import { Outbox } from './outbox.ts';

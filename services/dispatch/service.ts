@@ -1,6 +1,6 @@
 import { digest } from '../../lib/base/json.ts';
-import { leadSources, type Duty } from '../../lib/store/leadership.ts';
-import type { Membership } from '../../lib/store/membership.ts';
+import { leadSources, type Duty } from '../../lib/replicas/leadership.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
 import { Dispatcher, type DispatchParts } from './dispatcher.ts';
 import { startCleanup } from './cleanup.ts';
 import { needsBySource } from './needs.ts';

@@ -4,7 +4,7 @@ import { groupOf } from '../../lib/kube/paths.ts';
 import type { ResourceInfo } from '../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import type { SourceReport } from '../../lib/store/report.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import type { WatchFailure, FailureClass, Phase, Diagnosis } from './classify.ts';
 

@@ -3,7 +3,7 @@ import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
 import type { KubeClient, ResourceInfo } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { SourceReport } from '../../lib/store/report.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { classify, type WatchFailure, type Phase, type Diagnosis } from './classify.ts';
 import { CrdTracker, type CrdStart } from './crd.ts';

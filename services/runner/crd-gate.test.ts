@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { EMPTY_SOURCE, type CrdCheck } from '../../lib/store/store.ts';
-import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { silentLog as log } from '../../lib/base/log.ts';
 import { CrdGate } from './crd-gate.ts';
 
 beforeEach(() => void vi.useFakeTimers());

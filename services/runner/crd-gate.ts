@@ -1,7 +1,7 @@
 import { pause } from '../../lib/base/clock.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { allCheckCrds, checkedFor, sourcesToCheck, UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
-import type { Membership } from '../../lib/store/membership.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
 import type { SourceState } from '../../lib/store/store.ts';
 import type { FunctionRunner, RunnableFunction, RunnerParts } from './function-runner.ts';
 

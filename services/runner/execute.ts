@@ -11,7 +11,7 @@ import { recordEvent } from './ctx/events.ts';
 import { addFinalizer, removeFinalizer } from './ctx/primary.ts';
 import { admitted, handed, needsData } from './declared.ts';
 import { endingOf, excused, type Ending } from './outcome.ts';
-import type { FunctionHost } from './process/types.ts';
+import type { FunctionHost } from '../../lib/function-host/types.ts';
 import type { Run } from './run.ts';
 
 const RESERVED = new Set(['level', 'time', 'msg', 'function', 'key', 'trace_id']);

@@ -4,15 +4,15 @@ import { messageOf } from '../../lib/base/errors.ts';
 import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
-import type { Offer } from '../../lib/store/membership.ts';
+import type { Offer } from '../../lib/replicas/membership.ts';
 import type { FunctionReport } from '../../lib/store/report.ts';
 import { Superseded, type StateStore } from '../../lib/store/store.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { declare } from './declared.ts';
-import { createFunctionHost } from './process/host.ts';
-import type { Bundle } from './process/types.ts';
+import { createFunctionHost } from '../../lib/function-host/host.ts';
+import type { Bundle } from '../../lib/function-host/types.ts';
 import { takeTurn, type TurnScope } from './turn.ts';
 
 /** A function as a runner is given it. `revision` changes with any of the other fields but the client. */

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../lib/base/duration.ts';
 import { describeFight, HOT_LOOP_STREAK, type Cause } from '../../lib/store/key-state.ts';
-import type { Logger } from '../../lib/telemetry/log.ts';
+import type { Logger } from '../../lib/base/log.ts';
 import type { RunResult } from '../../lib/telemetry/telemetry.ts';
 import type { Conclusion } from './conclude.ts';
 import type { Handler } from './execute.ts';

@@ -1,7 +1,7 @@
 import { formatDuration } from '../../lib/base/duration.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
 import { requeueDelay } from './pacing.ts';
-import type { Outcome } from './process/types.ts';
+import type { Outcome } from '../../lib/function-host/types.ts';
 
 /** How a run ended. */
 export interface Ending {

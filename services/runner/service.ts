@@ -1,5 +1,5 @@
 import { pause } from '../../lib/base/clock.ts';
-import type { Installation, Membership } from '../../lib/store/membership.ts';
+import type { Installation, Membership } from '../../lib/replicas/membership.ts';
 import { CrdGate } from './crd-gate.ts';
 import { FunctionRunner, type RunnableFunction, type RunnerParts } from './function-runner.ts';
 

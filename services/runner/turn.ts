@@ -10,7 +10,7 @@ import { conclude, type Conclusion } from './conclude.ts';
 import { execute, lookUpLostWrites, prepare, type Handler } from './execute.ts';
 import { observe } from './observe.ts';
 import { failed, type Ending } from './outcome.ts';
-import type { FunctionHost } from './process/types.ts';
+import type { FunctionHost } from '../../lib/function-host/types.ts';
 import { Run, type FunctionScope } from './run.ts';
 import { postponed, startOfTurn } from './turn-start.ts';
 

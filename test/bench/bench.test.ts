@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
-import { scratchFolder } from '../../lib/testing/server-process.ts';
+import { scratchFolder } from '../../lib/control-plane/server-process.ts';
 import { MAIN } from '../support/evenkeel.ts';
 import { judge, markdown } from './report.ts';
 

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { ifOrphaned } from '../../lib/testing/server-process.ts';
+import { ifOrphaned } from '../../lib/control-plane/server-process.ts';
 
 const OUTPUT_KEPT = 4000;
 

@@ -7,8 +7,13 @@ import { UserError } from '../../lib/base/errors.ts';
 import { openNatsEventLog } from '../../lib/event-log/nats.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis } from '../../lib/redis/server.ts';
-import { ensurePrograms } from '../../lib/testing/programs.ts';
-import { retryPortRace, scratchFolder, startServer, type ScratchFolder } from '../../lib/testing/server-process.ts';
+import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import {
+  retryPortRace,
+  scratchFolder,
+  startServer,
+  type ScratchFolder,
+} from '../../lib/control-plane/server-process.ts';
 import { createAuthority } from '../support/certificates.ts';
 import { freePort, startNats, startRedis } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';

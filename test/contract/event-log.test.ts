@@ -8,7 +8,7 @@ import { openNatsEventLog } from '../../lib/event-log/nats.ts';
 import { split } from '../../lib/event-log/nats-parts.ts';
 import { RedisEventLog } from '../../lib/event-log/redis.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
-import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { silentLog as log } from '../../lib/base/log.ts';
 import { startNats, startRedis, type TestServer } from '../support/servers.ts';
 import { startTcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';

@@ -4,7 +4,7 @@ import { describe, expect, test, type TestContext } from 'vitest';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import { openRedis } from '../../lib/redis/server.ts';
-import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { silentLog as log } from '../../lib/base/log.ts';
 import { startRedis } from '../support/servers.ts';
 import { startTcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';

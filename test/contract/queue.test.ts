@@ -4,7 +4,7 @@ import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { MemoryQueue } from '../../lib/queue/memory.ts';
 import { LONGEST_DELAY_MS, type Job, type JobHandler, type Worker, type WorkQueue } from '../../lib/queue/queue.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
-import { silentLog as log } from '../../lib/telemetry/log.ts';
+import { silentLog as log } from '../../lib/base/log.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
 import { VirtualClock } from '../support/virtual-clock.ts';
 import { waitFor } from '../support/wait.ts';

@@ -13,7 +13,7 @@ import {
   type Lock,
   type StateStore,
 } from '../../lib/store/store.ts';
-import { silentLog } from '../../lib/telemetry/log.ts';
+import { silentLog } from '../../lib/base/log.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';
 

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { freePort, retryPortRace, startServer } from '../../lib/testing/server-process.ts';
+import { freePort, retryPortRace, startServer } from '../../lib/control-plane/server-process.ts';
 import { startCluster } from '../support/cluster.ts';
 import { isRunning, startProcessGroup } from '../support/process-group.ts';
 import { waitFor } from '../support/wait.ts';

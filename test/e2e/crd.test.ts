@@ -3,7 +3,7 @@ import { functionRules, rbacObjects } from '../../lib/manifest/rbac.ts';
 import { compileFieldSelector, matchesLabels, parseLabelSelector } from '../../lib/manifest/selector.ts';
 import { checkObject, describeFunction } from '../../lib/sdk/describe.ts';
 import { defineFunction, defineResource, z } from '../../lib/sdk/index.ts';
-import * as kinds from '../../lib/sdk/kinds/index.ts';
+import * as kinds from '../../lib/kinds/generated/index.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { waitFor } from '../support/wait.ts';
 

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { scratchFolder } from '../../lib/testing/server-process.ts';
+import { scratchFolder } from '../../lib/control-plane/server-process.ts';
 import { userEnv } from '../support/package.ts';
 import { startProcessGroup } from '../support/process-group.ts';
 import { waitFor } from '../support/wait.ts';

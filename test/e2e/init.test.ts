@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { scratchFolder, type ScratchFolder } from '../../lib/testing/server-process.ts';
+import { scratchFolder, type ScratchFolder } from '../../lib/control-plane/server-process.ts';
 import { cli, ROOT, writeFiles } from '../support/evenkeel.ts';
 import { runIn } from '../support/package.ts';
 

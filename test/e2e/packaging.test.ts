@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Linter } from 'eslint';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { scratchFolder, type ScratchFolder } from '../../lib/testing/server-process.ts';
+import { scratchFolder, type ScratchFolder } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { installInProject, pack, runIn, snapshot, userEnv } from '../support/package.ts';
 import { startProcessGroup } from '../support/process-group.ts';

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test
 import { parse, stringify } from 'yaml';
 import { connect } from '../../lib/kube/connect.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
-import { silentLog } from '../../lib/telemetry/log.ts';
+import { silentLog } from '../../lib/base/log.ts';
 import { mirror } from '../../services/ingest/mirror.ts';
 import { createKnownKinds, type TermOptions } from '../../services/ingest/term.ts';
 import { DEFAULT_SETTINGS } from '../../services/ingest/settings.ts';

@@ -3,9 +3,13 @@ import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Agent, request } from 'undici';
-import { startControlPlane, type ControlPlane, type ControlPlaneOptions } from '../../lib/testing/control-plane.ts';
-import { writeKubeconfig } from '../../lib/testing/kubeconfig.ts';
-import { ensurePrograms } from '../../lib/testing/programs.ts';
+import {
+  startControlPlane,
+  type ControlPlane,
+  type ControlPlaneOptions,
+} from '../../lib/control-plane/control-plane.ts';
+import { writeKubeconfig } from '../../lib/control-plane/kubeconfig.ts';
+import { ensurePrograms } from '../../lib/control-plane/programs.ts';
 
 /** A control plane with an administrator's client that shares no code with the platform's own. */
 export interface Cluster extends ControlPlane {

@@ -1,8 +1,8 @@
 import { writeFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
-import { ensurePrograms } from '../../lib/testing/programs.ts';
-import { freePort, retryPortRace, scratchFolder, startServer } from '../../lib/testing/server-process.ts';
+import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { freePort, retryPortRace, scratchFolder, startServer } from '../../lib/control-plane/server-process.ts';
 import { ROOT } from './evenkeel.ts';
 
 export const PROMETHEUS_FOLDER = join(ROOT, 'infra/observability/prometheus');

@@ -1,12 +1,12 @@
 import { mkdir, rm } from 'node:fs/promises';
-import { ensurePrograms } from '../../lib/testing/programs.ts';
+import { ensurePrograms } from '../../lib/control-plane/programs.ts';
 import {
   freePort,
   retryPortRace,
   scratchFolder,
   startServer,
   type ServerProcess,
-} from '../../lib/testing/server-process.ts';
+} from '../../lib/control-plane/server-process.ts';
 
 export { freePort };
 

@@ -1,5 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
-import type { Logger } from '../../telemetry/log.ts';
+import type { Logger } from '../../base/log.ts';
 
 /** What logging in gives, through an exec plugin or an OIDC provider. */
 export interface IssuedCredential {

@@ -1,6 +1,6 @@
 import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
-import type { Logger } from '../../telemetry/log.ts';
+import type { Logger } from '../../base/log.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { ApiError } from '../api-error.ts';
 import type { Identity } from '../credentials/identity.ts';

@@ -13,9 +13,9 @@ import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Snapshot } from '../families.ts';
-import type { Logger } from '../log.ts';
+import type { Logger } from '../../base/log.ts';
 import type { OtelSettings } from '../settings.ts';
-import { within } from '../within.ts';
+import { within } from '../../base/within.ts';
 import { metricReaders } from './metrics.ts';
 import { SpanIds, Spans } from './spans.ts';
 

@@ -53,7 +53,7 @@ export function addDeployCommands(program: Command): void {
     .description('run the platform for deployed functions')
     .addArgument(new Argument('[role...]', 'the stages to run here (default: all)').choices(ROLES))
     .action(async (roles: Role[], flags: PlatformFlags) => {
-      await (await import('../serve/serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : ROLES, flags);
+      await (await import('../serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : ROLES, flags);
     });
   addFlags(serve, clusterFlags(), backendFlags(), processFlags());
 

@@ -3,7 +3,7 @@ import type { ResourceRef } from '../../../lib/kube/types.ts';
 import { kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
 import type { ListFilter } from '../consistency/list.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
-import type { CtxMethod } from '../process/types.ts';
+import type { CtxMethod } from '../../../lib/function-host/types.ts';
 import type { Call } from '../run.ts';
 import { recordEvent } from './events.ts';
 import { get, list } from './reads.ts';

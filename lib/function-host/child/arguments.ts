@@ -1,0 +1,66 @@
+import { isRecord } from '../../base/json.ts';
+import { BIGINT_HEADER } from '../../base/large-integers.ts';
+import { checkBody } from '../../kube/check-body.ts';
+import type { CtxMethod } from '../types.ts';
+
+/** The arguments of a `ctx` call are checked here, because the JSON that the runner gets no longer shows the mistake. */
+
+/** What an error calls each argument. An object that only names its target is not written, and so not checked. */
+const ROOTS: Record<CtxMethod, (string[] | undefined)[]> = {
+  get: [undefined, ['name'], ['options']],
+  list: [undefined, ['options']],
+  apply: [undefined, []],
+  create: [undefined, []],
+  patch: [undefined, undefined, [], ['options']],
+  delete: [],
+  patchStatus: [['status']],
+  setCondition: [[]],
+  recordEvent: [[]],
+  request: [['method'], ['path'], []],
+};
+
+export interface Prepared {
+  args: unknown[];
+  /** They hold a BigInt, or raw JSON. */
+  exactIntegers: boolean;
+  /** The answer's large integers are wanted as BigInts. */
+  bigint: boolean;
+}
+
+/** Throws, naming the field, on a value that would not arrive as it is. */
+export function prepare(method: CtxMethod, given: unknown[]): Prepared {
+  const prepared = { args: [...given], exactIntegers: false, bigint: false };
+  const { args } = prepared;
+  if ((method === 'setCondition' || method === 'recordEvent') && isRecord(args[0]))
+    args[0] = fitToSend(method, args[0]);
+  ROOTS[method].forEach((root, index) => {
+    if (root && args[index] !== undefined && checkBody(args[index], root).exactIntegers) prepared.exactIntegers = true;
+  });
+  if (method === 'request' && isRecord(args[2]) && 'bigint' in args[2]) {
+    const { bigint = false, ...options } = args[2];
+    if (typeof bigint !== 'boolean') throw new TypeError('bigint must be true or false.');
+    prepared.bigint = bigint;
+    args[2] = bigint ? { ...options, headers: { ...(options.headers as object), [BIGINT_HEADER]: 'true' } } : options;
+  }
+  return prepared;
+}
+
+/** A report often tells of a failure. Its words are made fit to send, so that the report does not fail too. */
+function fitToSend(method: 'setCondition' | 'recordEvent', report: Record<string, unknown>): Record<string, unknown> {
+  const { type, status, reason, message } = report;
+  return {
+    // A condition's other fields are not written, so they may hold anything.
+    ...(method === 'setCondition' ? { type, status } : report),
+    reason: typeof reason === 'string' ? reason.toWellFormed() : reason,
+    message: textOf(message).toWellFormed(),
+  };
+}
+
+function textOf(message: unknown): string {
+  try {
+    if (message instanceof Error) return String(message.message);
+    return String((message as Partial<Date> | undefined)?.toJSON?.() ?? message ?? '');
+  } catch {
+    return Object.prototype.toString.call(message);
+  }
+}

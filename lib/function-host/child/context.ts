@@ -1,0 +1,139 @@
+import { parseExactly } from '../../base/large-integers.ts';
+import { ApiError, TerminalError } from '../../sdk/index.ts';
+import type { CallError, Level, RunRequest, ToChild } from '../protocol.ts';
+import type { CtxMethod } from '../types.ts';
+import { prepare, type Prepared } from './arguments.ts';
+import type { Link } from './link.ts';
+import { sendLog } from './log.ts';
+import { describeThrown } from './stacks.ts';
+
+const RESOURCE_METHODS: CtxMethod[] = ['get', 'list', 'apply', 'create', 'patch', 'delete'];
+const OTHER_METHODS: CtxMethod[] = ['patchStatus', 'setCondition', 'recordEvent', 'request'];
+/** Every call pays for these. The default of ten would be half of its cost. */
+const CALL_SITE_FRAMES = 3;
+
+interface PendingCall {
+  run: Run;
+  /** Holds the stack of the user's call, which is formatted only if the call fails. */
+  site: { stack?: string };
+  bigint: boolean;
+  resolve(value: unknown): void;
+  reject(error: Error): void;
+}
+
+const pending = new Map<number, PendingCall>();
+let lastCall = 0;
+
+export function settleCall({ call, value, error }: Extract<ToChild, { type: 'reply' }>): void {
+  const waiting = pending.get(call);
+  if (!waiting) return;
+  pending.delete(call);
+  if (error) waiting.reject(thrownAt(waiting.site, revive(error)));
+  else waiting.resolve(waiting.bigint ? parseExactly(JSON.stringify(value), BigInt) : value);
+}
+
+/** One run as its handler sees it. `ctx` only passes calls on: the runner checks and carries them out. */
+export class Run {
+  readonly ctx: object;
+  /** Set while the function's own spans are recorded. */
+  activeTraceparent: (() => string | undefined) | undefined;
+  readonly #link: Link;
+  readonly #id: number;
+  #controller: AbortController | undefined;
+  #abortReason: Error | undefined;
+  #ended = false;
+
+  constructor(link: Link, { run, attempt }: RunRequest) {
+    this.#link = link;
+    this.#id = run;
+    const logAt = (level: Level) => (first: unknown, second?: unknown) => sendLog(link, run, level, first, second);
+    const signal = (): AbortSignal => this.#signal();
+    // Own closures, so that `{ get, log }` and `{ ...ctx }` work.
+    const ctx: Record<string, unknown> = {
+      attempt,
+      log: { debug: logAt('debug'), info: logAt('info'), warn: logAt('warn'), error: logAt('error') },
+      get signal() {
+        return signal();
+      },
+    };
+    for (const method of RESOURCE_METHODS) ctx[method] = this.#proxy(method, true);
+    for (const method of OTHER_METHODS) ctx[method] = this.#proxy(method, false);
+    this.ctx = ctx;
+  }
+
+  get aborted(): boolean {
+    return this.#abortReason !== undefined;
+  }
+
+  end(): void {
+    this.#ended = true;
+  }
+
+  abort(reason: string, timedOut: boolean): void {
+    const error = new DOMException(`The run was aborted: ${reason}`, timedOut ? 'TimeoutError' : 'AbortError');
+    this.#abortReason = error;
+    for (const [call, waiting] of pending) {
+      if (waiting.run !== this) continue;
+      pending.delete(call);
+      waiting.reject(error);
+    }
+    this.#controller?.abort(error);
+  }
+
+  #signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#abortReason) this.#controller.abort(this.#abortReason);
+    return this.#controller.signal;
+  }
+
+  #proxy(method: CtxMethod, takesResource: boolean): (...args: unknown[]) => Promise<unknown> {
+    const proxy = (...args: unknown[]): Promise<unknown> => {
+      const site = {};
+      const { stackTraceLimit } = Error;
+      Error.stackTraceLimit = CALL_SITE_FRAMES;
+      Error.captureStackTrace(site, proxy);
+      Error.stackTraceLimit = stackTraceLimit;
+      if (takesResource) args[0] = toReference(args[0]);
+      return this.#call(method, args, site);
+    };
+    return proxy;
+  }
+
+  #call(method: CtxMethod, args: unknown[], site: PendingCall['site']): Promise<unknown> {
+    const refuse = (why: string): Promise<never> => Promise.reject(thrownAt(site, new Error(`ctx.${method} ${why}`)));
+    if (this.#abortReason) return refuse(`was refused. ${this.#abortReason.message}`);
+    if (this.#ended) return refuse('was refused: the run has ended. Await every ctx call before the handler returns.');
+    const call = ++lastCall;
+    let prepared: Prepared;
+    try {
+      prepared = prepare(method, args);
+      const traceparent = this.activeTraceparent?.();
+      this.#link.send(
+        { type: 'call', run: this.#id, call, method, args: prepared.args, traceparent },
+        prepared.exactIntegers,
+      );
+    } catch (error) {
+      return refuse(`was refused: ${describeThrown(error).message}`);
+    }
+    const { bigint } = prepared;
+    return new Promise((resolve, reject) => pending.set(call, { run: this, site, bigint, resolve, reject }));
+  }
+}
+
+function toReference(resource: unknown): unknown {
+  if (typeof resource !== 'object' || resource === null) return resource;
+  const { apiVersion, kind } = resource as Record<string, unknown>;
+  return { apiVersion, kind };
+}
+
+function revive({ name, message, status, retryAfterMs }: CallError): Error {
+  if (!status) return name === 'TerminalError' ? new TerminalError(message) : new Error(message);
+  const error = new ApiError(status as ConstructorParameters<typeof ApiError>[0], { retryAfterMs });
+  error.message = message;
+  return error;
+}
+
+function thrownAt(site: PendingCall['site'], error: Error): Error {
+  error.stack = `${error.name}: ${error.message}${String(site.stack).replace(/^.*/, '')}`;
+  return error;
+}

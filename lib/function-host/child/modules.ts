@@ -1,0 +1,50 @@
+import { registerHooks } from 'node:module';
+import { extname } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { mapStacks } from './stacks.ts';
+
+const libFile = (path: string): string => new URL(`../../${path}${extname(import.meta.url)}`, import.meta.url).href;
+
+const OPENTELEMETRY = '@opentelemetry/api';
+
+let usesOpenTelemetry = false;
+
+export function importsOpenTelemetry(): boolean {
+  return usesOpenTelemetry;
+}
+
+/**
+ * Evaluates a bundle as if it were its entry file, and returns its default export. Whoever imports `evenkeel`,
+ * `evenkeel/kinds` or the OpenTelemetry API gets the platform's copy, whatever is installed beside the function.
+ */
+export async function importBundle(
+  { code, entry, name }: { code: string; entry?: string; name?: string },
+  sdkUrl = libFile('sdk/index'),
+): Promise<unknown> {
+  const url = `${pathToFileURL(entry ?? `/evenkeel/${name ?? 'function'}.mjs`).href}?bundle`;
+  const known = new Map([
+    [url, url],
+    ['evenkeel', sdkUrl],
+    ['evenkeel/kinds', libFile('kinds/generated/index')],
+  ]);
+  registerHooks({
+    resolve(specifier, context, next) {
+      if (specifier === OPENTELEMETRY && context.parentURL !== import.meta.url && !usesOpenTelemetry) {
+        usesOpenTelemetry = true;
+        known.set(OPENTELEMETRY, import.meta.resolve(OPENTELEMETRY));
+      }
+      const target = known.get(specifier);
+      return target ? { url: target, shortCircuit: true } : next(specifier, context);
+    },
+  });
+  const once = registerHooks({
+    load(target, context, next) {
+      if (target !== url) return next(target, context);
+      // A load hook changes how Node loads CommonJS, so it is gone before any package loads.
+      once.deregister();
+      return { format: 'module', source: code, shortCircuit: true };
+    },
+  });
+  mapStacks(url, code, entry);
+  return ((await import(url)) as { default?: unknown }).default;
+}

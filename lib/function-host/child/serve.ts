@@ -1,0 +1,130 @@
+import { inspect } from 'node:util';
+import {
+  checkObject,
+  declaredResources,
+  describeFunction,
+  handlersOf,
+  isFunctionDefinition,
+} from '../../sdk/describe.ts';
+import { TerminalError } from '../../sdk/index.ts';
+import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
+import { Run, settleCall } from './context.ts';
+import { connect } from './link.ts';
+import { sendLog } from './log.ts';
+import { importBundle, importsOpenTelemetry } from './modules.ts';
+import type { Tracing } from './spans.ts';
+import { cut, describeThrown, userFrames } from './stacks.ts';
+
+type Ending = Extract<FromChild, { type: 'ended' }>['outcome'];
+type Handler = (object: unknown, ctx: unknown) => unknown;
+
+interface Served {
+  handlers: { reconcile: Handler; finalize?: Handler };
+  /** Says how a primary fails its schema. */
+  check(object: RunRequest['object']): string | undefined;
+}
+
+const runs = new Map<number, Run>();
+let served: Served;
+let tracing: Promise<Tracing | undefined> | undefined;
+
+const link = connect((message) => {
+  switch (message.type) {
+    case 'load':
+      return void load(message);
+    case 'run':
+      return void serve(message);
+    case 'reply':
+      return settleCall(message);
+    case 'abort':
+      link.send({ type: 'aborted', run: message.run });
+      return runs.get(message.run)?.abort(message.reason, message.timedOut);
+    case 'ping':
+      return link.send({ type: 'pong' });
+  }
+});
+
+process.on('uncaughtException', (error) => {
+  const { message, stack } = describeThrown(error);
+  const [at] = userFrames(stack);
+  link.send({ type: 'dying', message: at ? `${message} (at ${at})` : message, stack });
+  process.exit(1);
+});
+
+// Unlike an exception, a stray rejection leaves nothing half done, so it is not worth the other runs.
+process.on('unhandledRejection', (error) => {
+  sendLog(link, undefined, 'error', 'A promise was rejected and nothing awaited it. Is an await missing?', { error });
+});
+
+async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> {
+  try {
+    if (request.name === undefined) {
+      const { describeExports } = await import('./describe.ts');
+      return link.send(await describeExports(request));
+    }
+    const definitions = [await importBundle(request)].flat().filter(isFunctionDefinition);
+    const definition = definitions.find((each) => describeFunction(each).manifest.name === request.name);
+    if (!definition) throw new Error(`its file exports no function named "${request.name}"`);
+    const { metadataOnly } = describeFunction(definition).manifest.for;
+    const primary = declaredResources(definition)[0]!;
+    served = {
+      handlers: handlersOf(definition) as Served['handlers'],
+      check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
+    };
+    link.send({ type: 'ready' });
+  } catch (error) {
+    link.send({ type: 'unloadable', ...describeThrown(error) });
+  }
+}
+
+async function serve(request: RunRequest): Promise<void> {
+  const run = new Run(link, request);
+  runs.set(request.run, run);
+  let outcome: Ending;
+  try {
+    outcome = await callHandler(request, run);
+  } catch (error) {
+    outcome = { type: 'failed', ...describeThrown(error), terminal: error instanceof TerminalError };
+  }
+  run.end();
+  runs.delete(request.run);
+  link.send({ type: 'ended', run: request.run, outcome });
+}
+
+async function callHandler({ handler, object, traceparent }: RunRequest, run: Run): Promise<Ending> {
+  const problem = handler === 'reconcile' ? served.check(object) : undefined;
+  if (problem) return { type: 'failed', message: cut(problem, 4096), terminal: true };
+  if (!served.handlers[handler]) return { type: 'failed', message: `The function has no ${handler}`, terminal: false };
+  const call = (): unknown => served.handlers[handler]!(object, run.ctx);
+
+  const tracer = traceparent && importsOpenTelemetry() ? await (tracing ??= loadTracing()) : undefined;
+  if (run.aborted) return { type: 'done' };
+  run.activeTraceparent = tracer?.activeTraceparent;
+  return toEnding(handler, await (tracer ? tracer.within(traceparent!, call) : call()));
+}
+
+async function loadTracing(): Promise<Tracing | undefined> {
+  try {
+    return (await import('./spans.ts')).startTracing(link);
+  } catch (error) {
+    sendLog(link, undefined, 'warn', "The function's own spans cannot be recorded", { error });
+    return undefined;
+  }
+}
+
+function toEnding(handler: string, result: unknown): Ending {
+  if (result === undefined || result === null) return { type: 'done' };
+  const isPlain = typeof result === 'object' && Object.getPrototypeOf(result) === Object.prototype;
+  const keys = isPlain ? Object.keys(result) : [];
+  if (isPlain && keys.every((key) => key === 'requeueAfter')) {
+    const { requeueAfter } = result as { requeueAfter?: unknown };
+    // JSON would turn NaN or a function into nothing, and the mistake would pass unseen.
+    const survives = requeueAfter == null || typeof requeueAfter === 'string' || Number.isFinite(requeueAfter);
+    return { type: 'done', requeueAfter: survives ? requeueAfter : inspect(requeueAfter, { depth: -1 }) };
+  }
+  // Only its shape: the value may be a Secret.
+  const kind = Array.isArray(result) ? 'an array' : typeof result === 'object' ? 'an object' : `a ${typeof result}`;
+  const shape = isPlain ? `${kind} with ${cut(keys.join(', '), 200)}` : kind;
+  const message = `${handler} returned ${shape}. Return nothing, or { requeueAfter: '30s' } to run again later.`;
+  return { type: 'failed', message, terminal: false };
+}

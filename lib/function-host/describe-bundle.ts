@@ -1,0 +1,109 @@
+import { formatDuration } from '../base/duration.ts';
+import { messageOf, UserError } from '../base/errors.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+import { parseManifest } from '../manifest/validate.ts';
+import { sentence, shown } from './place.ts';
+import type { FromChild } from './protocol.ts';
+import { Redaction } from './redaction.ts';
+import { Subprocess } from './subprocess.ts';
+import type { Bundle } from './types.ts';
+
+const LOAD_TIMEOUT_MS = 30_000;
+const TICK_MS = 200;
+
+export interface DescribeOptions {
+  env: Record<string, string | undefined>;
+  /** The Secrets behind `env`, whose values are kept out of errors. */
+  secrets?: unknown[];
+  memoryMb?: number;
+  /** For the module to load. */
+  timeoutMs?: number;
+}
+
+export interface DescribedFunction {
+  manifest: Manifest;
+  crds: object[];
+}
+
+export interface Inspection {
+  functions: (DescribedFunction & { definedAt: string[] })[];
+  /** What the default export is, when it holds no function. */
+  instead?: string;
+}
+
+/** The functions in a bundle, which is evaluated in a process of its own. One that cannot load is a `UserError`. */
+export async function describeBundle(bundle: Bundle, options: DescribeOptions): Promise<DescribedFunction[]> {
+  const label = bundle.entry ? shown(bundle.entry) : 'The bundle';
+  const { functions, instead } = await inspectBundle(bundle, options, label);
+  if (functions.length === 0) throw noFunction(label, instead);
+  return functions.map(({ manifest, crds }) => ({ manifest, crds }));
+}
+
+export function noFunction(label: string, instead = 'missing'): UserError {
+  return new UserError(
+    `${label} holds no function: its default export is ${instead}. Write \`export default defineFunction({ … })\`, or export an array of them.`,
+  );
+}
+
+/** `locate` turns a place in the bundle's source map into one that the user can open. */
+export async function inspectBundle(
+  bundle: Bundle,
+  options: DescribeOptions,
+  label: string,
+  locate: (place: string) => string = (place) => place,
+): Promise<Inspection> {
+  const redaction = new Redaction(options.secrets);
+  const answer = await evaluate(bundle, options, redaction);
+  if (typeof answer === 'string') {
+    throw new UserError(
+      `${label} did not finish loading: its process ${sentence(answer)} Code at the top level of a function file must only define things; move the work into reconcile.`,
+    );
+  }
+  const placeOf = (at?: string): string => (at ? shown(locate(at)) : label);
+  if (answer.type === 'unloadable') throw new UserError(`${placeOf(answer.at)}: ${sentence(answer.message)}`);
+
+  const functions: Inspection['functions'] = [];
+  for (const { manifest, crds, definedAt } of answer.functions) {
+    try {
+      functions.push({ manifest: await parseManifest(manifest), crds, definedAt: definedAt.map(locate) });
+    } catch (error) {
+      // A manifest arrives as it is, and the error may quote it.
+      throw new UserError(redaction.text(`${placeOf(definedAt[0])}: ${messageOf(error)}`));
+    }
+  }
+  return { functions, instead: answer.instead };
+}
+
+type Answer = Extract<FromChild, { type: 'described' | 'unloadable' }>;
+
+/** The process's answer, or how it ended without one. */
+function evaluate({ code, entry }: Bundle, options: DescribeOptions, redaction: Redaction): Promise<Answer | string> {
+  const { env, memoryMb, timeoutMs = LOAD_TIMEOUT_MS } = options;
+  return new Promise((resolve) => {
+    let answer: Answer | undefined;
+    let lastWords = '';
+    let waitedMs = 0;
+    const subprocess = new Subprocess({
+      env,
+      redaction,
+      memoryMb,
+      onMessage(message) {
+        if (message.type !== 'described' && message.type !== 'unloadable') return;
+        answer ??= message;
+        subprocess.kill('has answered');
+      },
+      onOutput(stream, line) {
+        if (stream === 'stderr') lastWords = line.slice(0, 300);
+      },
+      onGone(cause) {
+        clearInterval(watchdog);
+        resolve(answer ?? (lastWords && cause.startsWith('exited') ? `${cause} after printing "${lastWords}"` : cause));
+      },
+    });
+    const watchdog = setInterval(() => {
+      subprocess.enforceMemoryCap();
+      if ((waitedMs += TICK_MS) > timeoutMs) subprocess.kill(`was still at it after ${formatDuration(timeoutMs)}`);
+    }, TICK_MS);
+    subprocess.send({ type: 'load', code, entry });
+  });
+}

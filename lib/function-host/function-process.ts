@@ -1,0 +1,239 @@
+import { systemClock } from '../base/clock.ts';
+import { formatDuration } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+import type { HostOptions, Timings } from './host.ts';
+import { LineBudget } from './output.ts';
+import type { CallError, FromChild } from './protocol.ts';
+import { Redaction } from './redaction.ts';
+import { Subprocess } from './subprocess.ts';
+import type { Invocation, Outcome } from './types.ts';
+
+/** An idle process is checked on every tenth tick only. */
+const IDLE_TICKS = 10;
+
+export interface Run {
+  readonly id: number;
+  readonly invocation: Invocation;
+  readonly outcome: Promise<Outcome>;
+  settle(outcome: Outcome): void;
+  process?: FunctionProcess;
+  cancelTimeout?: () => void;
+  /** Set at its timeout: how long the process has since failed to answer. */
+  overdueMs?: number;
+}
+
+export interface ProcessEvents {
+  /** Its last run has an outcome. */
+  idle(): void;
+  failedToStart(outcome: Outcome): void;
+  gone(): void;
+}
+
+/** The runs in one process. Each gets exactly one outcome, whatever the process does. */
+export class FunctionProcess {
+  readonly #options: HostOptions;
+  readonly #timings: Timings;
+  readonly #events: ProcessEvents;
+  readonly #subprocess: Subprocess;
+  readonly #runs = new Map<number, Run>();
+  /** Runs that were aborted or timed out, but whose handler has not returned. */
+  readonly #abandoned = new Set<number>();
+  readonly #spawnedAt = performance.now();
+  readonly #watchdog: NodeJS.Timeout;
+  #ready = false;
+  #loadFailure: Outcome | undefined;
+  #ticks = 0;
+  /** How long a ping has gone unanswered. */
+  #silentMs: number | undefined;
+
+  constructor(options: HostOptions, timings: Timings, events: ProcessEvents) {
+    this.#options = options;
+    this.#timings = timings;
+    this.#events = events;
+    const { name, bundle, env, secrets, memoryMb, log } = options;
+    const budget = new LineBudget((limit) =>
+      log.warn({ function: name }, `The function prints over ${limit} lines a second; the rest are dropped`),
+    );
+    this.#subprocess = new Subprocess({
+      env,
+      redaction: new Redaction(secrets),
+      memoryMb,
+      onMessage: (message) => this.#receive(message),
+      onOutput: (stream, line) => {
+        if (budget.take()) log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line);
+      },
+      onGone: (cause) => this.#onGone(cause),
+    });
+    this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name });
+    this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
+  }
+
+  get alive(): boolean {
+    return this.#subprocess.alive;
+  }
+
+  get running(): number {
+    return this.#runs.size;
+  }
+
+  get abandoned(): number {
+    return this.#abandoned.size;
+  }
+
+  add(run: Run): void {
+    run.process = this;
+    this.#runs.set(run.id, run);
+    if (this.#ready) this.#begin(run);
+  }
+
+  abort(run: Run, reason: string): void {
+    if (!this.#runs.has(run.id)) return;
+    if (this.#ready && run.overdueMs === undefined) {
+      this.#abandoned.add(run.id);
+      this.#subprocess.send({ type: 'abort', run: run.id, reason, timedOut: false });
+    }
+    this.#finish(run, { type: 'aborted' });
+  }
+
+  stop(): Promise<void> {
+    for (const run of this.#runs.values()) this.abort(run, 'the function is stopping');
+    this.#subprocess.stop(this.#timings.stopMs);
+    return this.#subprocess.gone;
+  }
+
+  #begin(run: Run): void {
+    const { handler, object, attempt, traceparent, timeoutMs } = run.invocation;
+    this.#subprocess.send({ type: 'run', run: run.id, handler, object, attempt, traceparent });
+    run.cancelTimeout = systemClock.after(timeoutMs, () => {
+      // The outcome waits for the answer, which tells a run that hangs from a process that is blocked.
+      run.overdueMs = 0;
+      this.#abandoned.add(run.id);
+      const reason = `it timed out after ${formatDuration(timeoutMs)}`;
+      this.#subprocess.send({ type: 'abort', run: run.id, reason, timedOut: true });
+    });
+  }
+
+  #finish(run: Run, outcome: Outcome): void {
+    this.#runs.delete(run.id);
+    run.cancelTimeout?.();
+    run.settle(outcome);
+    if (this.#runs.size === 0) this.#events.idle();
+  }
+
+  #receive(message: FromChild): void {
+    const { name, log, telemetry, onSpans } = this.#options;
+    const run = 'run' in message ? this.#runs.get(message.run!) : undefined;
+    switch (message.type) {
+      case 'call':
+        return void this.#call(run, message);
+      case 'ended':
+        this.#abandoned.delete(message.run);
+        if (run) this.#finish(run, run.overdueMs === undefined ? message.outcome : { type: 'timeout' });
+        return;
+      case 'aborted':
+        if (run) this.#finish(run, { type: 'timeout' });
+        return;
+      case 'log':
+        return this.#report(() => {
+          if (run) run.invocation.log(message.level, message.message, message.fields);
+          else log[message.level]({ fields: message.fields, function: name }, message.message);
+        });
+      case 'pong':
+        this.#silentMs = undefined;
+        return;
+      case 'spans':
+        return this.#report(() => onSpans?.(message.spans));
+      case 'ready':
+        if (!this.alive) return;
+        this.#ready = true;
+        telemetry.coldStart(name, performance.now() - this.#spawnedAt);
+        return this.#runs.forEach((waiting) => this.#begin(waiting));
+      case 'unloadable':
+        this.#loadFailure = failure(`Function ${name} failed to load: ${message.message}`, message.stack);
+        return this.#subprocess.kill('failed to load');
+      case 'dying':
+        return log.error({ function: name, stack: message.stack }, `Uncaught exception: ${message.message}`);
+    }
+  }
+
+  /** The logger and the exporter are given what the function chose. If they choke on it, only the report is lost. */
+  #report(pass: () => void): void {
+    try {
+      pass();
+    } catch (error) {
+      const { name, log } = this.#options;
+      log.warn({ function: name, error: messageOf(error) }, 'A log line or span of the function was dropped');
+    }
+  }
+
+  async #call(run: Run | undefined, request: Extract<FromChild, { type: 'call' }>): Promise<void> {
+    const { call, method, args, traceparent } = request;
+    try {
+      if (!run || run.overdueMs !== undefined) throw new Error(`ctx.${method} was refused: the run has ended.`);
+      const value = await run.invocation.call(method, args, traceparent ?? run.invocation.traceparent);
+      this.#subprocess.send({ type: 'reply', call, value });
+    } catch (error) {
+      this.#subprocess.send({ type: 'reply', call, error: toCallError(error) });
+    }
+  }
+
+  /** Silence is counted in ticks, not by the clock, so that a pause of this process is not blamed on the other. */
+  #tick(): void {
+    const { tickMs, loadMs, answerMs, blockedMs } = this.#timings;
+    const subprocess = this.#subprocess;
+    this.#ticks++;
+    if (this.#silentMs !== undefined) this.#silentMs += tickMs;
+    if (this.#runs.size + this.#abandoned.size === 0 && this.#ticks % IDLE_TICKS !== 0) return;
+    subprocess.enforceMemoryCap();
+    if (!subprocess.alive) return;
+    if (!this.#ready) {
+      if (this.#ticks * tickMs > loadMs) subprocess.kill(`was killed after ${formatDuration(loadMs)}`);
+      return;
+    }
+    for (const run of this.#runs.values()) {
+      if (run.overdueMs === undefined || (run.overdueMs += tickMs) <= answerMs) continue;
+      const timeout = formatDuration(run.invocation.timeoutMs);
+      return subprocess.kill(
+        `was killed: its event loop was blocked past the timeout of ${timeout} (an endless loop?)`,
+      );
+    }
+    if (this.#silentMs === undefined) {
+      this.#silentMs = 0;
+      subprocess.send({ type: 'ping' });
+    } else if (this.#silentMs > blockedMs && !this.#holdsOneRun()) {
+      // A run that holds up no other may compute for as long as its timeout allows.
+      subprocess.kill(`was killed: its event loop was blocked for ${formatDuration(blockedMs)} (an endless loop?)`);
+    }
+  }
+
+  #holdsOneRun(): boolean {
+    return this.#runs.size === 1 && [...this.#abandoned].every((id) => this.#runs.has(id));
+  }
+
+  #onGone(cause: string): void {
+    const { name, log } = this.#options;
+    clearInterval(this.#watchdog);
+    const message = `The process of function ${name} ${cause}`;
+    let outcome: Outcome = { type: 'crashed', message, alone: this.#holdsOneRun() };
+    if (this.#runs.size === 0) {
+      log[cause === 'was stopped' ? 'debug' : 'warn']({ function: name }, message);
+    } else if (!this.#ready) {
+      // No run had begun, so no key is a suspect.
+      outcome = this.#loadFailure ?? failure(`Function ${name} failed to load: its process ${cause}`);
+      this.#events.failedToStart(outcome);
+    }
+    this.#events.gone();
+    for (const run of this.#runs.values()) this.#finish(run, outcome);
+  }
+}
+
+function failure(message: string, stack?: string): Outcome {
+  return { type: 'failed', message, stack, terminal: false };
+}
+
+function toCallError(error: unknown): CallError {
+  const name = error instanceof Error ? error.name : 'Error';
+  if (name !== 'ApiError') return { name, message: messageOf(error) };
+  const { status, retryAfterMs } = error as CallError;
+  return { name, message: messageOf(error), status, retryAfterMs };
+}

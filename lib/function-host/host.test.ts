@@ -1,0 +1,350 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { ApiError } from '../kube/api-error.ts';
+import type { ForeignSpan } from '../telemetry/foreign-span.ts';
+import { waitFor } from '../../test/support/wait.ts';
+import { createFunctionHost, functionEnv, type HostOptions } from './host.ts';
+import { loadFunctions } from './load.ts';
+import type { Bundle, Invocation } from './types.ts';
+
+/** The object's name picks what the function does. */
+const SOURCE = `import { ApiError, defineFunction, defineResource, TerminalError, z } from 'evenkeel';
+import { trace } from '@opentelemetry/api';
+const Thing = defineResource({ apiVersion: 'example.com/v1', kind: 'Thing', spec: z.object({ size: z.number() }) });
+if (process.env.AT_LOAD) throw new Error(process.env.AT_LOAD);
+const tracer = trace.getTracer('mine');
+const hoard: unknown[] = [];
+const acts: Record<string, (ctx: any) => unknown> = {
+  pid: () => ({ requeueAfter: process.pid }),
+  env: () => ({ requeueAfter: JSON.stringify(process.env) }),
+  get: async (ctx) => ({ requeueAfter: await ctx.get(Thing, 'x', { live: true }) }),
+  returnsGet: (ctx) => ctx.get(Thing, 'y'),
+  catches: (ctx) => ctx.get(Thing, 'x').catch((e) => ({ requeueAfter: JSON.stringify([e instanceof ApiError, e.status]) })),
+  throws() { throw new Error('plain'); },
+  terminal() { throw new TerminalError('hopeless'); },
+  returnsData: () => ({ data: 'hunter2' }),
+  returnsNaN: () => ({ requeueAfter: NaN }),
+  sendsNaN: (ctx) => ctx.patchStatus({ n: NaN }),
+  forgets(ctx) { void ctx.get(Thing, 'x').then(() => {}); setTimeout(() => ctx.create(Thing, {}), 1); },
+  logs(ctx) {
+    const loop: any = { n: 1n }; loop.self = loop;
+    ctx.log.info('first', loop); ctx.log.warn({ attempt: ctx.attempt }, 'second'); ctx.log.error(new Error('third'));
+    console.log('x'.repeat(100_000)); console.error('to stderr');
+  },
+  hangs(ctx) {
+    ctx.signal.onabort = () => { ctx.log.info(ctx.signal.reason.name); ctx.create(Thing, {}).catch((e) => ctx.log.info(e.message)); };
+    ctx.log.info('hanging');
+    return new Promise(() => {});
+  },
+  spins(ctx) { ctx.log.info('spinning ' + process.pid); for (;;); },
+  exits: () => process.exit(7),
+  uncaught: () => new Promise(() => setTimeout(() => { throw new Error('stray'); })),
+  fillsHeap() { for (;;) hoard.push(new Array(100_000).fill(1)); },
+  fillsBuffers() { for (let i = 0; i < 30; i++) hoard.push(Buffer.alloc(10_000_000, 1)); return new Promise(() => {}); },
+  resists() { process.on('SIGTERM', () => console.log('got SIGTERM')); setInterval(() => {}, 1000); return acts.pid(0); },
+  traces: (ctx) => tracer.startActiveSpan('work', { attributes: { n: 1 } }, async (span) => {
+    await null; await ctx.get(Thing, 'x'); span.addEvent('got'); span.end();
+  }),
+};
+const run = (thing: any, ctx: any): any => acts[thing.metadata.name](ctx);
+export default defineFunction({ name: 'things', for: Thing, reconcile: run, finalize: run });
+`;
+
+const dir = realpathSync(mkdtempSync(join(tmpdir(), 'evenkeel-host-')));
+const file = join(dir, 'things.ts');
+const lineOf = (text: string): string => `${file}:${SOURCE.split('\n').findIndex((line) => line.includes(text)) + 1}:`;
+const thing = (name: string, size: unknown = 1) => ({
+  apiVersion: 'example.com/v1',
+  kind: 'Thing',
+  metadata: { name, uid: 'u', resourceVersion: '1' },
+  spec: { size },
+});
+const never = (): Promise<never> => new Promise(() => {});
+
+let bundle: Bundle;
+beforeAll(async () => {
+  writeFileSync(file, SOURCE);
+  bundle = (await loadFunctions([file], { env: {} })).functions[0]!.bundle;
+});
+afterAll(() => rmSync(dir, { recursive: true }));
+
+function createHost(options: Partial<HostOptions> = {}) {
+  const lines: any[] = [];
+  const spans: ForeignSpan[] = [];
+  const coldStarts: string[] = [];
+  const host = createFunctionHost({
+    name: 'things',
+    bundle,
+    env: { ONLY: 'this' },
+    idleTimeoutMs: 600_000,
+    log: pino({}, { write: (line) => lines.push(JSON.parse(line)) }),
+    telemetry: { coldStart: (name) => coldStarts.push(name) },
+    onSpans: (batch) => spans.push(...batch),
+    ...options,
+  });
+  const invoke = (act: string, more: Partial<Invocation> = {}) =>
+    host.invoke({
+      handler: 'reconcile',
+      object: thing(act),
+      attempt: 3,
+      timeoutMs: 600_000,
+      isolate: false,
+      call: never,
+      log: (level, msg, fields) => lines.push({ level, msg, fields }),
+      ...more,
+    });
+  const run = (act: string, more?: Partial<Invocation>): Promise<any> => invoke(act, more).outcome;
+  const pid = async (more?: Partial<Invocation>): Promise<number> => (await run('pid', more)).requeueAfter;
+  const logged = (pattern: RegExp) => waitFor(() => lines.find((line) => pattern.test(line.msg)));
+  return { host, invoke, run, pid, logged, lines, spans, coldStarts };
+}
+
+function ownHost(options?: Partial<HostOptions>) {
+  const created = createHost(options);
+  onTestFinished(() => created.host.close());
+  return created;
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+    // An orphan that nobody reaps has ended all the same.
+    return process.platform !== 'linux' || !/^State:\s*Z/m.test(readFileSync(`/proc/${pid}/status`, 'utf8'));
+  } catch {
+    return false;
+  }
+}
+
+describe('in one process', () => {
+  let h: ReturnType<typeof createHost>;
+  beforeAll(() => void (h = createHost()));
+  afterAll(() => h.host.close());
+
+  test('the first invocation starts it, and it serves many at once', async () => {
+    expect(h.host.processes).toBe(0);
+    const calls: unknown[] = [];
+    const all = Promise.withResolvers<void>();
+    const outcomes = await Promise.all(
+      Array.from({ length: 20 }, (_, index) =>
+        h.run('get', {
+          async call(method, args) {
+            if (calls.push([method, args]) === 20) all.resolve();
+            await all.promise;
+            return `${index}s é${'.'.repeat(50_000)}`;
+          },
+        }),
+      ),
+    );
+    expect(outcomes).toEqual(outcomes.map((_, i) => ({ type: 'done', requeueAfter: `${i}s é${'.'.repeat(50_000)}` })));
+    expect(calls[0]).toEqual(['get', [{ apiVersion: 'example.com/v1', kind: 'Thing' }, 'x', { live: true }]]);
+    expect([h.host.processes, h.coldStarts]).toEqual([1, ['things']]);
+  });
+
+  test('the environment is exactly the one given', async () => {
+    const { __CF_USER_TEXT_ENCODING, NODE_V8_COVERAGE, ...env } = JSON.parse((await h.run('env')).requeueAfter);
+    expect(env).toEqual({ ONLY: 'this' });
+  });
+
+  test("a throw fails the run, with a stack at the user's line", async () => {
+    const outcome = await h.run('throws');
+    expect(outcome).toMatchObject({ type: 'failed', message: 'plain', terminal: false });
+    expect(outcome.stack.split('\n')[1]).toContain(lineOf('throws()'));
+    expect(await h.run('terminal')).toMatchObject({ type: 'failed', message: 'hopeless', terminal: true });
+  });
+
+  test('a failed call is an ApiError with the whole Status, thrown from the calling line', async () => {
+    const status = { code: 409, reason: 'Conflict', message: 'stale', details: { name: 'x' } };
+    const call = () => Promise.reject(new ApiError(status));
+    expect(JSON.parse((await h.run('catches', { call })).requeueAfter)).toEqual([true, status]);
+    const [head, frame] = (await h.run('returnsGet', { call })).stack.split('\n');
+    expect(head).toBe('ApiError: stale');
+    expect(frame).toContain(lineOf('returnsGet'));
+  });
+
+  test('an off-schema primary fails for good with the field named, but is still finalized', async () => {
+    const object = thing('pid', 'big');
+    expect(await h.run('', { object })).toMatchObject({
+      terminal: true,
+      message: expect.stringContaining('spec.size'),
+    });
+    expect(await h.run('', { object, handler: 'finalize' })).toMatchObject({ type: 'done' });
+  });
+
+  test('a result or an argument that makes no sense is a clear failure', async () => {
+    const { message } = await h.run('returnsData');
+    expect(message).toMatch(/reconcile returned an object with data\. Return nothing/);
+    expect(message).not.toContain('hunter2');
+    expect(await h.run('returnsNaN')).toEqual({ type: 'done', requeueAfter: 'NaN' });
+    expect((await h.run('sendsNaN')).message).toMatch(/ctx\.patchStatus was refused: status\.n is NaN/);
+  });
+
+  test('a forgotten await is reported, a call after the end is refused, and the process lives', async () => {
+    const [before, methods] = [await h.pid(), [] as string[]];
+    await h.run('forgets', { call: (method) => (methods.push(method), Promise.reject(new Error('denied'))) });
+    const errors = () => h.lines.flatMap((line) => line.fields?.error?.message ?? []).sort();
+    await waitFor(() => errors().length === 2);
+    expect(errors()).toEqual([expect.stringMatching(/ctx\.create was refused: the run has ended/), 'denied']);
+    expect([methods, await h.pid()]).toEqual([['get'], before]);
+  });
+
+  test('logs survive any value, and printed lines are bounded and named', async () => {
+    await h.run('logs');
+    expect(await h.logged(/first/)).toEqual({ level: 'info', msg: 'first', fields: { n: '1', self: '[circular]' } });
+    expect(await h.logged(/second/)).toEqual({ level: 'warn', msg: 'second', fields: { attempt: 3 } });
+    expect((await h.logged(/third/)).fields.error.stack).toContain(lineOf("'third'"));
+    expect((await h.logged(/xxx/)).msg.length).toBeLessThan(10_000);
+    expect(await h.logged(/to stderr/)).toMatchObject({ function: 'things', stream: 'stderr' });
+  });
+
+  test("a function's span is a child of the run, and the parent of its calls", async () => {
+    const [traceId, runSpan] = ['a'.repeat(32), 'b'.repeat(16)];
+    const parents: unknown[] = [];
+    const call: Invocation['call'] = async (_method, _args, parent) => void parents.push(parent);
+    await h.run('traces', { call, traceparent: `00-${traceId}-${runSpan}-01` });
+    await h.run('traces', { call });
+    expect(h.spans).toMatchObject([
+      { name: 'work', scope: 'mine', traceId, parentSpanId: runSpan, attributes: { n: 1 }, events: [{ name: 'got' }] },
+    ]);
+    expect(parents).toEqual([`00-${traceId}-${h.spans[0]!.spanId}-01`, undefined]);
+  });
+
+  test('a run that hangs times out, is signalled and can write no more, while the process goes on', async () => {
+    const before = await h.pid();
+    expect(await h.run('hangs', { timeoutMs: 50 })).toEqual({ type: 'timeout' });
+    await h.logged(/TimeoutError/);
+    await h.logged(/ctx\.create was refused.*timed out after 50ms/);
+    expect(await h.pid()).toBe(before);
+  });
+
+  test('an abort settles at once and reaches the signal', async () => {
+    const running = h.invoke('hangs');
+    running.abort('the lock was lost');
+    expect(await running.outcome).toEqual({ type: 'aborted' });
+    await h.logged(/AbortError/);
+    await h.logged(/was refused.*the lock was lost/);
+  });
+
+  test('a crash is not pinned on a run while an abandoned one may have caused it', async () => {
+    await h.run('hangs', { timeoutMs: 1 });
+    expect(await h.run('exits')).toMatchObject({ type: 'crashed', alone: false });
+  });
+});
+
+describe('a crash', () => {
+  test('takes the runs beside it, and the next invocation gets a new process', async () => {
+    const h = ownHost();
+    const crashed = { type: 'crashed', message: 'The process of function things exited with code 7', alone: false };
+    expect(await Promise.all([h.run('get'), h.run('exits')])).toEqual([crashed, crashed]);
+    const next = await h.run('uncaught');
+    expect(next).toMatchObject({ type: 'crashed', alone: true });
+    expect(next.message).toContain(`uncaught exception: stray (at ${lineOf('stray')}`);
+  });
+
+  test.for(process.platform === 'linux' ? ['fillsHeap', 'fillsBuffers'] : ['fillsHeap'])(
+    'at the memory cap is named: %s',
+    async (act) => {
+      const outcome = await ownHost({ memoryMb: 64 }).run(act);
+      expect(outcome).toMatchObject({ alone: true, message: expect.stringMatching(/out of memory.*64 MiB/) });
+    },
+  );
+
+  test('ends an endless loop after its timeout', async () => {
+    const h = ownHost({ timings: { tickMs: 20, answerMs: 100, blockedMs: 20 } });
+    const outcome = await h.run('spins', { timeoutMs: 300 });
+    expect(outcome).toMatchObject({ alone: true, message: expect.stringMatching(/blocked past the timeout of 300ms/) });
+    await h.logged(/spinning/);
+  });
+
+  test('ends an endless loop sooner when other runs wait', async () => {
+    const h = ownHost({ timings: { tickMs: 20, blockedMs: 200 } });
+    const crashed = { type: 'crashed', alone: false, message: expect.stringMatching(/blocked for 200ms/) };
+    expect(await Promise.all([h.run('spins'), h.run('get')])).toEqual([crashed, crashed]);
+  });
+
+  test('of a suspect touches no other run, and the process for suspects goes away', async () => {
+    const h = ownHost({ timings: { lingerMs: 50 } });
+    const shared = await h.pid();
+    const isolate = true;
+    const [crash, withdrawn, innocent] = [
+      h.run('exits', { isolate }),
+      h.invoke('exits', { isolate }),
+      h.pid({ isolate }),
+    ];
+    withdrawn.abort('no longer wanted');
+    expect(await withdrawn.outcome).toEqual({ type: 'aborted' });
+    expect(await crash).toMatchObject({ type: 'crashed', alone: true });
+    expect(isRunning(shared) && (await innocent) !== shared && (await innocent) > 0).toBe(true);
+    await waitFor(() => h.host.processes === 1);
+    expect(await h.pid()).toBe(shared);
+  });
+});
+
+describe('the life of a process', () => {
+  test('an idle one gets SIGTERM, then SIGKILL, and a job in between starts another', async () => {
+    const h = ownHost({ idleTimeoutMs: 50, timings: { stopMs: 1500 } });
+    const first = (await h.run('resists')).requeueAfter;
+    await h.logged(/got SIGTERM/);
+    expect(await h.pid()).not.toBe(first);
+    await waitFor(() => h.host.processes === 0);
+    expect([isRunning(first), h.coldStarts.length]).toEqual([false, 2]);
+  });
+
+  test('one that fills with runs that never return is replaced', async () => {
+    const h = ownHost();
+    const first = await h.pid();
+    await Promise.all(Array.from({ length: 100 }, () => h.run('hangs', { timeoutMs: 1 })));
+    expect(await h.pid()).not.toBe(first);
+    await waitFor(() => !isRunning(first));
+  });
+
+  test('a bundle that cannot load fails its runs, and makes no key a suspect', async () => {
+    const outcome = await ownHost({ env: { AT_LOAD: 'no token' } }).run('pid');
+    expect(outcome).toMatchObject({
+      type: 'failed',
+      terminal: false,
+      message: expect.stringMatching(/load: no token/),
+    });
+    expect(outcome.stack).toContain(lineOf('AT_LOAD'));
+  });
+
+  test('closing aborts every run, waiting or not, and leaves no process', async () => {
+    const h = ownHost();
+    const runs = [h.run('get'), h.run('get', { isolate: true }), h.run('get', { isolate: true })];
+    await h.host.close();
+    expect(await Promise.all([...runs, h.run('pid')])).toEqual(Array(4).fill({ type: 'aborted' }));
+    expect(h.host.processes).toBe(0);
+  });
+
+  test("a spinning one outlives its parent's Ctrl-C, but not its parent's kill -9", async () => {
+    const script = join(dir, 'parent.mjs');
+    writeFileSync(
+      script,
+      `import { createFunctionHost } from ${JSON.stringify(new URL('./host.ts', import.meta.url).href)};
+      const host = createFunctionHost({ name: 'things', bundle: ${JSON.stringify(bundle)}, env: {}, idleTimeoutMs: 1e6,
+        log: console, telemetry: { coldStart() {} } });
+      const invoke = (object) => host.invoke({ handler: 'reconcile', object, timeoutMs: 1e5, log: (_, m) => console.log(m) });
+      process.on('SIGINT', () => invoke(${JSON.stringify(thing('spins'))}));
+      console.log(String((await invoke(${JSON.stringify(thing('pid'))}).outcome).requeueAfter));`,
+    );
+    const parent = spawn(process.execPath, [script], { detached: true, stdio: ['ignore', 'pipe', 'inherit'] });
+    onTestFinished(() => void parent.kill('SIGKILL'));
+    const nextLine = async () => String((await once(parent.stdout, 'data'))[0]).trim();
+    const child = Number(await nextLine());
+    onTestFinished(() => void (isRunning(child) && process.kill(child, 'SIGKILL')));
+    process.kill(-parent.pid!, 'SIGINT');
+    expect(await nextLine()).toBe(`spinning ${child}`);
+    parent.kill('SIGKILL');
+    await waitFor(() => !isRunning(child));
+  });
+});
+
+test("a function keeps the user's variables and none of the platform's", () => {
+  const kept = { PATH: '/bin', DATABASE_URL: 'x', OTEL_SERVICE_NAME: 'x' };
+  const dropped = ['EVENKEEL_REDIS', 'KUBECONFIG', 'KUBERNETES_SERVICE_HOST', 'OTEL_EXPORTER_OTLP_TRACES_HEADERS'];
+  expect(functionEnv({ ...kept, ...Object.fromEntries(dropped.map((name) => [name, 'x'])) })).toEqual(kept);
+});

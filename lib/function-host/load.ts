@@ -1,0 +1,111 @@
+import { availableParallelism } from 'node:os';
+import { dirname, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { UserError } from '../base/errors.ts';
+import { withBundler } from './bundle.ts';
+import { inspectBundle, noFunction, type DescribeOptions } from './describe-bundle.ts';
+import { findFiles, type FoundFile } from './find-files.ts';
+import { shown } from './place.ts';
+import type { Bundle, LoadedFunction } from './types.ts';
+
+export { describeBundle } from './describe-bundle.ts';
+
+export interface LoadOptions extends DescribeOptions {
+  /** Bundle npm packages too, so that the code runs on another machine. */
+  selfContained?: boolean;
+}
+
+/** `inputs` are the files read before the failure, so that a watcher sees the edit that mends it. */
+export class LoadError extends UserError {
+  readonly inputs: string[];
+
+  constructor(message: string, inputs: string[]) {
+    super(message);
+    this.inputs = inputs;
+  }
+}
+
+interface Candidate extends LoadedFunction {
+  file: string;
+  definedAt: string[];
+}
+
+/** The functions in these files and folders, and every file of the user's that went into them. */
+export async function loadFunctions(
+  paths: string[],
+  options: LoadOptions,
+): Promise<{ functions: LoadedFunction[]; inputs: string[] }> {
+  const inputs = new Set<string>();
+  try {
+    const files = await findFiles(paths);
+    const bundled = await withBundler(inputs, (bundler) =>
+      mapInOrder(files, async (file) => {
+        // A helper or a script in a folder is never run on its own.
+        if (await bundler.hasDefaultExport(file.path)) {
+          return [{ file, bundle: await bundler.bundle(file.path, options.selfContained ?? false) }];
+        }
+        if (file.named) throw noFunction(shown(file.path));
+        return [];
+      }),
+    );
+    const candidates = await mapInOrder(bundled, ({ file, bundle }) => candidatesOf(file, bundle, options));
+    if (candidates.length === 0) {
+      throw new UserError(
+        `No function was found in ${paths.join(', ') || 'an empty list of paths'}. A function file is a .ts or .js file with \`export default defineFunction({ … })\`; \`evenkeel init\` writes one.`,
+      );
+    }
+    const functions = distinct(candidates).map(({ manifest, crds, bundle }) => ({ manifest, crds, bundle }));
+    return { functions, inputs: [...inputs].sort() };
+  } catch (error) {
+    throw error instanceof UserError ? new LoadError(error.message, [...inputs].sort()) : error;
+  }
+}
+
+async function candidatesOf({ path, named }: FoundFile, bundle: Bundle, options: LoadOptions): Promise<Candidate[]> {
+  const locate = (place: string): string => resolve(dirname(path), place);
+  const { functions, instead } = await inspectBundle(bundle, options, shown(path), locate);
+  if (functions.length === 0 && named) throw noFunction(shown(path), instead);
+  return functions.map((described) => ({ ...described, bundle, file: path }));
+}
+
+/** One per name. Two files that export what one `defineFunction` call made hold the same function. */
+function distinct(candidates: Candidate[]): Candidate[] {
+  const byName = new Map<string, Candidate>();
+  for (const candidate of candidates) {
+    const { name } = candidate.manifest;
+    const other = byName.get(name);
+    if (other && !isSameFunction(other, candidate)) {
+      const [first, second] = [other, candidate].map(({ definedAt, file }) => shown(definedAt.at(-1) ?? file));
+      throw new UserError(
+        `Two functions are named "${name}": ${first} and ${second}. A name is a function's lasting identity; rename one of them.`,
+      );
+    }
+    // The smaller bundle changes less often, and each change runs every key.
+    if (!other || candidate.bundle.code.length < other.bundle.code.length) byName.set(name, candidate);
+  }
+  return [...byName.values()];
+}
+
+function isSameFunction(a: Candidate, b: Candidate): boolean {
+  return a.file !== b.file && isDeepStrictEqual([a.definedAt, a.manifest], [b.definedAt, b.manifest]);
+}
+
+/** A few at a time. It leaves no work running, and of several failures throws that of the earliest item. */
+async function mapInOrder<T, R>(items: T[], map: (item: T) => Promise<R[]>): Promise<R[]> {
+  const results: R[][] = [];
+  let failure: { index: number; error: unknown } | undefined;
+  const queue = items.entries();
+  async function work(): Promise<void> {
+    for (const [index, item] of queue) {
+      if (failure) return;
+      try {
+        results[index] = await map(item);
+      } catch (error) {
+        if (index < ((failure as { index: number } | undefined)?.index ?? Infinity)) failure = { index, error };
+      }
+    }
+  }
+  await Promise.all(Array.from({ length: Math.min(4, availableParallelism()) }, work));
+  if (failure) throw failure.error;
+  return results.flat();
+}

@@ -1,0 +1,61 @@
+import type { KubeObject } from '../kube/types.ts';
+import type { ForeignSpan } from '../telemetry/foreign-span.ts';
+import type { CtxMethod, Invocation, Outcome } from './types.ts';
+
+export type Level = Parameters<Invocation['log']>[0];
+
+export interface RunRequest {
+  type: 'run';
+  run: number;
+  handler: Invocation['handler'];
+  object: KubeObject;
+  attempt: number;
+  traceparent?: string;
+}
+
+/** A failed `ctx` call. `status` is present for an `ApiError`. */
+export interface CallError {
+  name: string;
+  message: string;
+  status?: object;
+  retryAfterMs?: number;
+}
+
+export interface Description {
+  /** Unchecked: it comes from a process that has run user code. */
+  manifest: unknown;
+  crds: object[];
+  /** The `file:line:column` of its `defineFunction` call, and of that call's callers. */
+  definedAt: string[];
+}
+
+export interface LoadFailure {
+  message: string;
+  /** `file:line:column`, when the failure has a place in the user's code. */
+  at?: string;
+  stack?: string;
+}
+
+export type ToChild =
+  /** Always first. With `name` the process serves that function; without, it describes them all. */
+  | { type: 'load'; code: string; entry?: string; name?: string }
+  | RunRequest
+  | { type: 'reply'; call: number; value?: unknown; error?: CallError }
+  | { type: 'abort'; run: number; reason: string; timedOut: boolean }
+  | { type: 'ping' };
+
+export type FromChild =
+  | { type: 'ready' }
+  /** `instead` says what the default export is, when it holds no function. */
+  | { type: 'described'; functions: Description[]; instead?: string }
+  | ({ type: 'unloadable' } & LoadFailure)
+  | { type: 'call'; run: number; call: number; method: CtxMethod; args: unknown[]; traceparent?: string }
+  | { type: 'log'; run?: number; level: Level; message: string; fields?: Record<string, unknown> }
+  /** The handler has settled. It is sent for an aborted run too. */
+  | { type: 'ended'; run: number; outcome: Extract<Outcome, { type: 'done' | 'failed' }> }
+  /** The answer to `abort`, and so proof that the event loop turns. */
+  | { type: 'aborted'; run: number }
+  | { type: 'pong' }
+  | { type: 'spans'; spans: ForeignSpan[] }
+  /** Last words, after an uncaught exception. */
+  | { type: 'dying'; message: string; stack?: string };

@@ -1,0 +1,179 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { extname } from 'node:path';
+import type { Duplex } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { messageOf } from '../base/errors.ts';
+import { Channel } from './channel.ts';
+import { readLines } from './output.ts';
+import type { FromChild, ToChild } from './protocol.ts';
+import type { Redaction } from './redaction.ts';
+
+const MAIN = fileURLToPath(new URL(`./child/main${extname(import.meta.url)}`, import.meta.url));
+/** What Node itself and its young generation take, on top of the function's cap. */
+const RUNTIME_MB = 64;
+const DRAIN_MS = 1000;
+
+export interface SubprocessOptions {
+  env: Record<string, string | undefined>;
+  redaction: Redaction;
+  memoryMb?: number;
+  onMessage(message: FromChild): void;
+  onOutput(stream: 'stdout' | 'stderr', line: string): void;
+  /** Called once, after its last message. `cause` completes the sentence "The process …". */
+  onGone(cause: string): void;
+}
+
+/**
+ * One operating-system process for user code: its start, its pipes, its memory cap and why it ended.
+ * All that leaves the process comes through here, and is redacted before any callback sees it.
+ */
+export class Subprocess {
+  readonly gone: Promise<void>;
+  readonly #redaction: Redaction;
+  readonly #memoryMb: number | undefined;
+  #child: ChildProcess | undefined;
+  #channel: Channel<FromChild, ToChild> | undefined;
+  #cause: string | undefined;
+  #exited = false;
+
+  constructor(options: SubprocessOptions) {
+    this.#memoryMb = options.memoryMb;
+    this.#redaction = options.redaction;
+    this.gone = this.#live(options)
+      .catch((error: unknown) => `could not be started: ${messageOf(error)}`)
+      .then((cause) => {
+        this.#exited = true;
+        options.onGone(cause);
+      });
+  }
+
+  /** False as soon as its end is certain, which is before `onGone`. */
+  get alive(): boolean {
+    return !this.#exited && this.#cause === undefined;
+  }
+
+  send(message: ToChild): void {
+    this.#redaction.toChild(message);
+    this.#channel?.send(message);
+  }
+
+  kill(cause: string): void {
+    this.#cause ??= cause;
+    if (!this.#exited) this.#child?.kill('SIGKILL');
+  }
+
+  /** SIGTERM now, and SIGKILL if that is not enough. */
+  stop(graceMs: number): void {
+    if (!this.alive) return;
+    this.#cause = 'was stopped';
+    this.#channel?.flush();
+    this.#child?.kill('SIGTERM');
+    const timer = setTimeout(() => this.kill('was stopped'), graceMs);
+    void this.gone.then(() => clearTimeout(timer));
+  }
+
+  /** V8 caps only the heap. This covers Buffers and native memory as well, where there is a /proc. */
+  enforceMemoryCap(): void {
+    if (this.#memoryMb === undefined || !this.alive) return;
+    if (residentMb(this.#child?.pid) > this.#memoryMb + RUNTIME_MB) this.kill(this.#outOfMemory());
+  }
+
+  /** Nothing if it is JSON, but has not the shape of a message. */
+  #redacted(raw: FromChild): FromChild | undefined {
+    try {
+      return this.#redaction.fromChild(raw);
+    } catch {
+      return undefined;
+    }
+  }
+
+  #outOfMemory(): string {
+    return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
+  }
+
+  async #live({ env, memoryMb, onMessage, onOutput }: SubprocessOptions): Promise<string> {
+    // Left to itself, a busy process's young generation grows to over 100 MiB.
+    const flags = ['--max-semi-space-size=8', ...(memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`])];
+    // Detached, it is out of reach of a terminal's Ctrl-C, and leads a group that holds whatever it starts.
+    const child = spawn(process.execPath, [...flags, MAIN], {
+      env,
+      detached: true,
+      windowsHide: true,
+      stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
+    });
+    const { pid } = child;
+    if (pid === undefined) return new Promise((_, reject) => child.on('error', reject));
+    child.on('error', () => {});
+    this.#child = child;
+    const guard = startGuard(pid);
+
+    let heapFull = false;
+    readLines(child.stdout!, this.#redaction.text, (line) => onOutput('stdout', line));
+    readLines(child.stderr!, this.#redaction.text, (line) => {
+      heapFull ||= /^(FATAL ERROR:|# Fatal) .*(out of memory|OOM|invalid (size|array length))/i.test(line);
+      onOutput('stderr', line);
+    });
+    const onGarbage = (): void => this.kill('wrote to file descriptor 3, which belongs to the platform');
+    this.#channel = new Channel<FromChild, ToChild>(
+      child.stdio[3] as Duplex,
+      (raw) => {
+        const message = this.#redacted(raw);
+        if (!message) return onGarbage();
+        if (message.type === 'dying') this.#cause ??= `died of an uncaught exception: ${message.message}`;
+        onMessage(message);
+      },
+      onGarbage,
+    );
+
+    let drain: NodeJS.Timeout | undefined;
+    child.on('exit', () => {
+      this.#exited = true;
+      guard?.kill('SIGKILL');
+      killGroup(pid);
+      // Something that left the group may still hold the pipes open.
+      drain = setTimeout(() => child.stdio.forEach((stream) => stream?.destroy()), DRAIN_MS);
+    });
+    await new Promise((resolve) => child.on('close', resolve));
+    clearTimeout(drain);
+
+    if (this.#cause) return this.#cause;
+    if (heapFull) return this.#outOfMemory();
+    if (child.signalCode === 'SIGKILL') return 'was killed by SIGKILL, perhaps because the machine ran out of memory';
+    return child.signalCode ? `was killed by ${child.signalCode}` : `exited with code ${child.exitCode}`;
+  }
+}
+
+/**
+ * A process that spins never sees its socket close. This shell does see its own input close, however we die, and then
+ * kills the group. It costs a tenth of a watchdog thread. Without a shell, only a spinning process can outlive us.
+ */
+function startGuard(pid: number): ChildProcess | undefined {
+  try {
+    return spawn('/bin/sh', ['-c', 'read -r _; kill -s KILL -- "-$1"', 'evenkeel-guard', String(pid)], {
+      env: {},
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    }).on('error', () => {});
+  } catch {
+    return undefined;
+  }
+}
+
+function killGroup(pid: number): void {
+  try {
+    process.kill(-pid, 'SIGKILL');
+  } catch {
+    // It left nothing behind.
+  }
+}
+
+/** Without mapped files, such as Node's own program, which processes share. */
+function residentMb(pid: number | undefined): number {
+  try {
+    const status = readFileSync(`/proc/${pid}/status`, 'latin1');
+    return Number((/^RssAnon:\s*(\d+)/m.exec(status) ?? /^VmRSS:\s*(\d+)/m.exec(status))?.[1] ?? 0) / 1024;
+  } catch {
+    return 0;
+  }
+}

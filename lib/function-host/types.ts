@@ -1,0 +1,61 @@
+import type { KubeObject } from '../kube/types.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+
+/** A function file and what it imports, as one ES module with an inline source map. `evenkeel` stays an import. */
+export interface Bundle {
+  code: string;
+  /** SHA-256 in hexadecimal. The same sources give the same digest in any folder, on any machine. */
+  digest: string;
+  /** The file that it was built from, beside which its npm imports resolve. Absent when it is self-contained. */
+  entry?: string;
+}
+
+export interface LoadedFunction {
+  manifest: Manifest;
+  /** For the `defineResource` results that it declares. */
+  crds: object[];
+  bundle: Bundle;
+}
+
+/** The `ctx` methods that the runner carries out. */
+export type CtxMethod =
+  'get' | 'list' | 'apply' | 'create' | 'patch' | 'delete' | 'patchStatus' | 'setCondition' | 'recordEvent' | 'request';
+
+export interface Invocation {
+  handler: 'reconcile' | 'finalize';
+  object: KubeObject;
+  attempt: number;
+  timeoutMs: number;
+  /** The key is suspected of a crash: it runs alone, in a process apart from the one that serves the other keys. */
+  isolate: boolean;
+  traceparent?: string;
+  /** Arguments are the user's own, with a resource cut down to `{ apiVersion, kind }`. A missing one may be null. */
+  call(method: CtxMethod, args: unknown[], traceparent?: string): Promise<unknown>;
+  log(level: 'debug' | 'info' | 'warn' | 'error', message: string, fields?: Record<string, unknown>): void;
+}
+
+export type Outcome =
+  /** `requeueAfter` is as the function gave it, unchecked. */
+  | { type: 'done'; requeueAfter?: unknown }
+  /** `terminal` is a `TerminalError`, or a primary that fails its schema. */
+  | { type: 'failed'; message: string; stack?: string; terminal: boolean }
+  /** The process lives on. A run that blocks the event loop is `crashed` instead. */
+  | { type: 'timeout' }
+  /** The process died or was killed. `alone`: no other run was in it, so this key is the culprit. */
+  | { type: 'crashed'; message: string; alone: boolean }
+  | { type: 'aborted' };
+
+export interface RunningInvocation {
+  /** Never rejects. */
+  outcome: Promise<Outcome>;
+  /** Aborts `ctx.signal` and settles the outcome at once. */
+  abort(reason: string): void;
+}
+
+/** One function's processes on one runner. None exists before the first invocation, or after the idle timeout. */
+export interface FunctionHost {
+  invoke(invocation: Invocation): RunningInvocation;
+  /** How many are alive. */
+  readonly processes: number;
+  close(): Promise<void>;
+}

@@ -1,0 +1,120 @@
+import { randomUUID } from 'node:crypto';
+import { backoff } from '../base/backoff.ts';
+import { pause } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
+import { digest } from '../base/json.ts';
+import type { Logger } from '../base/log.ts';
+import type { Installation, Membership } from './membership.ts';
+import { Superseded, type ActiveFunction, type Lease, type SourceState, type StateStore } from '../store/store.ts';
+
+/** Leading one source. `run` returns when its term is over or the signal aborts, and is started again if need be. */
+export interface Duty {
+  /** A duty is stopped and started afresh when this changes. */
+  signature: string;
+  run(lease: Lease, state: SourceState, signal: AbortSignal): Promise<void>;
+}
+
+export interface LeadershipOptions {
+  role: Lease['role'];
+  store: StateStore;
+  membership: Membership;
+  log: Logger;
+  /** By source id. */
+  duties(functions: ActiveFunction[]): Map<string, Duty>;
+}
+
+const LEASE_POLL_MS = 100;
+const STRAY_CHECK_BEATS = 10;
+const RETRY = { minMs: 50, maxMs: 2000 };
+
+/** Who should lead each source: rendezvous hashing, with no replica taking more than its even share. */
+export function assign(sources: string[], replicas: string[]): Map<string, string> {
+  const share = Math.ceil(sources.length / replicas.length);
+  const load = new Map<string, number>();
+  const leaders = new Map<string, string>();
+  for (const source of sources.toSorted()) {
+    const ranked = replicas
+      .map((id) => ({ id, rank: digest([source, id]) }))
+      .sort((a, b) => (a.rank < b.rank ? -1 : 1));
+    const leader = ranked.find(({ id }) => (load.get(id) ?? 0) < share)?.id;
+    if (leader === undefined) break;
+    load.set(leader, (load.get(leader) ?? 0) + 1);
+    leaders.set(source, leader);
+  }
+  return leaders;
+}
+
+/** Keeps this replica's share of the sources led, each under its lease. Returns the way to hand them all over. */
+export function leadSources(options: LeadershipOptions): () => Promise<void> {
+  const { role, membership } = options;
+  const held = new Map<string, { signature: string; stop: AbortController; done: Promise<void> }>();
+  let seen = '';
+  let planned: string[] = [];
+
+  const rebalance = ({ epoch, version, replicas, functions }: Installation): void => {
+    const peers = replicas.filter(({ roles }) => roles.includes(role)).map(({ id }) => id);
+    const situation = [epoch, version, ...peers.sort()].join();
+    if (situation === seen) return;
+    seen = situation;
+    const duties = options.duties(functions);
+    planned = [...duties.keys()];
+    const leaders = assign(planned, peers);
+    for (const [source, { stop }] of held) if (leaders.get(source) !== membership.id) stop.abort();
+    for (const [source, duty] of duties) {
+      const signature = epoch + duty.signature;
+      const before = held.get(source);
+      if (leaders.get(source) !== membership.id) continue;
+      if (before?.signature === signature && !before.stop.signal.aborted) continue;
+      before?.stop.abort();
+      const stop = new AbortController();
+      const done = (before?.done ?? Promise.resolve())
+        .then(() => lead(options, source, duty, stop.signal))
+        .finally(() => held.get(source)?.stop === stop && held.delete(source));
+      held.set(source, { signature, stop, done });
+    }
+  };
+
+  let beats = 0;
+  const unsubscribe = membership.subscribe((installation) => {
+    rebalance(installation);
+    if (++beats % STRAY_CHECK_BEATS !== 0) return;
+    // A request for a lease that timed out may still have been granted, later than its release.
+    for (const source of planned) {
+      if (!held.has(source)) options.store.release(role, source, membership.id).catch(() => undefined);
+    }
+  });
+  return async () => {
+    unsubscribe();
+    for (const { stop } of held.values()) stop.abort();
+    await Promise.all([...held.values()].map(({ done }) => done));
+  };
+}
+
+async function lead(options: LeadershipOptions, source: string, duty: Duty, signal: AbortSignal): Promise<void> {
+  const { role, store, membership, log } = options;
+  let failures = 0;
+  while (!signal.aborted) {
+    const startedAt = Date.now();
+    try {
+      const lease = { role, source, token: randomUUID() };
+      const state = await store.acquire(lease, membership.id);
+      if (state) await duty.run(lease, state, signal);
+      await pause(state ? 0 : LEASE_POLL_MS, signal);
+    } catch (error) {
+      failures = Date.now() - startedAt > 10_000 ? 1 : failures + 1;
+      // An outage of the store is reported once, by the heartbeat.
+      const worthTelling = failures === 3 && !(error instanceof Superseded) && membership.problem === undefined;
+      log[worthTelling ? 'warn' : 'debug']({ source, error: messageOf(error) }, `${role} stopped, and starts again`);
+      await pause(backoff(failures, RETRY), signal);
+    }
+  }
+  // A lease lasts as long as its holder's heartbeats, so a replica that stays must get its release through.
+  for (;;) {
+    try {
+      return await store.release(role, source, membership.id);
+    } catch {
+      if (membership.resigned) return;
+      await pause(LEASE_POLL_MS);
+    }
+  }
+}

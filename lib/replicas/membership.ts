@@ -1,0 +1,177 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { pause } from '../base/clock.ts';
+import { messageOf, UserError } from '../base/errors.ts';
+import { own } from '../base/json.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+import type { Logger } from '../base/log.ts';
+import type { FunctionReport, ReplicaReport, Role, SourceReport } from '../store/report.ts';
+import type { ActiveFunction, Replica, Roster, StateStore } from '../store/store.ts';
+
+export interface Offer {
+  manifest: Manifest;
+  revision: string;
+}
+
+/** The installation as of the last heartbeat. */
+export interface Installation extends Roster {
+  functions: ActiveFunction[];
+}
+
+export interface MembershipOptions {
+  store: StateStore;
+  roles: Role[];
+  log: Logger;
+  /** How long after its last heartbeat a replica counts as dead. It beats six times in that span. */
+  leaseMs: number;
+  /** How long a function that no live replica offers is kept, so that a restart stays quiet. */
+  graceMs?: number;
+}
+
+/** Of the revisions on offer, the one that appeared last. So a rolling update moves to the new code once. */
+export function currentRevision(name: string, replicas: Replica[]): string | undefined {
+  const firstSeen = new Map<string, number>();
+  for (const { offers } of replicas) {
+    const offer = own(offers, name);
+    if (offer) firstSeen.set(offer.revision, Math.min(offer.since, firstSeen.get(offer.revision) ?? Infinity));
+  }
+  return [...firstSeen].sort(([a, aSince], [b, bSince]) => bSince - aSince || (a < b ? -1 : 1))[0]?.[0];
+}
+
+/** This replica's place in the installation: it beats, keeps the registry true to what is on offer, and tells the stages. */
+export class Membership {
+  readonly id = `${hostname()}-${randomUUID().slice(0, 8)}`;
+  /** The stages keep their parts of the report here. */
+  readonly sources = new Map<string, SourceReport>();
+  readonly functions = new Map<string, () => FunctionReport>();
+  installation: Installation = { epoch: '', version: '', replicas: [], functions: [] };
+  /** Why the last heartbeat failed, if it did. */
+  problem: string | undefined;
+  resigned = false;
+  steward = false;
+
+  readonly #options: MembershipOptions;
+  readonly #startedAt = Date.now();
+  readonly #listeners = new Set<(installation: Installation) => void>();
+  readonly #stopped = new AbortController();
+  #offers = new Map<string, Offer & { since: number }>();
+  /** When each function that nobody offers may be removed. */
+  readonly #removeAt = new Map<string, number>();
+  #withdrawn = new Set<string>();
+  #beating: Promise<void> = Promise.resolve();
+
+  constructor(options: MembershipOptions) {
+    this.#options = options;
+  }
+
+  /** Calls back after every heartbeat. Returns the way to stop that. */
+  subscribe(listener: (installation: Installation) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Replaces the functions that this replica can run. One that it no longer offers is removed when no peer does. */
+  offer(offers: Offer[]): void {
+    const before = this.#offers;
+    this.#offers = new Map(
+      offers.map((offer) => {
+        const known = before.get(offer.manifest.name);
+        return [offer.manifest.name, known?.revision === offer.revision ? known : { ...offer, since: Date.now() }];
+      }),
+    );
+    this.#withdrawn = new Set([...this.#withdrawn, ...before.keys()].filter((name) => !this.#offers.has(name)));
+  }
+
+  /** Rejects with a `UserError` if the store is not this installation's. */
+  async start(): Promise<void> {
+    await this.#exchange().catch((error: unknown) => {
+      if (error instanceof UserError) throw error;
+      this.#failed(error);
+    });
+    void (async () => {
+      for (;;) {
+        await pause(this.#options.leaseMs / 6, this.#stopped.signal);
+        if (this.#stopped.signal.aborted) return;
+        await this.beat();
+      }
+    })();
+  }
+
+  /** A heartbeat now, after any that is under way. It never rejects. */
+  beat(): Promise<void> {
+    return (this.#beating = this.#beating.then(() => this.#exchange().catch((error: unknown) => this.#failed(error))));
+  }
+
+  /** Tells the peers that this replica takes no more work, while it finishes what it has. */
+  async resign(): Promise<void> {
+    this.resigned = true;
+    this.#offers = new Map();
+    await this.beat();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped.abort();
+    await this.#beating;
+    // If this fails, the replica lapses by itself.
+    await this.#options.store.leave(this.id).catch(() => undefined);
+  }
+
+  async #exchange(): Promise<void> {
+    if (this.#stopped.signal.aborted) return;
+    const { store, leaseMs, log } = this.#options;
+    const offers = Object.fromEntries(
+      [...this.#offers].map(([name, { revision, since }]) => [name, { revision, since }]),
+    );
+    const roles = this.resigned ? [] : this.#options.roles;
+    const steward = (this.steward && !this.resigned) || undefined;
+    const replica: Replica = { id: this.id, roles, offers, steward, checksCrds: true };
+    const roster = await store.heartbeat(replica, this.#report(), leaseMs);
+    const before = this.installation;
+    let registry = before.version === roster.version ? before : await store.registry();
+    for (let change; (change = this.#nextChange(registry.functions, roster.replicas));) {
+      const taken = await store.register(registry.version, change.name, change.active);
+      registry = await store.registry();
+      if (!taken) break;
+    }
+    if (before.epoch !== '' && before.epoch !== roster.epoch) {
+      log.warn('Redis was emptied, restarted or failed over: rebuilding from the cluster, and running every key again');
+    }
+    if (this.problem !== undefined) log.info('the store is back');
+    this.problem = undefined;
+    this.installation = { ...roster, version: registry.version, functions: registry.functions };
+    for (const listener of this.#listeners) listener(this.installation);
+  }
+
+  #nextChange(functions: ActiveFunction[], replicas: Replica[]): { name: string; active?: ActiveFunction } | undefined {
+    const registered = new Map(functions.map((active) => [active.manifest.name, active.revision]));
+    for (const [name, { manifest, revision }] of this.#offers) {
+      if (registered.get(name) !== revision && currentRevision(name, replicas) === revision) {
+        return { name, active: { manifest, revision, activation: randomUUID() } };
+      }
+    }
+    for (const name of this.#withdrawn) if (!registered.has(name)) this.#withdrawn.delete(name);
+    for (const name of this.#removeAt.keys()) if (!registered.has(name)) this.#removeAt.delete(name);
+    for (const name of registered.keys()) {
+      if (currentRevision(name, replicas) !== undefined) this.#removeAt.delete(name);
+      else if (this.#withdrawn.has(name) || Date.now() >= (this.#removeAt.get(name) ?? Infinity)) return { name };
+      else if (!this.#removeAt.has(name)) this.#removeAt.set(name, Date.now() + (this.#options.graceMs ?? 600_000));
+    }
+    return undefined;
+  }
+
+  #report(): ReplicaReport {
+    return {
+      host: hostname(),
+      pid: process.pid,
+      startedAt: this.#startedAt,
+      sources: Object.fromEntries(this.sources),
+      functions: Object.fromEntries([...this.functions].map(([name, report]) => [name, report()])),
+    };
+  }
+
+  #failed(error: unknown): void {
+    const problem = messageOf(error);
+    if (this.problem === undefined) this.#options.log.warn({ error: problem }, 'the store is not usable: work waits');
+    this.problem = problem;
+  }
+}

@@ -1,0 +1,47 @@
+import { UserError } from '../../lib/base/errors.ts';
+import type { ReconcileFunction } from '../../lib/deployment/format.ts';
+import { API_VERSION, KIND, NAMESPACE } from '../../lib/deployment/names.ts';
+import { expectInstalled } from '../../lib/deployment/requests.ts';
+import type { Role } from '../../lib/store/report.ts';
+import { createLog } from '../../lib/base/log.ts';
+import { mirror } from '../ingest/mirror.ts';
+import { startPlatform, type PlatformFlags } from './platform.ts';
+import { untilSignalled } from './teardown.ts';
+import { Follower } from '../deployer/loader.ts';
+import { Steward } from '../deployer/deployer.ts';
+
+const STAGES: Role[] = ['ingest', 'dispatch', 'runner'];
+const FUNCTIONS = { id: 'functions', apiVersion: API_VERSION, kind: KIND, namespace: NAMESPACE, metadataOnly: false };
+
+/** Only runners follow the ReconcileFunctions. The other roles follow what the runners offer. */
+export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> {
+  const missing = STAGES.filter((role) => !roles.includes(role));
+  if (missing.length > 0 && !flags.redis) {
+    throw new UserError(
+      `This process would run without ${missing.join(' and ')}, and separate processes meet only in Redis. Add --redis URL, or name no roles to run them all here.`,
+    );
+  }
+  await untilSignalled(async (teardown) => {
+    const log = await createLog(flags.logLevel, process.stdout.isTTY);
+    const platform = await startPlatform(flags, roles, log, teardown);
+    const { client, runner } = platform;
+    if (!runner) return platform.ready();
+    await expectInstalled(client);
+
+    const follower = teardown.closing(new Follower(client, runner, log));
+    const steward = teardown.closing(new Steward(platform, log));
+    const stopped = new AbortController();
+    let synced = false;
+    const following = mirror({
+      ...{ client, log, source: FUNCTIONS, signal: stopped.signal },
+      onChange(objects) {
+        const functions = new Map([...objects.values()].map((fn) => [fn.metadata.name, fn as ReconcileFunction]));
+        const tried = follower.follow(functions);
+        steward.follow(functions);
+        if (!synced) void tried.then(() => stopped.signal.aborted || platform.ready());
+        synced = true;
+      },
+    });
+    teardown.add(() => (stopped.abort(), following));
+  });
+}

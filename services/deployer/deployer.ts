@@ -1,0 +1,95 @@
+import { messageOf } from '../../lib/base/errors.ts';
+import type { ReconcileFunction } from '../../lib/deployment/format.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
+import type { Logger } from '../../lib/base/log.ts';
+import type { Platform } from '../cli/platform.ts';
+import { Collector, SWEEP_MS } from './bundle-collector.ts';
+import { Lifecycle } from './lifecycle.ts';
+import { changedNames, Loops } from './loops.ts';
+import { Trials } from './trial.ts';
+
+/**
+ * The controller of the ReconcileFunctions. Of the runners that have listed them, the first by id does the work. Every
+ * status write is guarded by the object's version, so two that both believe they are first do no harm.
+ */
+export class Steward {
+  readonly #loops: Loops;
+  readonly #sweeps: Loops;
+  readonly #collector: Collector;
+  readonly #membership: Membership;
+  readonly #unsubscribe: () => void;
+  readonly #lifecycles = new Map<string, Lifecycle>();
+  #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
+  #leading = false;
+
+  constructor({ client, store, membership }: Platform, log: Logger) {
+    const parts = { client, store, membership, trials: new Trials(client) };
+    this.#membership = membership;
+    this.#collector = new Collector(client);
+    // Removed while no runner was up. Left alone, its kinds would be watched for minutes, without the rights.
+    const abandoned = (name: string): boolean => {
+      const { functions, replicas } = membership.installation;
+      if (!this.#leading || this.#functions.has(name)) return false;
+      return functions.some(({ manifest }) => manifest.name === name) && currentRevision(name, replicas) === undefined;
+    };
+    this.#loops = new Loops(
+      async (name) => {
+        const fn = this.#leading ? this.#functions.get(name) : undefined;
+        if (!fn) {
+          this.#lifecycles.delete(name);
+          if (abandoned(name)) await store.register(membership.installation.version, name, undefined);
+          return undefined;
+        }
+        let lifecycle = this.#lifecycles.get(name);
+        if (lifecycle?.uid !== fn.metadata.uid) {
+          lifecycle = new Lifecycle({ ...parts, log: log.child({ function: name }) }, fn.metadata.uid);
+          this.#lifecycles.set(name, lifecycle);
+        }
+        return lifecycle.step(fn);
+      },
+      (name, error, failures) => {
+        const outdated = isApiError(error, 409) || isApiError(error, 404);
+        const level = failures === 1 && !outdated ? 'warn' : 'debug';
+        log[level]({ function: name, error: messageOf(error) }, 'cannot update the ReconcileFunction; trying again');
+      },
+    );
+    this.#sweeps = new Loops(
+      async () => {
+        if (!this.#leading) return void this.#collector.forget();
+        await this.#collector.sweep();
+        return SWEEP_MS;
+      },
+      (_, error, failures) =>
+        log[failures === 1 ? 'warn' : 'debug']({ error: messageOf(error) }, 'cannot collect old bundles; trying again'),
+    );
+    const elect = (): void => {
+      const stewards = membership.installation.replicas.filter(({ steward }) => steward);
+      const leading = stewards.map(({ id }) => id).sort()[0] === membership.id;
+      if (leading === this.#leading) return;
+      this.#leading = leading;
+      for (const name of this.#functions.keys()) void this.#loops.wake(name);
+      void this.#sweeps.wake('');
+    };
+    this.#unsubscribe = membership.subscribe(({ functions }) => {
+      elect();
+      for (const { manifest } of functions) if (abandoned(manifest.name)) void this.#loops.wake(manifest.name);
+    });
+  }
+
+  follow(functions: ReadonlyMap<string, ReconcileFunction>): void {
+    const changed = changedNames(this.#functions, functions);
+    this.#functions = functions;
+    for (const name of changed) void this.#loops.wake(name);
+    if (this.#collector.follow(functions.values())) void this.#sweeps.wake('');
+    if (this.#membership.steward) return;
+    this.#membership.steward = true;
+    void this.#membership.beat();
+  }
+
+  close(): void {
+    this.#unsubscribe();
+    this.#loops.close();
+    this.#sweeps.close();
+  }
+}

@@ -1,0 +1,163 @@
+import { canonical } from '../../lib/base/json.ts';
+import { isFailure, offeredRevision, readyOf, specsOf } from '../../lib/deployment/format.ts';
+import type { Reason, ReconcileFunction } from '../../lib/deployment/format.ts';
+import { firstHolder, type Holder } from '../../lib/deployment/holders.ts';
+import { functionPath, REQUEST_ANNOTATION, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
+import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
+import type { StateStore } from '../../lib/store/store.ts';
+import type { Logger } from '../../lib/base/log.ts';
+import { manifestOf } from './fetch-function.ts';
+import { expectServing } from './readiness.ts';
+import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
+import { verdictOf, writeStatus, type Running, type Verdict } from './status.ts';
+import type { Trials, Verdicts } from './trial.ts';
+
+/** The wait before the next look: short just after a change, since somebody is waiting, and longer as it lasts. */
+const LOOK = { soonestMs: 100, latestMs: 5000 };
+const ROUTINE: Reason[] = ['Serving', 'Starting', 'Finalizing', 'Removed'];
+const REMOVED: Verdict = { reason: 'Removed', message: 'It is being removed.' };
+
+export interface LifecycleParts {
+  client: KubeClient;
+  store: StateStore;
+  membership: Membership;
+  trials: Trials;
+  log: Logger;
+}
+
+/**
+ * Takes one ReconcileFunction from its spec to serving, and from its deletion to gone. What must outlast a runner is in
+ * the object's status.
+ *
+ *     spec ─trial─▶ status.serving ─▶ Starting ─▶ Serving ─deletion─▶ Finalizing ─no holders─▶ Removed
+ */
+export class Lifecycle {
+  readonly uid: string;
+  readonly #parts: LifecycleParts;
+  readonly #verdicts: Verdicts = new Map();
+  /** Where the specs seen so far have had roles. */
+  #scopes = new Set<string | undefined>();
+  #request: string | undefined;
+  #holder: Holder | undefined;
+  #changed = { version: '', at: 0 };
+
+  constructor(parts: LifecycleParts, uid: string) {
+    this.#parts = parts;
+    this.uid = uid;
+  }
+
+  /** Resolves to the wait before the next step. */
+  async step(fn: ReconcileFunction): Promise<number | undefined> {
+    const { name, resourceVersion, deletionTimestamp, finalizers = [], annotations } = fn.metadata;
+    if (resourceVersion !== this.#changed.version) this.#changed = { version: resourceVersion, at: Date.now() };
+    if (annotations?.[REQUEST_ANNOTATION] !== this.#request) this.#verdicts.clear();
+    this.#request = annotations?.[REQUEST_ANNOTATION];
+    for (const scope of await scopesOfAll(name, specsOf(fn))) this.#scopes.add(scope);
+
+    if (finalizers.includes(RETIRE_FINALIZER)) await (deletionTimestamp ? this.#retire(fn) : this.#serve(fn));
+    else if (deletionTimestamp) return undefined;
+    else await setFinalizers(this.#parts.client, functionPath(name), fn.metadata, [...finalizers, RETIRE_FINALIZER]);
+
+    if (readyOf(fn)?.reason === 'Serving') return LOOK.latestMs;
+    return Math.min(LOOK.latestMs, LOOK.soonestMs + (Date.now() - this.#changed.at) / 8);
+  }
+
+  async #serve(fn: ReconcileFunction): Promise<void> {
+    const { client, store } = this.#parts;
+    const { name } = fn.metadata;
+    const { running, problem } = await this.#choose(fn);
+    if (problem) return this.#report(fn, running, problem);
+    try {
+      await expectServing(store, name, running.revision);
+      const needed = await scopesOfAll(name, [fn.spec]);
+      for (const scope of this.#scopes) if (needed.size > 0 && !needed.has(scope)) await revoke(client, name, scope);
+      this.#scopes = needed;
+    } catch (error) {
+      return this.#report(fn, running, verdictOf(error));
+    }
+    return this.#report(fn, running, { reason: 'Serving', message: `Revision ${running.revision} is serving.` });
+  }
+
+  /** The spec if it loads. Otherwise what served before, which still follows its Secrets. */
+  async #choose({ metadata, spec, status = {} }: ReconcileFunction): Promise<{ running: Running; problem?: Verdict }> {
+    const { serving, revision: proven } = status;
+    const attempt = (which: typeof spec): Promise<string> =>
+      this.#parts.trials.try(metadata.name, which, proven, this.#verdicts);
+    try {
+      return { running: { serving: spec, revision: await attempt(spec) } };
+    } catch (error) {
+      const { reason, message } = verdictOf(error);
+      const earlier = serving && canonical(serving) !== canonical(spec);
+      const revision = earlier ? await attempt(serving).catch(() => proven) : proven;
+      const note = revision ? ` Revision ${revision} stays in service.` : '';
+      return { running: { serving, revision }, problem: { reason, message: message + note } };
+    }
+  }
+
+  async #retire(fn: ReconcileFunction): Promise<void> {
+    const { client } = this.#parts;
+    const { name } = fn.metadata;
+    const { serving, revision } = fn.status ?? {};
+    const leaving = readyOf(fn)?.reason === 'Removed';
+    // Once nothing runs it, nothing adds its finalizer, so the search below is the last word.
+    if (leaving && !(await this.#unregister(name))) return;
+
+    // One that never served may have taken the place of one that did, so its finalizer can be held too.
+    const manifest =
+      serving?.manifest ?? (leaving ? undefined : await manifestOf(name, fn.spec).catch(() => undefined));
+    if (manifest) {
+      try {
+        const known = this.#holder && (await firstHolder(client, manifest, this.#holder));
+        this.#holder = known ?? (await firstHolder(client, manifest));
+      } catch (error) {
+        // If it never served, it may never have had its roles.
+        if (serving || !isApiError(error, 403)) return this.#report(fn, { serving, revision }, verdictOf(error));
+        this.#holder = undefined;
+      }
+      if (this.#holder) return this.#finalize(fn, this.#holder);
+    }
+    // First the runners let go. `serving` stays until the last search is over, as the way back.
+    if (!leaving) return this.#report(fn, { serving }, REMOVED);
+    if (serving) return this.#report(fn, {}, REMOVED);
+
+    await removeAccount(client, name);
+    for (const scope of this.#scopes) await revoke(client, name, scope);
+    await dropFinalizer(client, functionPath(name), fn.metadata, RETIRE_FINALIZER);
+  }
+
+  /** A new spec is still taken, so that a broken `finalize` can be mended. */
+  async #finalize(fn: ReconcileFunction, { key }: Holder): Promise<void> {
+    const { running, problem } = await this.#choose(fn);
+    const { name } = fn.metadata;
+    const stuck = await expectServing(this.#parts.store, name, offeredRevision({ ...fn, status: running })).then(
+      () => undefined,
+      verdictOf,
+    );
+    const message = `Objects such as ${key} hold its finalizer, so it stays to finalize them when they are deleted. \`evenkeel undeploy ${name} --orphan\` strips the finalizer instead.`;
+    if (stuck) return this.#report(fn, running, problem ?? stuck);
+    const note = problem ? ` Its spec is not in use (${problem.reason}): ${problem.message}` : '';
+    return this.#report(fn, running, { reason: 'Finalizing', message: message + note });
+  }
+
+  /** Says whether it is out of the registry. Runners that never offered it would keep it there for minutes. */
+  async #unregister(name: string): Promise<boolean> {
+    const { store, membership } = this.#parts;
+    const { version, functions } = await store.registry();
+    if (!functions.some(({ manifest }) => manifest.name === name)) return true;
+    await membership.beat();
+    const offered = currentRevision(name, membership.installation.replicas) !== undefined;
+    return !offered && store.register(version, name, undefined);
+  }
+
+  async #report(fn: ReconcileFunction, running: Running, verdict: Verdict): Promise<void> {
+    const { client, log } = this.#parts;
+    const { reason, message } = verdict;
+    await writeStatus(client, fn, running, verdict);
+    if (reason === readyOf(fn)?.reason && running.revision === fn.status?.revision) return;
+    const level = isFailure(reason) ? 'error' : ROUTINE.includes(reason) ? 'info' : 'warn';
+    log[level]({ reason, revision: running.revision }, '%s', message);
+  }
+}

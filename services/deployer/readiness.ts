@@ -1,0 +1,39 @@
+import { NotReady } from '../../lib/deployment/format.ts';
+import { dependsOnCrd } from '../../lib/kube/crd.ts';
+import { describeSource } from '../../lib/manifest/manifest.ts';
+import { bindingsOf } from '../../lib/manifest/bindings.ts';
+import { allCheckCrds, checkedFor } from '../../lib/store/crd-check.ts';
+import type { Role } from '../../lib/store/report.ts';
+import type { StateStore } from '../../lib/store/store.ts';
+import { KIND_GONE } from '../ingest/watcher.ts';
+
+const NEEDED: Role[] = ['ingest', 'dispatch'];
+
+/** Throws a `NotReady` unless this revision is the current one, and every kind that it declares is in the cache. */
+export async function expectServing(store: StateStore, name: string, revision: string | undefined): Promise<void> {
+  const [{ functions }, replicas] = await Promise.all([store.registry(), store.reports()]);
+  const absent = NEEDED.filter((role) => !replicas.some(({ roles }) => roles.includes(role)));
+  if (absent.length > 0) {
+    throw new NotReady(
+      'RoleMissing',
+      `No replica runs ${absent.join(' or ')}. Start \`evenkeel serve ${absent.join(' ')}\` with the runners' --redis and --prefix.`,
+    );
+  }
+  const active = functions.find((each) => each.manifest.name === name && each.revision === revision);
+  if (!active) throw new NotReady('Starting', 'The runners are fetching it.');
+
+  let unsynced: NotReady | undefined;
+  for (const source of bindingsOf(active.manifest).flatMap(({ sources }) => sources)) {
+    const report = replicas.map((replica) => replica.report.sources[source.id]).find(Boolean);
+    if (report?.state === 'forbidden' || report?.state === 'kind-missing') {
+      const reason = report.state === 'forbidden' ? 'Forbidden' : 'KindMissing';
+      throw new NotReady(reason, `${describeSource(source)}: ${report.lastError?.message}`);
+    }
+    const { state } = await store.load(source.id, []);
+    const unchecked = dependsOnCrd(source) && allCheckCrds(replicas) && !checkedFor(state, active.activation);
+    if (state.checkpoint !== '' && state.checkpoint !== KIND_GONE && !unchecked) continue;
+    const why = report?.state === 'backing-off' ? `: ${report.lastError?.message}` : '.';
+    unsynced ??= new NotReady('Starting', `${describeSource(source)} is not synced yet${why}`);
+  }
+  if (unsynced) throw unsynced;
+}

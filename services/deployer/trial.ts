@@ -1,0 +1,86 @@
+import { messageOf, UserError } from '../../lib/base/errors.ts';
+import { isFailure, NotReady, type FunctionSpec } from '../../lib/deployment/format.ts';
+import { accountOf } from '../../lib/deployment/names.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import { kindOf } from '../../lib/manifest/bindings.ts';
+import { describeBundle } from '../../lib/function-host/describe-bundle.ts';
+import { bundleVersion, fetchMaterials, manifestOf, revisionOf, type Materials } from './fetch-function.ts';
+import { requestToken } from './token.ts';
+
+/** How long a verdict stands, unless a deploy asks again or the bundle's parts change. */
+const VERDICT_MS = 300_000;
+/** Twenty functions that arrive together must not start twenty processes. */
+const LOADS_AT_ONCE = 3;
+
+/** What one function's trials came to, by revision. It holds at most the spec's and the serving one's. */
+export type Verdicts = Map<string, { until: number; parts: string; failure?: NotReady }>;
+
+/** Finds out whether a spec can serve, before any runner is told to run it. */
+export class Trials {
+  readonly #client: KubeClient;
+  readonly #waiting: (() => void)[] = [];
+  #loading = 0;
+
+  constructor(client: KubeClient) {
+    this.#client = client;
+  }
+
+  /** The spec's revision, or a `NotReady`. The revision `proven` has loaded before, so no process is started for it. */
+  async try(name: string, spec: FunctionSpec, proven: string | undefined, verdicts: Verdicts): Promise<string> {
+    await manifestOf(name, spec);
+    const revision = await revisionOf(this.#client, spec);
+    let verdict = verdicts.get(revision);
+    if (verdict && verdict.until < Date.now()) verdict = undefined;
+    // Parts are mended, and collected, with no change of revision. One that serves is not looked at so often.
+    const parts =
+      verdict && !verdict.failure && revision === proven ? verdict.parts : await bundleVersion(this.#client, spec);
+    if (verdict?.parts !== parts) {
+      verdict = { until: Date.now() + VERDICT_MS, parts };
+      await this.#expectAccount(name);
+      try {
+        const materials = await fetchMaterials(this.#client, name, spec);
+        if (revision !== proven) await this.#inTurn(() => load(materials));
+      } catch (error) {
+        if (!(error instanceof NotReady && (isFailure(error.reason) || error.reason === 'BundleMissing'))) throw error;
+        verdict.failure = error;
+      }
+    }
+    verdicts.delete(revision);
+    verdicts.set(revision, verdict);
+    if (verdicts.size > 2) verdicts.delete(verdicts.keys().next().value!);
+    if (verdict.failure) throw verdict.failure;
+    return revision;
+  }
+
+  async #expectAccount(name: string): Promise<void> {
+    await requestToken(this.#client, name).catch((error: unknown) => {
+      if (!isApiError(error, 404)) throw error;
+      throw new NotReady('AccountMissing', `The ServiceAccount ${accountOf(name)} is missing. Deploy again.`);
+    });
+  }
+
+  async #inTurn(work: () => Promise<void>): Promise<void> {
+    while (this.#loading >= LOADS_AT_ONCE) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    this.#loading++;
+    try {
+      await work();
+    } finally {
+      this.#loading--;
+      this.#waiting.shift()?.();
+    }
+  }
+}
+
+/** Evaluates the bundle in a process of its own, under the function's environment and memory cap. */
+async function load({ manifest, bundle, env, memoryMb, secrets }: Materials): Promise<void> {
+  const described = await describeBundle(bundle, { env, secrets, memoryMb }).catch((error: unknown) => {
+    throw error instanceof UserError ? new NotReady('LoadFailed', messageOf(error)) : error;
+  });
+  const own = described.find((each) => each.manifest.name === manifest.name)?.manifest;
+  if (own && kindOf(own.for) === kindOf(manifest.for) && own.finalizer === manifest.finalizer) return;
+  throw new NotReady(
+    'InvalidSpec',
+    `The bundle holds no function "${manifest.name}" with the manifest's kind and finalizer. Generate the two together.`,
+  );
+}
