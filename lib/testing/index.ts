@@ -12,6 +12,7 @@ import { ensurePrograms } from '../control-plane/programs.ts';
 import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertSettled } from './settled.ts';
 
+export { validateObject } from './validate-object.ts';
 export type { LogLine };
 
 export interface TestClusterOptions {
