@@ -2,15 +2,9 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
+import { oneWay } from './infra/lint-imports.js';
 
-const stages = ['ingest', 'dispatch', 'runner', 'console'];
 const tests = ['**/*.test.ts', 'test/**'];
-
-const layer = (files, regex, message) => ({
-  files,
-  ignores: tests,
-  rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
-});
 
 export default defineConfig(
   { ignores: ['dist', '.cache'] },
@@ -30,13 +24,24 @@ export default defineConfig(
     },
   },
   { files: tests, rules: { '@typescript-eslint/no-explicit-any': 'off' } },
-  layer(['lib/**'], '/services/', 'lib/ is shared: it never imports services/.'),
-  ...stages.map((stage) =>
-    layer(
-      [`services/${stage}/**`],
-      `\\.\\./(services/)?(${[...stages.filter((other) => other !== stage), 'cli'].join('|')})/`,
-      'A stage never imports another: services/cli wires them.',
-    ),
-  ),
-  layer(['functions/**'], '\\.\\./(lib|services)/', "Functions import only the public package, 'evenkeel'."),
+  {
+    files: ['{lib,services}/**'],
+    ignores: tests,
+    plugins: { imports: { rules: { 'one-way': oneWay } } },
+    rules: { 'imports/one-way': 'error' },
+  },
+  {
+    files: ['functions/**'],
+    ignores: tests,
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            { regex: '\\.\\./(lib|services)/', message: "Functions import only the public package, 'evenkeel'." },
+          ],
+        },
+      ],
+    },
+  },
 );

@@ -6,7 +6,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { pause } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from './programs.ts';
 import { ifOrphaned } from '../../lib/control-plane/server-process.ts';
 
 const MESSAGES = { hello: 'Hello, world', bonjour: 'Bonjour tout le monde', hola: 'Hola, mundo' };

@@ -1,6 +1,6 @@
 // What `npm start`, `npm test`, `npm run chaos` and `npm run bench` run. It starts on Node 20 with no node_modules,
 // installs what is lacking, and does the work in child processes under the right Node.
-/** @import { ProgramName } from '../../lib/control-plane/install/types.ts' */
+/** @import { ProgramName } from './catalogue.js' */
 import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { constants } from 'node:os';
@@ -8,6 +8,7 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { link } from '../../lib/control-plane/install/cache.js';
 import { ensureProgram, MissingProgramError } from '../../lib/control-plane/install/install.js';
+import { PROGRAMS } from './catalogue.js';
 import { packagesAreCurrent } from './packages.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -70,7 +71,7 @@ async function test(args) {
 
 /** @param {ProgramName} name */
 async function provide(name) {
-  const path = await ensureProgram(name);
+  const path = await ensureProgram(name, PROGRAMS[name]);
   // Under another of these commands, the link is what was found.
   if (path !== join(bin, name)) await link(path, join(bin, name));
 }

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { brotliCompressSync, brotliDecompress, constants } from 'node:zlib';
 import { UserError } from '../base/errors.ts';
-import { NotReady, type BundleRef, type Desired } from './format.ts';
+import { NotReady, type BundleRef, type ObjectToApply } from './format.ts';
 import { BUNDLE_LABEL, FUNCTION_LABEL, NAMESPACE } from './names.ts';
 
 /** Format 1: the code as UTF-8, compressed with Brotli, and cut into the `part` keys of ConfigMaps. */
@@ -13,7 +13,7 @@ const MIB = 2 ** 20;
 const MAX_CODE_BYTES = 32 * MIB;
 const MAX_STORED_BYTES = 3 * MIB;
 
-export interface BundlePart extends Desired {
+export interface BundlePart extends ObjectToApply {
   binaryData?: { part?: string };
 }
 

@@ -1,4 +1,4 @@
-import { MEMORY_MB, type Desired } from './format.ts';
+import { MEMORY_MB, type ObjectToApply } from './format.ts';
 import { GROUP, KIND, NAMESPACE, PLURAL } from './names.ts';
 
 const text = (description: string, more: object = {}): object => ({ type: 'string', description, ...more });
@@ -56,9 +56,9 @@ const status = {
 
 const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
 
-export const PLATFORM_NAMESPACE: Desired = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE } };
+export const PLATFORM_NAMESPACE: ObjectToApply = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE } };
 
-export const FUNCTION_CRD: Desired = {
+export const FUNCTION_CRD: ObjectToApply = {
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
   metadata: { name: `${PLURAL}.${GROUP}` },

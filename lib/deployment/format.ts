@@ -3,7 +3,7 @@ import type { KubeObject } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 
 /** An object to be applied. */
-export interface Desired {
+export interface ObjectToApply {
   apiVersion: string;
   kind: string;
   metadata: { name: string; namespace?: string; labels?: Record<string, string>; annotations?: Record<string, string> };

@@ -1,6 +1,6 @@
 import type { PolicyRule } from '../manifest/manifest.ts';
 import { functionRules, mergeRules, RBAC_GROUP, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
-import type { Desired, FunctionSpec } from './format.ts';
+import type { ObjectToApply, FunctionSpec } from './format.ts';
 import * as names from './names.ts';
 
 const { NAMESPACE, PLATFORM_ACCOUNT } = names;
@@ -11,17 +11,17 @@ function rule(group: string, resource: string, verbs: string[], resourceNames?: 
   return { apiGroups: [group], resources: [resource], ...(resourceNames && { resourceNames }), verbs };
 }
 
-function account(name: string, labels?: Record<string, string>): Desired {
+function account(name: string, labels?: Record<string, string>): ObjectToApply {
   const metadata = { name, namespace: NAMESPACE, ...(labels && { labels }) };
   return { apiVersion: 'v1', kind: 'ServiceAccount', metadata };
 }
 
-function roles(name: string, rules: Rules, subject: string, labels?: Record<string, string>): Desired[] {
+function roles(name: string, rules: Rules, subject: string, labels?: Record<string, string>): ObjectToApply[] {
   return rbacObjects({ name, rules, subject: { name: subject, namespace: NAMESPACE }, labels }).map((o) => ({ ...o }));
 }
 
 /** All that the platform may do before any function is deployed. The Helm chart is tested against this. */
-export function platformGrants(): Desired[] {
+export function platformGrants(): ObjectToApply[] {
   const rules: Rules = {
     cluster: [rule('', 'namespaces', ['get'], ['kube-system'])],
     namespaced: {
@@ -73,7 +73,7 @@ function servingRules(spec: Granted): Rules {
 }
 
 /** A function's ServiceAccount, its rights, and the platform's rights on its behalf. */
-export function functionGrants(spec: Granted): Desired[] {
+export function functionGrants(spec: Granted): ObjectToApply[] {
   const { name } = spec.manifest;
   const labels = { [names.FUNCTION_LABEL]: name };
   return [

@@ -1,5 +1,5 @@
 import type { AppliedFields, KubeObject } from '../kube/types.ts';
-import type { CrdCheck } from '../store/store.ts';
+import type { CrdCheck } from '../store/source-cache.ts';
 
 export interface ObjectEvent {
   type: 'put' | 'delete';

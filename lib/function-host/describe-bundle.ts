@@ -25,7 +25,7 @@ export interface DescribedFunction {
   crds: object[];
 }
 
-export interface Inspection {
+export interface BundleContents {
   functions: (DescribedFunction & { definedAt: string[] })[];
   /** What the default export is, when it holds no function. */
   instead?: string;
@@ -51,7 +51,7 @@ export async function inspectBundle(
   options: DescribeOptions,
   label: string,
   locate: (place: string) => string = (place) => place,
-): Promise<Inspection> {
+): Promise<BundleContents> {
   const redaction = new Redaction(options.secrets);
   const answer = await evaluate(bundle, options, redaction);
   if (typeof answer === 'string') {
@@ -62,7 +62,7 @@ export async function inspectBundle(
   const placeOf = (at?: string): string => (at ? shown(locate(at)) : label);
   if (answer.type === 'unloadable') throw new UserError(`${placeOf(answer.at)}: ${sentence(answer.message)}`);
 
-  const functions: Inspection['functions'] = [];
+  const functions: BundleContents['functions'] = [];
   for (const { manifest, crds, definedAt } of answer.functions) {
     try {
       functions.push({ manifest: await parseManifest(manifest), crds, definedAt: definedAt.map(locate) });
@@ -74,13 +74,17 @@ export async function inspectBundle(
   return { functions, instead: answer.instead };
 }
 
-type Answer = Extract<FromChild, { type: 'described' | 'unloadable' }>;
+type ChildReply = Extract<FromChild, { type: 'described' | 'unloadable' }>;
 
 /** The process's answer, or how it ended without one. */
-function evaluate({ code, entry }: Bundle, options: DescribeOptions, redaction: Redaction): Promise<Answer | string> {
+function evaluate(
+  { code, entry }: Bundle,
+  options: DescribeOptions,
+  redaction: Redaction,
+): Promise<ChildReply | string> {
   const { env, memoryMb, timeoutMs = LOAD_TIMEOUT_MS } = options;
   return new Promise((resolve) => {
-    let answer: Answer | undefined;
+    let answer: ChildReply | undefined;
     let lastWords = '';
     let waitedMs = 0;
     const subprocess = new Subprocess({

@@ -1,7 +1,7 @@
 import { systemClock } from '../base/clock.ts';
 import { formatDuration } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
-import type { HostOptions, Timings } from './host.ts';
+import type { HostOptions, HostTimings } from './options.ts';
 import { LineBudget } from './output.ts';
 import type { CallError, FromChild } from './protocol.ts';
 import { Redaction } from './redaction.ts';
@@ -11,7 +11,7 @@ import type { Invocation, Outcome } from './types.ts';
 /** An idle process is checked on every tenth tick only. */
 const IDLE_TICKS = 10;
 
-export interface Run {
+export interface PendingInvocation {
   readonly id: number;
   readonly invocation: Invocation;
   readonly outcome: Promise<Outcome>;
@@ -32,10 +32,10 @@ export interface ProcessEvents {
 /** The runs in one process. Each gets exactly one outcome, whatever the process does. */
 export class FunctionProcess {
   readonly #options: HostOptions;
-  readonly #timings: Timings;
+  readonly #timings: HostTimings;
   readonly #events: ProcessEvents;
   readonly #subprocess: Subprocess;
-  readonly #runs = new Map<number, Run>();
+  readonly #runs = new Map<number, PendingInvocation>();
   /** Runs that were aborted or timed out, but whose handler has not returned. */
   readonly #abandoned = new Set<number>();
   readonly #spawnedAt = performance.now();
@@ -46,7 +46,7 @@ export class FunctionProcess {
   /** How long a ping has gone unanswered. */
   #silentMs: number | undefined;
 
-  constructor(options: HostOptions, timings: Timings, events: ProcessEvents) {
+  constructor(options: HostOptions, timings: HostTimings, events: ProcessEvents) {
     this.#options = options;
     this.#timings = timings;
     this.#events = events;
@@ -80,13 +80,13 @@ export class FunctionProcess {
     return this.#abandoned.size;
   }
 
-  add(run: Run): void {
+  add(run: PendingInvocation): void {
     run.process = this;
     this.#runs.set(run.id, run);
     if (this.#ready) this.#begin(run);
   }
 
-  abort(run: Run, reason: string): void {
+  abort(run: PendingInvocation, reason: string): void {
     if (!this.#runs.has(run.id)) return;
     if (this.#ready && run.overdueMs === undefined) {
       this.#abandoned.add(run.id);
@@ -101,7 +101,7 @@ export class FunctionProcess {
     return this.#subprocess.gone;
   }
 
-  #begin(run: Run): void {
+  #begin(run: PendingInvocation): void {
     const { handler, object, attempt, traceparent, timeoutMs } = run.invocation;
     this.#subprocess.send({ type: 'run', run: run.id, handler, object, attempt, traceparent });
     run.cancelTimeout = systemClock.after(timeoutMs, () => {
@@ -113,7 +113,7 @@ export class FunctionProcess {
     });
   }
 
-  #finish(run: Run, outcome: Outcome): void {
+  #finish(run: PendingInvocation, outcome: Outcome): void {
     this.#runs.delete(run.id);
     run.cancelTimeout?.();
     run.settle(outcome);
@@ -166,7 +166,7 @@ export class FunctionProcess {
     }
   }
 
-  async #call(run: Run | undefined, request: Extract<FromChild, { type: 'call' }>): Promise<void> {
+  async #call(run: PendingInvocation | undefined, request: Extract<FromChild, { type: 'call' }>): Promise<void> {
     const { call, method, args, traceparent } = request;
     try {
       if (!run || run.overdueMs !== undefined) throw new Error(`ctx.${method} was refused: the run has ended.`);

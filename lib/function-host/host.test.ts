@@ -8,7 +8,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { ApiError } from '../kube/api-error.ts';
 import type { ForeignSpan } from '../telemetry/foreign-span.ts';
 import { waitFor } from '../../test/support/wait.ts';
-import { createFunctionHost, functionEnv, type HostOptions } from './host.ts';
+import { createFunctionHost, functionEnv } from './host.ts';
+import type { HostOptions } from './options.ts';
 import { loadFunctions } from './load.ts';
 import type { Bundle, Invocation } from './types.ts';
 

@@ -1,4 +1,11 @@
-import type { OwnerReference } from '../kube/types.ts';
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+  blockOwnerDeletion?: boolean;
+}
 
 export type Scope = 'Namespaced' | 'Cluster';
 

@@ -2,7 +2,6 @@ import { systemClock, type Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { BIGINT_HEADER, parseExactly } from '../base/large-integers.ts';
 import type { Logger } from '../base/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
 import { parseJson } from './credentials/document.ts';
 import { loadIdentity, REREAD_MS, staticIdentity, type Identity } from './credentials/identity.ts';
 import { readAuthority } from './credentials/pem.ts';
@@ -11,12 +10,12 @@ import { Renewable, type Expiring } from './credentials/renewable.ts';
 import { Discovery } from './discovery.ts';
 import type { HttpResponse } from './http/types.ts';
 import { unanswered } from './http/failures.ts';
-import { Transport, type Supply, type ServerCa } from './http/transport.ts';
+import { Transport, type Supply, type ServerCa, type RequestCounter } from './http/transport.ts';
 import type { ApiRequest, KubeClient } from './types.ts';
 
 export interface ConnectOptions extends ProfileOptions {
   log?: Logger;
-  telemetry?: Telemetry;
+  telemetry?: RequestCounter;
   clock?: Clock;
 }
 

@@ -1,14 +1,11 @@
+import type { OwnerReference } from '../kinds/objects.ts';
+
 export interface ResourceRef {
   apiVersion: string;
   kind: string;
 }
 
-export interface OwnerReference extends ResourceRef {
-  name: string;
-  uid: string;
-  controller?: boolean;
-  blockOwnerDeletion?: boolean;
-}
+export type { OwnerReference };
 
 export interface Metadata {
   name: string;

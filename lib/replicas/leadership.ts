@@ -5,7 +5,9 @@ import { messageOf } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
 import type { Logger } from '../base/log.ts';
 import type { Installation, Membership } from './membership.ts';
-import { Superseded, type ActiveFunction, type Lease, type SourceState, type StateStore } from '../store/store.ts';
+import type { ActiveFunction } from '../store/registry.ts';
+import type { Lease, SourceCache, SourceState } from '../store/source-cache.ts';
+import { Superseded } from '../store/superseded.ts';
 
 /** Leading one source. `run` returns when its term is over or the signal aborts, and is started again if need be. */
 export interface Duty {
@@ -16,7 +18,7 @@ export interface Duty {
 
 export interface LeadershipOptions {
   role: Lease['role'];
-  store: StateStore;
+  store: SourceCache;
   membership: Membership;
   log: Logger;
   /** By source id. */

@@ -6,7 +6,7 @@ import { own } from '../base/json.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import type { Logger } from '../base/log.ts';
 import type { FunctionReport, ReplicaReport, Role, SourceReport } from '../store/report.ts';
-import type { ActiveFunction, Replica, Roster, StateStore } from '../store/store.ts';
+import type { ActiveFunction, Registry, Replica, Roster } from '../store/registry.ts';
 
 export interface Offer {
   manifest: Manifest;
@@ -19,7 +19,7 @@ export interface Installation extends Roster {
 }
 
 export interface MembershipOptions {
-  store: StateStore;
+  store: Registry;
   roles: Role[];
   log: Logger;
   /** How long after its last heartbeat a replica counts as dead. It beats six times in that span. */
@@ -48,7 +48,7 @@ export class Membership {
   /** Why the last heartbeat failed, if it did. */
   problem: string | undefined;
   resigned = false;
-  steward = false;
+  canDeploy = false;
 
   readonly #options: MembershipOptions;
   readonly #startedAt = Date.now();
@@ -123,7 +123,7 @@ export class Membership {
       [...this.#offers].map(([name, { revision, since }]) => [name, { revision, since }]),
     );
     const roles = this.resigned ? [] : this.#options.roles;
-    const steward = (this.steward && !this.resigned) || undefined;
+    const steward = (this.canDeploy && !this.resigned) || undefined;
     const replica: Replica = { id: this.id, roles, offers, steward, checksCrds: true };
     const roster = await store.heartbeat(replica, this.#report(), leaseMs);
     const before = this.installation;

@@ -33,7 +33,7 @@ export type Handed<D> = D extends { metadataOnly: true } ? MetadataOnly<Resource
 type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
 /** Names an object. With a `uid`, the write fails if the name has since gone to another object. */
-interface Target {
+interface Named {
   metadata: { name: string; namespace?: string; uid?: string };
 }
 
@@ -108,13 +108,13 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
 
   patch<const R extends Kinds, Type extends PatchType = 'merge', Subresource extends string = ''>(
     resource: R,
-    object: Target,
+    object: Named,
     patch: NoInfer<OrBigInts<PatchBody<Patched<R, Subresource>, Type>>>,
     options?: { type?: Type; subresource?: Subresource },
   ): Promise<Patched<R, Subresource>>;
 
   /** An object that is already gone is a success. */
-  delete: (resource: Kinds, object: Target) => Promise<void>;
+  delete: (resource: Kinds, object: Named) => Promise<void>;
 
   /** Merges into the primary's status, at once. `null` clears a field. */
   patchStatus(status: Status): Promise<Primary>;

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
-import type { CrdSchema } from './crd-schema.ts';
+import type { CrdSchema } from './crd-types.ts';
 
 const FLOAT32_MAX = 3.4028234663852886e38;
 const NUMBER_FORMATS: Record<string, [type: string, format?: string, minimum?: number, maximum?: number]> = {

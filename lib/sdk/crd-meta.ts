@@ -1,17 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
 import { expectList, expectOneOf, expectOptions, expectText } from '../manifest/expect.ts';
-import type { CrdSchema } from './crd-schema.ts';
-
-/** A CEL rule that the API server enforces. */
-export interface Validation {
-  rule: string;
-  message?: string;
-  messageExpression?: string;
-  reason?: 'FieldValueInvalid' | 'FieldValueForbidden' | 'FieldValueRequired' | 'FieldValueDuplicate';
-  fieldPath?: string;
-  optionalOldSelf?: boolean;
-}
+import type { CrdSchema, Validation } from './crd-types.ts';
 
 const LIST_TYPE = 'x-kubernetes-list-type';
 const LIST_KEYS = 'x-kubernetes-list-map-keys';

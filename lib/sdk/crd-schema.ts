@@ -3,29 +3,10 @@
 import { z } from 'zod';
 import { UserError } from '../base/errors.ts';
 import { addPattern, applyChecks, cannotSay, escapePattern, toRe2, USE_CEL } from './crd-checks.ts';
-import { applyMeta, type Validation } from './crd-meta.ts';
+import { applyMeta } from './crd-meta.ts';
+import type { CrdSchema } from './crd-types.ts';
 
 type Schema = z.core.$ZodType;
-
-export interface CrdSchema {
-  type?: string;
-  properties?: Record<string, CrdSchema>;
-  required?: string[];
-  additionalProperties?: CrdSchema;
-  items?: CrdSchema;
-  enum?: unknown[];
-  nullable?: boolean;
-  pattern?: string;
-  allOf?: CrdSchema[];
-  minimum?: number;
-  maximum?: number;
-  minLength?: number;
-  maxLength?: number;
-  minItems?: number;
-  maxItems?: number;
-  'x-kubernetes-validations'?: Validation[];
-  [keyword: string]: unknown;
-}
 
 const FREE_FORM = 'x-kubernetes-preserve-unknown-fields';
 const IN_FUNCTION = 'Objects reach the function as on the wire, so convert them there';

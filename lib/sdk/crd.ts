@@ -3,8 +3,9 @@ import { UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
 import { expectInteger, expectList, expectOneOf, expectOptions, expectText } from '../manifest/expect.ts';
 import { isDnsLabel } from '../manifest/names.ts';
-import { checkValidations, type Validation } from './crd-meta.ts';
-import { type CrdSchema, isOptional, toCrdSchema } from './crd-schema.ts';
+import { checkValidations } from './crd-meta.ts';
+import { isOptional, toCrdSchema } from './crd-schema.ts';
+import type { CrdSchema, Validation } from './crd-types.ts';
 import type { ResourceName } from '../kinds/objects.ts';
 
 const COLUMN_TYPES = ['string', 'integer', 'number', 'boolean', 'date'] as const;

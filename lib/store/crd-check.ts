@@ -1,7 +1,8 @@
 import { dependsOnCrd } from '../kube/crd.ts';
 import type { Manifest, Source } from '../manifest/manifest.ts';
 import { bindingsOf } from '../manifest/bindings.ts';
-import type { Replica, SourceState } from './store.ts';
+import type { Replica } from './registry.ts';
+import type { SourceState } from './source-cache.ts';
 
 /** The version of a kind that has no CRD, as with an aggregated API. */
 export const NO_CRD = 'none';

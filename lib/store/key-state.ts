@@ -31,11 +31,11 @@ export interface Cause {
   listed?: true;
 }
 
-/** By `Kind.group`: the resourceVersion that a cache must reach before this key may read it, or `UNSURE`. */
-export type WriteMarks = Record<string, string>;
+/** By `Kind.group`: the resourceVersion that a cache must reach before this key may read it, or `UNKNOWN_VERSION`. */
+export type LastWrittenVersions = Record<string, string>;
 
-/** The mark of a write whose resourceVersion is not known. */
-export const UNSURE = '?';
+/** Stands for the resourceVersion of a write whose answer was lost. */
+export const UNKNOWN_VERSION = '?';
 
 export interface RunRecord {
   at: number;
@@ -82,12 +82,13 @@ export function describeFight(functionName: string, { object, manager }: Fight):
 export interface KeyState {
   /** Failures in a row. */
   failures: number;
-  marks: WriteMarks;
+  /** What its runs have written. It never reads from a cache that is behind these. */
+  marks: LastWrittenVersions;
   /** For writes that the server normalizes: a digest of the write, and of the object that it is known not to change. */
   settled?: Record<string, string>;
   /** The versions that its latest writes made. */
   echoes?: string[];
-  /** The events of its last run's applies that are no reason to run, each as `VERSION NAME`. */
+  /** The events, each as `VERSION NAME`, that its last run's applies will cause. They need not wake it. */
   spared?: string[];
   /** Runs in a row that wrote something and were woken only by the key's own writes. */
   streak?: number;

@@ -1,4 +1,8 @@
-import type { Page } from './store.ts';
+export interface Page<T> {
+  items: T[];
+  /** Absent on the last page. An item that is there throughout is on some page, and may be on two. */
+  cursor?: string;
+}
 
 const CHUNK = 500;
 

@@ -1,5 +1,6 @@
 import { encode } from '../redis/encode.ts';
-import { CAUSE_LIMIT, WAKE_LIMIT, type Commit, type Finish, type Lease, type Query } from './store.ts';
+import { CAUSE_LIMIT, type Finish, type Query } from './key-runs.ts';
+import { WAKE_LIMIT, type Commit, type Lease } from './source-cache.ts';
 
 /**
  * A tag or view tag as the scripts take it: they separate fields with NUL, and their JSON parser refuses half a

@@ -1,14 +1,14 @@
 import type { Lane } from '../queue/queue.ts';
 import type { Cause } from './key-state.ts';
+import type { CacheRead } from './key-runs.ts';
 import {
   EMPTY_SOURCE,
-  type Answer,
   type Digest,
-  type Entry,
+  type CachedObject,
   type SourceState,
   type Stored,
   type Wake,
-} from './store.ts';
+} from './source-cache.ts';
 
 export type Text = string | null;
 export type AnswerReply = [checkpoint: Text, stamp: Text, digests: Text[], objects: Text[]];
@@ -29,11 +29,11 @@ export function toState(fields: [string, string][]): SourceState {
   return state as unknown as SourceState;
 }
 
-export function toEntry(digest: Text | undefined, stored: Text | undefined): Entry | undefined {
+export function toEntry(digest: Text | undefined, stored: Text | undefined): CachedObject | undefined {
   return digest && stored ? { ...(JSON.parse(stored) as Stored), digest: JSON.parse(digest) as Digest } : undefined;
 }
 
-export function toAnswer([checkpoint, stamp, digests, objects]: AnswerReply): Answer {
+export function toAnswer([checkpoint, stamp, digests, objects]: AnswerReply): CacheRead {
   return {
     checkpoint: parse<string>(checkpoint) ?? '',
     stamp: parse<string>(stamp) ?? '',

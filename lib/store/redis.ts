@@ -17,7 +17,22 @@ import {
   type Text,
 } from './redis-replies.ts';
 import type { ReplicaReport } from './report.ts';
-import * as store from './store.ts';
+import type { KeyDetails } from './inspection.ts';
+import {
+  CAUSE_LIMIT,
+  type Begin,
+  type Begun,
+  type CacheRead,
+  type Failure,
+  type Finish,
+  type Lock,
+  type Query,
+} from './key-runs.ts';
+import type { Page } from './pages.ts';
+import type { ActiveFunction, Replica, Roster } from './registry.ts';
+import type { CachedObject, Commit, Digest, Lease, Scanned, SourceState, Stored, Wake } from './source-cache.ts';
+import { STORE_FORMAT, type StateStore } from './store.ts';
+import { Superseded } from './superseded.ts';
 
 const script = (...names: string[]): ReturnType<typeof loadScript> =>
   loadScript(...['prelude', ...names].map((name) => new URL(`./lua/${name}.lua`, import.meta.url)));
@@ -40,7 +55,7 @@ const scripts = {
 const PAGE = 500;
 
 /** The shared store. lua/prelude.lua has its key layout. */
-export class RedisStore implements store.StateStore {
+export class RedisStore implements StateStore {
   readonly #server: RedisServer;
   readonly #root: string;
   readonly #cluster: string;
@@ -62,11 +77,11 @@ export class RedisStore implements store.StateStore {
     });
   }
 
-  async heartbeat(replica: store.Replica, report: ReplicaReport, ttlMs: number): Promise<store.Roster> {
+  async heartbeat(replica: Replica, report: ReplicaReport, ttlMs: number): Promise<Roster> {
     const redis = this.#server.commands;
     const connection = this.#connection;
     const runId = this.#verified ?? /run_id:(\w+)/.exec(await redis.info('server'))?.[1] ?? 'unknown';
-    const identity = [store.STORE_FORMAT, this.#cluster, runId, randomUUID(), this.#last.epoch, this.#last.beat];
+    const identity = [STORE_FORMAT, this.#cluster, runId, randomUUID(), this.#last.epoch, this.#last.beat];
     const args = [...identity, replica.id, JSON.stringify(replica), JSON.stringify(report), ttlMs];
     const reply = (await scripts.heartbeat(redis, [this.#root], args)) as [string, string, number, string, string[]];
     const [verdict, epoch, beat, version, replicas] = reply;
@@ -76,7 +91,7 @@ export class RedisStore implements store.StateStore {
     }
     if (connection === this.#connection) this.#verified = runId;
     this.#last = { epoch, beat };
-    return { epoch, version, replicas: replicas.map((each) => JSON.parse(each) as store.Replica) };
+    return { epoch, version, replicas: replicas.map((each) => JSON.parse(each) as Replica) };
   }
 
   async leave(replica: string): Promise<void> {
@@ -84,65 +99,65 @@ export class RedisStore implements store.StateStore {
     await this.#redis.zadd(`${this.#root}:expiry`, 'XX', 0, replica);
   }
 
-  async reports(): Promise<(store.Replica & { report: ReplicaReport })[]> {
+  async reports(): Promise<(Replica & { report: ReplicaReport })[]> {
     const [replicas, reports] = await Promise.all([
       this.#redis.hvals(`${this.#root}:replicas`),
       this.#redis.hgetall(`${this.#root}:reports`),
     ]);
     return replicas.flatMap((text) => {
-      const replica = JSON.parse(text) as store.Replica;
+      const replica = JSON.parse(text) as Replica;
       const report = parse<ReplicaReport>(reports[replica.id]);
       return report ? { ...replica, report } : [];
     });
   }
 
-  async registry(): Promise<{ version: string; functions: store.ActiveFunction[] }> {
+  async registry(): Promise<{ version: string; functions: ActiveFunction[] }> {
     // The version is read first: if the registry changes in between, the next heartbeat shows it.
     const [version, functions] = await Promise.all([
       this.#redis.hget(this.#root, 'version'),
       this.#redis.hvals(`${this.#root}:registry`),
     ]);
-    return { version: version ?? '', functions: functions.map((each) => JSON.parse(each) as store.ActiveFunction) };
+    return { version: version ?? '', functions: functions.map((each) => JSON.parse(each) as ActiveFunction) };
   }
 
-  async register(version: string, name: string, active: store.ActiveFunction | undefined): Promise<boolean> {
+  async register(version: string, name: string, active: ActiveFunction | undefined): Promise<boolean> {
     const entry = active ? [JSON.stringify(active), active.activation] : ['', ''];
     return (await this.#run('register', [version, randomUUID(), name, ...entry])) === 1;
   }
 
-  async acquire({ role, source, token }: store.Lease, replica: string): Promise<store.SourceState | undefined> {
+  async acquire({ role, source, token }: Lease, replica: string): Promise<SourceState | undefined> {
     const reply = await this.#run('acquire', [role, source, token, replica]);
     return reply ? toState(pairs(reply)) : undefined;
   }
 
-  async release(role: store.Lease['role'], source: string, replica: string): Promise<void> {
+  async release(role: Lease['role'], source: string, replica: string): Promise<void> {
     await this.#run('release', [role, source, replica]);
   }
 
-  async load(source: string, names: string[]): ReturnType<store.StateStore['load']> {
+  async load(source: string, names: string[]): ReturnType<StateStore['load']> {
     const [state, digests] = await this.#run<[string[], Text[]]>('load', [source, ...names]);
-    return { state: toState(pairs(state)), digests: digests.map((each) => parse<store.Digest>(each)) };
+    return { state: toState(pairs(state)), digests: digests.map((each) => parse<Digest>(each)) };
   }
 
-  async scan(source: string, cursor: string | undefined, objects: boolean): Promise<store.Page<store.Scanned>> {
+  async scan(source: string, cursor: string | undefined, objects: boolean): Promise<Page<Scanned>> {
     const page = await this.#scan(this.#ofSource(source, 'digests'), cursor);
     const names = page.items.map(([name]) => name);
     const stored =
       objects && names.length > 0 ? await this.#redis.hmget(this.#ofSource(source, 'objects'), ...names) : [];
     const items = page.items.map(([name, digest], index) => ({
       name,
-      digest: JSON.parse(digest) as store.Digest,
-      object: parse<store.Stored>(stored[index])?.object,
+      digest: JSON.parse(digest) as Digest,
+      object: parse<Stored>(stored[index])?.object,
     }));
     return { ...page, items };
   }
 
-  async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
+  async commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined> {
     const reply = await this.#run('commit', commitArguments(lease, commit));
     return reply ? toWakes(reply) : undefined;
   }
 
-  async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
+  async begin(lock: Lock, { activation, primary, owns }: Begin): Promise<Begun> {
     const args = [
       activation,
       primary?.source ?? '',
@@ -161,32 +176,32 @@ export class RedisStore implements store.StateStore {
     };
   }
 
-  async read(lock: store.Lock, query: store.Query): Promise<store.Answer> {
+  async read(lock: Lock, query: Query): Promise<CacheRead> {
     return toAnswer(await this.#runFor<AnswerReply>(lock, 'read', readArguments(query)));
   }
 
-  async markWrite(lock: store.Lock, kind: string): Promise<void> {
+  async announceWrite(lock: Lock, kind: string): Promise<void> {
     await this.#runFor(lock, 'read', [kind, '']);
   }
 
-  async spare({ functionName, key, token }: store.Lock, source: string, resourceVersion: string): Promise<void> {
+  async spare({ functionName, key, token }: Lock, source: string, resourceVersion: string): Promise<void> {
     this.#spares.push([functionName, key, token, source, resourceVersion]);
   }
 
-  async finish(lock: store.Lock, finish: store.Finish): Promise<boolean> {
+  async finish(lock: Lock, finish: Finish): Promise<boolean> {
     return (await this.#runFor(lock, 'finish', finishArguments(finish))) === 1;
   }
 
   async addCause(functionName: string, keys: string[], cause: Cause): Promise<void> {
-    await this.#run('addCause', [functionName, JSON.stringify(cause), store.CAUSE_LIMIT, ...keys]);
+    await this.#run('addCause', [functionName, JSON.stringify(cause), CAUSE_LIMIT, ...keys]);
   }
 
-  async keys(functionName: string, cursor: string | undefined): Promise<store.Page<string>> {
+  async keys(functionName: string, cursor: string | undefined): Promise<Page<string>> {
     const page = await this.#scan(this.#ofFunction(functionName, 'states'), cursor);
     return { ...page, items: page.items.map(([key]) => key) };
   }
 
-  async inspect(functionName: string, key: string): Promise<store.Inspection> {
+  async inspect(functionName: string, key: string): Promise<KeyDetails> {
     const field = (part: string): Promise<Text> => this.#redis.hget(this.#ofFunction(functionName, part), key);
     const [state, lock, causes, reads] = await Promise.all([
       field('states'),
@@ -201,21 +216,21 @@ export class RedisStore implements store.StateStore {
     return { state: parse<KeyState>(state), running: lock !== null, causes: toCauses(causes), dependencies };
   }
 
-  async peek(source: string, name: string): Promise<store.Entry | undefined> {
+  async peek(source: string, name: string): Promise<CachedObject | undefined> {
     const field = (part: string): Promise<Text> => this.#redis.hget(this.#ofSource(source, part), name);
     return toEntry(...(await Promise.all([field('digests'), field('objects')])));
   }
 
-  async summary(source: string): Promise<{ state: store.SourceState; objects: number }> {
+  async summary(source: string): Promise<{ state: SourceState; objects: number }> {
     const count = this.#redis.hlen(this.#ofSource(source, 'digests'));
     const [{ state }, objects] = await Promise.all([this.load(source, []), count]);
     return { state, objects };
   }
 
-  async failing(functionName: string, limit: number): ReturnType<store.StateStore['failing']> {
+  async failing(functionName: string, limit: number): ReturnType<StateStore['failing']> {
     const hash = this.#ofFunction(functionName, 'failing');
     const [count, page] = await Promise.all([this.#redis.hlen(hash), this.#scan(hash, undefined)]);
-    const keys = page.items.slice(0, limit).map(([key, text]) => ({ key, ...(JSON.parse(text) as store.Failure) }));
+    const keys = page.items.slice(0, limit).map(([key, text]) => ({ key, ...(JSON.parse(text) as Failure) }));
     return { count, keys };
   }
 
@@ -254,15 +269,15 @@ export class RedisStore implements store.StateStore {
       for (const spare of this.#spares.splice(0)) scripts.spare(this.#redis, [this.#root], spare).catch(() => {});
       return (await scripts[name](this.#redis, [this.#root], args)) as T;
     } catch (error) {
-      throw messageOf(error).startsWith('SUPERSEDED') ? new store.Superseded(`superseded at ${name}`) : error;
+      throw messageOf(error).startsWith('SUPERSEDED') ? new Superseded(`superseded at ${name}`) : error;
     }
   }
 
-  #runFor<T>(lock: store.Lock, name: keyof typeof scripts, args: string[]): Promise<T> {
+  #runFor<T>(lock: Lock, name: keyof typeof scripts, args: string[]): Promise<T> {
     return this.#run(name, [lock.functionName, lock.key, lock.token, ...args]);
   }
 
-  async #scan(hash: string, cursor: string | undefined): Promise<store.Page<[string, string]>> {
+  async #scan(hash: string, cursor: string | undefined): Promise<Page<[string, string]>> {
     const [next, fields] = await this.#redis.hscan(hash, cursor ?? '0', 'COUNT', PAGE);
     return { items: pairs(fields), cursor: next === '0' ? undefined : next };
   }
@@ -271,7 +286,7 @@ export class RedisStore implements store.StateStore {
     const place = `Redis at ${this.#server.address} holds, under the prefix "${this.#server.prefix}",`;
     return new UserError(
       verdict === 'format'
-        ? `${place} state in format ${found}, and this release reads format ${store.STORE_FORMAT}. Upgrade Evenkeel, or choose another --prefix.`
+        ? `${place} state in format ${found}, and this release reads format ${STORE_FORMAT}. Upgrade Evenkeel, or choose another --prefix.`
         : `${place} the state of another cluster (its kube-system UID is ${found}; this one's is ${this.#cluster}). Check the kubeconfig and --context, or choose another --prefix.`,
     );
   }

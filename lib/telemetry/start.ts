@@ -2,11 +2,10 @@ import { systemClock, type Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { Snapshot } from './families.ts';
 import type { ForeignSpan } from './foreign-span.ts';
-import { addProcess, Gauges, type Observed } from '../../services/console/gauges.ts';
 import type { Logger } from '../base/log.ts';
 import { PROMETHEUS_TEXT, toPrometheusText } from './prometheus.ts';
 import { readSettings, type Env } from './settings.ts';
-import { Tallies } from './tallies.ts';
+import { Tallies, type Subjects } from './tallies.ts';
 import { noTelemetry, type Telemetry } from './telemetry.ts';
 
 export interface TelemetryOptions {
@@ -16,14 +15,22 @@ export interface TelemetryOptions {
   clock?: Clock;
 }
 
+/** Reads the metrics that describe the platform's state, when somebody asks for them. */
+export interface GaugeReader {
+  /** The functions and sources that this replica reports on. */
+  subjects(): Subjects;
+  addTo(snapshot: Snapshot, subjects: Subjects): Promise<void>;
+  /** Calls the listener when the subjects may have changed, until the result is called. */
+  onChange(listener: () => void): () => void;
+}
+
 export interface StartedTelemetry {
   telemetry: Telemetry;
   /** The answer to `/metrics`. It does not wait long for Redis. */
   metrics(): Promise<{ contentType: string; body: string }>;
   /** Takes the spans that a function process made. */
   onSpans(spans: ForeignSpan[]): void;
-  /** Gives the state that the gauges, and the list of functions and sources, are read from. */
-  observe(observed: Observed): void;
+  useGauges(reader: GaugeReader): void;
   /** Exports what is left, giving up within seconds. It never rejects. */
   close(): Promise<void>;
 }
@@ -31,7 +38,7 @@ export interface StartedTelemetry {
 /** Metrics are always kept. The OpenTelemetry SDK is loaded only when the environment asks for an export. */
 export async function startTelemetry({ env, log, clock = systemClock }: TelemetryOptions): Promise<StartedTelemetry> {
   const tallies = new Tallies();
-  let gauges: Gauges | undefined;
+  let gauges: GaugeReader | undefined;
   let unsubscribe: (() => void) | undefined;
 
   const collect = async (): Promise<Snapshot> => {
@@ -61,15 +68,24 @@ export async function startTelemetry({ env, log, clock = systemClock }: Telemetr
         log.debug({ error: messageOf(error) }, 'a function process sent a malformed span');
       }
     },
-    observe(observed) {
-      const current = (gauges = new Gauges(observed, clock));
+    useGauges(reader) {
+      gauges = reader;
       unsubscribe?.();
       // What is gone is forgotten even if nobody ever scrapes.
-      unsubscribe = observed.membership.subscribe(() => tallies.keepOnly(current.subjects()));
+      unsubscribe = reader.onChange(() => tallies.keepOnly(reader.subjects()));
     },
     async close() {
       unsubscribe?.();
       await sdk?.close();
     },
   };
+}
+
+function addProcess(snapshot: Snapshot): void {
+  const { user, system } = process.cpuUsage();
+  const { rss, heapUsed } = process.memoryUsage();
+  snapshot.add('process_cpu_seconds_total', {}, (user + system) / 1e6);
+  snapshot.add('process_resident_memory_bytes', {}, rss);
+  snapshot.add('process_start_time_seconds', {}, Math.floor(performance.timeOrigin) / 1000);
+  snapshot.add('nodejs_heap_size_used_bytes', {}, heapUsed);
 }

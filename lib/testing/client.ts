@@ -4,8 +4,8 @@ import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
 import type { Desired, ObjectOf, OrBigInts, Patch, ResourceName } from '../kinds/objects.ts';
 
 /** A name in the namespace `default`, or an object. */
-type Target = string | { metadata: { name: string; namespace?: string } };
-type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
+type ObjectName = string | { metadata: { name: string; namespace?: string } };
+type StatusPatch<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
 /** An administrator's client. Nothing is cached, and the namespace is `default` unless one is given. */
 export interface TestClient {
@@ -31,17 +31,17 @@ export interface TestClient {
   /** A merge patch: `null` clears a field. */
   patch<const R extends ResourceName>(
     resource: R,
-    target: Target,
+    target: ObjectName,
     patch: NoInfer<OrBigInts<Patch<ObjectOf<R>>>>,
   ): Promise<ObjectOf<R>>;
   /** Merges into the status, as the kind's own controller would. */
   patchStatus<const R extends ResourceName>(
     resource: R,
-    target: Target,
-    status: NoInfer<OrBigInts<Patch<StatusOf<ObjectOf<R>>>>>,
+    target: ObjectName,
+    status: NoInfer<OrBigInts<Patch<StatusPatch<ObjectOf<R>>>>>,
   ): Promise<ObjectOf<R>>;
   /** Begins the deletion. An object that is already gone is a success. */
-  delete(resource: ResourceName, target: Target): Promise<void>;
+  delete(resource: ResourceName, target: ObjectName): Promise<void>;
 }
 
 type Place = { name?: string; namespace?: string };
@@ -51,7 +51,7 @@ const APPLY = { 'content-type': 'application/apply-patch+yaml' };
 // A misspelt field in a test's object should fail the test, not vanish.
 const WRITE = { fieldManager: 'evenkeel-test', fieldValidation: 'Strict' };
 
-const placeOf = (target: Target): Place => (typeof target === 'string' ? { name: target } : target.metadata);
+const placeOf = (target: ObjectName): Place => (typeof target === 'string' ? { name: target } : target.metadata);
 
 export function unlessMissing(error: unknown): undefined {
   if (!isApiError(error, 404) || error.reason === 'KindNotInstalled') throw error;
@@ -80,17 +80,17 @@ export function createTestClient(kube: KubeClient): TestClient {
       const { items } = await kube.request<KubeList>({ method: 'GET', path, query });
       return items.map((item) => typed(resource, item));
     },
-    async patch(resource: ResourceName, target: Target, body: unknown) {
+    async patch(resource: ResourceName, target: ObjectName, body: unknown) {
       const path = await pathOf(resource, placeOf(target));
       return kube.request({ method: 'PATCH', path, query: WRITE, headers: MERGE, body });
     },
-    async patchStatus(resource: ResourceName, target: Target, status: unknown) {
+    async patchStatus(resource: ResourceName, target: ObjectName, status: unknown) {
       // A CRD may gain or lose the subresource in the middle of a test, so the server decides, not cached discovery.
       const path = await pathOf(resource, placeOf(target), 'status');
       const request = { method: 'PATCH', path, query: WRITE, headers: MERGE, body: { status } };
       return (await kube.request(request).catch(unlessMissing)) ?? client.patch(resource, target, { status });
     },
-    async delete(resource: ResourceName, target: Target) {
+    async delete(resource: ResourceName, target: ObjectName) {
       const path = await pathOf(resource, placeOf(target));
       await kube.request({ method: 'DELETE', path, body: { propagationPolicy: 'Background' } }).catch(unlessMissing);
     },

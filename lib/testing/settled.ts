@@ -5,12 +5,12 @@ import { unlessMissing } from './client.ts';
 import { Hopeless } from './poll.ts';
 
 /** The parts of `/api/v1/status` that tell whether work is left. */
-interface Status {
-  sources: SourceStatus[];
-  functions: FunctionStatus[];
+interface ReportedStatus {
+  sources: ReportedSource[];
+  functions: ReportedFunction[];
 }
 
-interface SourceStatus {
+interface ReportedSource {
   apiVersion: string;
   kind: string;
   namespace?: string;
@@ -22,7 +22,7 @@ interface SourceStatus {
   objects: number;
 }
 
-interface FunctionStatus {
+interface ReportedFunction {
   name: string;
   queue: { waiting: number; active: number; delayed: number };
   putOff: number;
@@ -41,7 +41,7 @@ async function ask<T>(url: string, route: string, query: Record<string, string>)
   return (await response.json()) as T;
 }
 
-const readStatus = (url: string): Promise<Status> => ask(url, 'status', { putOff: 'true' });
+const readStatus = (url: string): Promise<ReportedStatus> => ask(url, 'status', { putOff: 'true' });
 
 /**
  * Throws, saying why, unless the functions at `url` have nothing left to do.
@@ -56,7 +56,7 @@ export async function assertSettled(url: string, kube: KubeClient): Promise<true
   await assertCollected(live.flat(), kube);
   const after = await readStatus(url);
   assertIdle(after);
-  const runs = ({ functions }: Status): string => functions.map((each) => each.runs).join();
+  const runs = ({ functions }: ReportedStatus): string => functions.map((each) => each.runs).join();
   if (runs(before) !== runs(after)) throw new Error(`Runs keep coming.${failures(after)}`);
 
   if (after.functions.every(({ failing }) => failing.count === 0)) return true;
@@ -69,14 +69,14 @@ export async function assertSettled(url: string, kube: KubeClient): Promise<true
   throw new Hopeless(`Keys have failed, and will not be retried.${failures(after)}`);
 }
 
-function failures({ functions }: Status): string {
+function failures({ functions }: ReportedStatus): string {
   const lines = functions.flatMap(({ name, failing }) =>
     failing.keys.map(({ key, failures, message }) => `\n  ${name} ${key} (attempt ${failures}): ${message}`),
   );
   return lines.join('');
 }
 
-function assertIdle(status: Status): void {
+function assertIdle(status: ReportedStatus): void {
   if (status.functions.length === 0 || status.sources.length === 0) throw new Error('No function is serving yet.');
   for (const { name, queue, putOff } of status.functions) {
     // A debounced run is still owed, unlike one that `requeueAfter` asked for.
@@ -87,7 +87,7 @@ function assertIdle(status: Status): void {
 }
 
 /** The source's live objects. A cache that has the newest of them has them all, so a surplus is an unseen deletion. */
-async function caughtUp(source: SourceStatus, kube: KubeClient): Promise<KubeObject[]> {
+async function caughtUp(source: ReportedSource, kube: KubeClient): Promise<KubeObject[]> {
   const { apiVersion, kind, namespace, labelSelector, fieldSelector } = source;
   const info = await kube.resolve({ apiVersion, kind }).catch((error: unknown) => {
     if (!isApiError(error, 404)) throw error;

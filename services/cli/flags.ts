@@ -2,7 +2,7 @@ import { Option, type Command } from 'commander';
 import { parseDuration } from '../../lib/base/duration.ts';
 import { UserError } from '../../lib/base/errors.ts';
 import type { LogLevel } from '../../lib/base/log.ts';
-import type { Address } from '../console/server.ts';
+import type { ListenAddress } from '../console/server.ts';
 
 export interface ClusterFlags {
   kubeconfig?: string;
@@ -10,7 +10,7 @@ export interface ClusterFlags {
 }
 
 export interface ProcessFlags {
-  listen: Address;
+  listen: ListenAddress;
   consoleToken?: string;
   logLevel: LogLevel;
   idleTimeout: number;
@@ -61,7 +61,7 @@ export function dnsLabel(value: string, name: string): string {
   throw new UserError(`${name} is ${JSON.stringify(value)}. Use up to 63 lower-case letters, digits and inner dashes.`);
 }
 
-function address(value: string, name: string): Address {
+function address(value: string, name: string): ListenAddress {
   const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:/\s]*)):(\d{1,5})$/.exec(value) ?? [];
   if (port === undefined || Number(port) > 65_535) {
     throw new UserError(`${name} is ${JSON.stringify(value)}. Write HOST:PORT, such as 127.0.0.1:9440.`);

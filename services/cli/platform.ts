@@ -4,6 +4,7 @@ import { Membership } from '../../lib/replicas/membership.ts';
 import type { Role } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { startTelemetry } from '../../lib/telemetry/start.ts';
+import { Gauges } from '../console/gauges.ts';
 import { listen } from '../console/server.ts';
 import type { Inspected } from '../console/status.ts';
 import { startDispatch } from '../dispatch/service.ts';
@@ -35,7 +36,7 @@ export async function startPlatform(
   let unready = (): string | undefined => 'starting';
   let inspected: Inspected | undefined = undefined;
   // Started first, so that it is closed last and exports the spans of the drain.
-  const { telemetry, metrics, onSpans, observe } = teardown.closing(await startTelemetry({ env: process.env, log }));
+  const { telemetry, metrics, onSpans, useGauges } = teardown.closing(await startTelemetry({ env: process.env, log }));
   const console = roles.includes('console') ? { token: flags.consoleToken, inspected: () => inspected } : undefined;
   const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready(), metrics, console }));
   const client = teardown.closing(await openCluster(flags, { log, telemetry }));
@@ -54,7 +55,7 @@ export async function startPlatform(
     await membership.stop();
   });
   const shared = { store: backend.store, queue: backend.queue, membership };
-  observe(shared);
+  useGauges(new Gauges(shared, systemClock));
   await membership.start();
   inspected = shared;
   const { server, context } = client.cluster;

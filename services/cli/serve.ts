@@ -7,8 +7,8 @@ import { createLog } from '../../lib/base/log.ts';
 import { mirror } from '../ingest/mirror.ts';
 import { startPlatform, type PlatformFlags } from './platform.ts';
 import { untilSignalled } from './teardown.ts';
-import { Follower } from '../deployer/loader.ts';
-import { Steward } from '../deployer/deployer.ts';
+import { Loader } from '../deployer/loader.ts';
+import { Deployer } from '../deployer/deployer.ts';
 
 const STAGES: Role[] = ['ingest', 'dispatch', 'runner'];
 const FUNCTIONS = { id: 'functions', apiVersion: API_VERSION, kind: KIND, namespace: NAMESPACE, metadataOnly: false };
@@ -28,16 +28,16 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
     if (!runner) return platform.ready();
     await expectInstalled(client);
 
-    const follower = teardown.closing(new Follower(client, runner, log));
-    const steward = teardown.closing(new Steward(platform, log));
+    const loader = teardown.closing(new Loader(client, runner, log));
+    const deployer = teardown.closing(new Deployer(platform, log));
     const stopped = new AbortController();
     let synced = false;
     const following = mirror({
       ...{ client, log, source: FUNCTIONS, signal: stopped.signal },
       onChange(objects) {
         const functions = new Map([...objects.values()].map((fn) => [fn.metadata.name, fn as ReconcileFunction]));
-        const tried = follower.follow(functions);
-        steward.follow(functions);
+        const tried = loader.follow(functions);
+        deployer.follow(functions);
         if (!synced) void tried.then(() => stopped.signal.aborted || platform.ready());
         synced = true;
       },

@@ -2,7 +2,7 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
 import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
 import type { Role, SourceReport } from '../../lib/store/report.ts';
-import type { Failure } from '../../lib/store/store.ts';
+import type { Failure } from '../../lib/store/key-runs.ts';
 
 // What the API answers, and so what `-o json` prints. Times are epoch milliseconds.
 

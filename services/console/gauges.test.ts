@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
+import { systemClock } from '../../lib/base/clock.ts';
 import { Histogram, Snapshot } from '../../lib/telemetry/families.ts';
 import { silentLog } from '../../lib/base/log.ts';
 import { toPrometheusText } from '../../lib/telemetry/prometheus.ts';
 import { startTelemetry } from '../../lib/telemetry/start.ts';
+import { Gauges } from './gauges.ts';
 
 /** A runner with these functions, whose store answers when `answer` does. */
 async function runnerOf(names: string[], answer: () => Promise<unknown>) {
@@ -10,7 +12,9 @@ async function runnerOf(names: string[], answer: () => Promise<unknown>) {
   const functions = new Map(names.map((name) => [name, () => undefined]));
   const installation = { replicas: [], functions: [] };
   const membership = { id: 'me', installation, functions, sources: new Map(), subscribe: () => () => {} };
-  started.observe({ membership, store: { failing: answer }, queue: { depth: answer } } as never);
+  started.useGauges(
+    new Gauges({ membership, store: { failing: answer }, queue: { depth: answer } } as never, systemClock),
+  );
   return { ...started, functions, text: async () => (await started.metrics()).body };
 }
 

@@ -4,8 +4,10 @@ import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import type { Role, SourceReport } from '../../lib/store/report.ts';
-import type { ActiveFunction, StateStore } from '../../lib/store/store.ts';
+import type { ActiveFunction } from '../../lib/store/registry.ts';
+import type { StateStore } from '../../lib/store/store.ts';
 import type { Snapshot } from '../../lib/telemetry/families.ts';
+import type { GaugeReader } from '../../lib/telemetry/start.ts';
 import { sourceLabels, type Subjects } from '../../lib/telemetry/tallies.ts';
 import { within } from '../../lib/base/within.ts';
 
@@ -22,7 +24,7 @@ const STATES: SourceReport['state'][] = ['syncing', 'live', 'backing-off', 'forb
 const ROLES: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
 
 /** The metrics that are read off the platform's state when somebody asks. */
-export class Gauges {
+export class Gauges implements GaugeReader {
   readonly #observed: Observed;
   readonly #clock: Clock;
   readonly #roles = new Set<Role>();
@@ -35,6 +37,10 @@ export class Gauges {
   constructor(observed: Observed, clock: Clock) {
     this.#observed = observed;
     this.#clock = clock;
+  }
+
+  onChange(listener: () => void): () => void {
+    return this.#observed.membership.subscribe(listener);
   }
 
   subjects(): Subjects {
@@ -139,13 +145,4 @@ export class Gauges {
     }
     return within(STORE_WAIT_MS, reading, this.#clock);
   }
-}
-
-export function addProcess(snapshot: Snapshot): void {
-  const { user, system } = process.cpuUsage();
-  const { rss, heapUsed } = process.memoryUsage();
-  snapshot.add('process_cpu_seconds_total', {}, (user + system) / 1e6);
-  snapshot.add('process_resident_memory_bytes', {}, rss);
-  snapshot.add('process_start_time_seconds', {}, Math.floor(performance.timeOrigin) / 1000);
-  snapshot.add('nodejs_heap_size_used_bytes', {}, heapUsed);
 }

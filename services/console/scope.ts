@@ -2,7 +2,9 @@ import { messageOf } from '../../lib/base/errors.ts';
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
 import { compileView } from '../../lib/manifest/view.ts';
-import { splitName, type ActiveFunction, type Digest, type Entry } from '../../lib/store/store.ts';
+import { splitName } from '../../lib/store/names.ts';
+import type { ActiveFunction } from '../../lib/store/registry.ts';
+import type { Digest, CachedObject } from '../../lib/store/source-cache.ts';
 import type { Why } from './answers.ts';
 import { readReports, watchOf, type Inspected } from './status.ts';
 import { selectorsOf } from './words.ts';
@@ -19,7 +21,7 @@ export class Refused extends Error {
 }
 
 export interface Located {
-  entry?: Entry;
+  entry?: CachedObject;
   /** Why the function does not run this key, if it does not. */
   obstacle?: Pick<Why, 'state' | 'summary'>;
 }
@@ -85,7 +87,7 @@ export async function locate(inspected: Inspected, manifest: Manifest, key: stri
   return { entry, obstacle: { state: 'out-of-scope', summary: `It is out of scope: ${await excuse(primary, entry)}` } };
 }
 
-async function excuse({ view: spec }: Binding, { object }: Entry): Promise<string> {
+async function excuse({ view: spec }: Binding, { object }: CachedObject): Promise<string> {
   const view = await compileView(spec);
   if (!view.selects(object)) return `it does not match ${selectorsOf(spec)}.`;
   try {

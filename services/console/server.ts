@@ -8,13 +8,13 @@ import type { Inspected } from './status.ts';
 // An import would also load the module's lazy parts, such as WebSocket: a tenth of the start-up time.
 const { createServer } = process.getBuiltinModule('node:http');
 
-export interface Address {
+export interface ListenAddress {
   host: string;
   port: number;
 }
 
 export interface ServerOptions {
-  address: Address;
+  address: ListenAddress;
   /** Why the process cannot do its work now, if it cannot. */
   unready(): string | undefined;
   metrics(): Promise<{ contentType: string; body: string }>;

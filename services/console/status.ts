@@ -5,7 +5,8 @@ import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { FunctionReport, Role } from '../../lib/store/report.ts';
-import type { ActiveFunction, StateStore } from '../../lib/store/store.ts';
+import type { ActiveFunction } from '../../lib/store/registry.ts';
+import type { StateStore } from '../../lib/store/store.ts';
 import type { FunctionStatus, ReplicaStatus, SourceStatus, Status } from './answers.ts';
 
 /** What the answers are read from. All but this replica's own report is shared, so every replica answers alike. */

@@ -1,7 +1,9 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { describeFight, HOT_LOOP_STREAK } from '../../lib/store/key-state.ts';
-import { reached, type Entry, type Inspection } from '../../lib/store/store.ts';
+import type { KeyDetails } from '../../lib/store/inspection.ts';
+import { reached } from '../../lib/store/resource-version.ts';
+import type { CachedObject } from '../../lib/store/source-cache.ts';
 import type { Why } from './answers.ts';
 import { findFunction, locate } from './scope.ts';
 import { readReports, runnersOf, type Inspected } from './status.ts';
@@ -39,7 +41,7 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
 }
 
 function progress(
-  { state, running, causes }: Inspection,
+  { state, running, causes }: KeyDetails,
   runners: number,
   now: number,
 ): Pick<Why, 'state' | 'summary'> {
@@ -72,8 +74,8 @@ function progress(
 /** Dropped events leave no record. But an object that has moved on, by no write of the key's, and woke nothing, had one. */
 function filtered(
   { for: { changed } }: Manifest,
-  { digest }: Entry,
-  { state, running, causes }: Inspection,
+  { digest }: CachedObject,
+  { state, running, causes }: KeyDetails,
 ): string | undefined {
   const given = state?.history[0]?.resourceVersion;
   if (!changed || !given || running || causes.length > 0 || state.putOff) return undefined;

@@ -2,7 +2,7 @@ import type { Declaration } from '../../lib/manifest/manifest.ts';
 import type { Binding } from '../../lib/manifest/bindings.ts';
 import { describeViewTag } from '../../lib/manifest/tags.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
-import type { Dependency } from '../../lib/store/store.ts';
+import type { Dependency } from '../../lib/store/key-runs.ts';
 import type { Waking } from './answers.ts';
 
 const REASONS: Record<Cause['reason'], (subject: string) => string> = {

@@ -14,7 +14,7 @@ function partsInUse(functions: Iterable<ReconcileFunction>): Set<string> {
  * Deletes the bundle parts that no function points at. Parts are applied before their function, so one that was never
  * seen in use is given `SWEEP_MS` for its function to arrive.
  */
-export class Collector {
+export class BundleCollector {
   readonly #client: KubeClient;
   readonly #now: () => number;
   #used = new Set<string>();

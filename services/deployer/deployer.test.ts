@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { Membership } from '../../lib/replicas/membership.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
 import { silentLog } from '../../lib/base/log.ts';
-import { Steward } from './deployer.ts';
+import { Deployer } from './deployer.ts';
 
 test('a runner that has not listed the functions is not chosen to look after them, though it comes first', async () => {
   const store = new MemoryStore();
@@ -10,7 +10,7 @@ test('a runner that has not listed the functions is not chosen to look after the
   const join = (id: string) => {
     const membership = new Membership({ store, roles: ['runner'], log: silentLog, leaseMs: 600_000 });
     Object.assign(membership, { id });
-    return { membership, steward: new Steward({ client, store, membership } as any, silentLog) };
+    return { membership, deployer: new Deployer({ client, store, membership } as any, silentLog) };
   };
   const [first, second] = [join('a'), join('b')];
   const removed = { manifest: { name: 'removed' } as any, revision: '1', activation: '1' };
@@ -20,7 +20,7 @@ test('a runner that has not listed the functions is not chosen to look after the
   await Promise.all([first.membership.beat(), second.membership.beat()]);
   expect(await registered()).toEqual([removed]);
 
-  second.steward.follow(new Map());
+  second.deployer.follow(new Map());
   await expect.poll(registered, { timeout: 10_000 }).toEqual([]);
-  for (const { steward } of [first, second]) steward.close();
+  for (const { deployer } of [first, second]) deployer.close();
 });

@@ -3,9 +3,8 @@ import type { ReconcileFunction } from '../../lib/deployment/format.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { Platform } from '../cli/platform.ts';
-import { Collector, SWEEP_MS } from './bundle-collector.ts';
-import { Lifecycle } from './lifecycle.ts';
+import { BundleCollector, SWEEP_MS } from './bundle-collector.ts';
+import { Lifecycle, type LifecycleParts } from './lifecycle.ts';
 import { changedNames, Loops } from './loops.ts';
 import { Trials } from './trial.ts';
 
@@ -13,20 +12,20 @@ import { Trials } from './trial.ts';
  * The controller of the ReconcileFunctions. Of the runners that have listed them, the first by id does the work. Every
  * status write is guarded by the object's version, so two that both believe they are first do no harm.
  */
-export class Steward {
+export class Deployer {
   readonly #loops: Loops;
   readonly #sweeps: Loops;
-  readonly #collector: Collector;
+  readonly #collector: BundleCollector;
   readonly #membership: Membership;
   readonly #unsubscribe: () => void;
   readonly #lifecycles = new Map<string, Lifecycle>();
   #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
   #leading = false;
 
-  constructor({ client, store, membership }: Platform, log: Logger) {
+  constructor({ client, store, membership }: Pick<LifecycleParts, 'client' | 'store' | 'membership'>, log: Logger) {
     const parts = { client, store, membership, trials: new Trials(client) };
     this.#membership = membership;
-    this.#collector = new Collector(client);
+    this.#collector = new BundleCollector(client);
     // Removed while no runner was up. Left alone, its kinds would be watched for minutes, without the rights.
     const abandoned = (name: string): boolean => {
       const { functions, replicas } = membership.installation;
@@ -64,8 +63,8 @@ export class Steward {
         log[failures === 1 ? 'warn' : 'debug']({ error: messageOf(error) }, 'cannot collect old bundles; trying again'),
     );
     const elect = (): void => {
-      const stewards = membership.installation.replicas.filter(({ steward }) => steward);
-      const leading = stewards.map(({ id }) => id).sort()[0] === membership.id;
+      const candidates = membership.installation.replicas.filter(({ steward }) => steward);
+      const leading = candidates.map(({ id }) => id).sort()[0] === membership.id;
       if (leading === this.#leading) return;
       this.#leading = leading;
       for (const name of this.#functions.keys()) void this.#loops.wake(name);
@@ -82,8 +81,8 @@ export class Steward {
     this.#functions = functions;
     for (const name of changed) void this.#loops.wake(name);
     if (this.#collector.follow(functions.values())) void this.#sweeps.wake('');
-    if (this.#membership.steward) return;
-    this.#membership.steward = true;
+    if (this.#membership.canDeploy) return;
+    this.#membership.canDeploy = true;
     void this.#membership.beat();
   }
 

@@ -15,7 +15,7 @@ const INHERITED = /^(PATH|HOME|TMPDIR|TZ|LANG|LC_ALL|NODE_EXTRA_CA_CERTS|SSL_CER
 type Secret = KubeObject & { data?: Record<string, string> };
 
 /** What a spec points at, fetched and checked. */
-export interface Materials {
+export interface FetchedFunction {
   manifest: Manifest;
   bundle: Bundle;
   env: Record<string, string>;
@@ -77,7 +77,7 @@ function environment(spec: FunctionSpec, secrets: Secret[]): Record<string, stri
   return Object.fromEntries([...inherited, ...given.map(({ name, value }) => [name, value] as const)]);
 }
 
-export async function fetchMaterials(client: KubeClient, name: string, spec: FunctionSpec): Promise<Materials> {
+export async function fetchFunction(client: KubeClient, name: string, spec: FunctionSpec): Promise<FetchedFunction> {
   const manifest = await manifestOf(name, spec);
   const code = await unpackBundle(spec.bundle, (part) => find<BundlePart>(client, `${CORE_PATH}/configmaps/${part}`));
   const secrets = await readSecrets(client, spec);

@@ -7,22 +7,23 @@ import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
-import type { StateStore } from '../../lib/store/store.ts';
+import type { Registry } from '../../lib/store/registry.ts';
+import type { SourceCache } from '../../lib/store/source-cache.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { manifestOf } from './fetch-function.ts';
 import { expectServing } from './readiness.ts';
 import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
-import { verdictOf, writeStatus, type Running, type Verdict } from './status.ts';
-import type { Trials, Verdicts } from './trial.ts';
+import { readinessOf, writeStatus, type Running, type Readiness } from './status.ts';
+import type { Trials, TrialResults } from './trial.ts';
 
 /** The wait before the next look: short just after a change, since somebody is waiting, and longer as it lasts. */
 const LOOK = { soonestMs: 100, latestMs: 5000 };
 const ROUTINE: Reason[] = ['Serving', 'Starting', 'Finalizing', 'Removed'];
-const REMOVED: Verdict = { reason: 'Removed', message: 'It is being removed.' };
+const REMOVED: Readiness = { reason: 'Removed', message: 'It is being removed.' };
 
 export interface LifecycleParts {
   client: KubeClient;
-  store: StateStore;
+  store: Registry & SourceCache;
   membership: Membership;
   trials: Trials;
   log: Logger;
@@ -37,7 +38,7 @@ export interface LifecycleParts {
 export class Lifecycle {
   readonly uid: string;
   readonly #parts: LifecycleParts;
-  readonly #verdicts: Verdicts = new Map();
+  readonly #trialResults: TrialResults = new Map();
   /** Where the specs seen so far have had roles. */
   #scopes = new Set<string | undefined>();
   #request: string | undefined;
@@ -53,7 +54,7 @@ export class Lifecycle {
   async step(fn: ReconcileFunction): Promise<number | undefined> {
     const { name, resourceVersion, deletionTimestamp, finalizers = [], annotations } = fn.metadata;
     if (resourceVersion !== this.#changed.version) this.#changed = { version: resourceVersion, at: Date.now() };
-    if (annotations?.[REQUEST_ANNOTATION] !== this.#request) this.#verdicts.clear();
+    if (annotations?.[REQUEST_ANNOTATION] !== this.#request) this.#trialResults.clear();
     this.#request = annotations?.[REQUEST_ANNOTATION];
     for (const scope of await scopesOfAll(name, specsOf(fn))) this.#scopes.add(scope);
 
@@ -76,20 +77,24 @@ export class Lifecycle {
       for (const scope of this.#scopes) if (needed.size > 0 && !needed.has(scope)) await revoke(client, name, scope);
       this.#scopes = needed;
     } catch (error) {
-      return this.#report(fn, running, verdictOf(error));
+      return this.#report(fn, running, readinessOf(error));
     }
     return this.#report(fn, running, { reason: 'Serving', message: `Revision ${running.revision} is serving.` });
   }
 
   /** The spec if it loads. Otherwise what served before, which still follows its Secrets. */
-  async #choose({ metadata, spec, status = {} }: ReconcileFunction): Promise<{ running: Running; problem?: Verdict }> {
+  async #choose({
+    metadata,
+    spec,
+    status = {},
+  }: ReconcileFunction): Promise<{ running: Running; problem?: Readiness }> {
     const { serving, revision: proven } = status;
     const attempt = (which: typeof spec): Promise<string> =>
-      this.#parts.trials.try(metadata.name, which, proven, this.#verdicts);
+      this.#parts.trials.try(metadata.name, which, proven, this.#trialResults);
     try {
       return { running: { serving: spec, revision: await attempt(spec) } };
     } catch (error) {
-      const { reason, message } = verdictOf(error);
+      const { reason, message } = readinessOf(error);
       const earlier = serving && canonical(serving) !== canonical(spec);
       const revision = earlier ? await attempt(serving).catch(() => proven) : proven;
       const note = revision ? ` Revision ${revision} stays in service.` : '';
@@ -114,7 +119,7 @@ export class Lifecycle {
         this.#holder = known ?? (await firstHolder(client, manifest));
       } catch (error) {
         // If it never served, it may never have had its roles.
-        if (serving || !isApiError(error, 403)) return this.#report(fn, { serving, revision }, verdictOf(error));
+        if (serving || !isApiError(error, 403)) return this.#report(fn, { serving, revision }, readinessOf(error));
         this.#holder = undefined;
       }
       if (this.#holder) return this.#finalize(fn, this.#holder);
@@ -134,7 +139,7 @@ export class Lifecycle {
     const { name } = fn.metadata;
     const stuck = await expectServing(this.#parts.store, name, offeredRevision({ ...fn, status: running })).then(
       () => undefined,
-      verdictOf,
+      readinessOf,
     );
     const message = `Objects such as ${key} hold its finalizer, so it stays to finalize them when they are deleted. \`evenkeel undeploy ${name} --orphan\` strips the finalizer instead.`;
     if (stuck) return this.#report(fn, running, problem ?? stuck);
@@ -152,10 +157,10 @@ export class Lifecycle {
     return !offered && store.register(version, name, undefined);
   }
 
-  async #report(fn: ReconcileFunction, running: Running, verdict: Verdict): Promise<void> {
+  async #report(fn: ReconcileFunction, running: Running, readiness: Readiness): Promise<void> {
     const { client, log } = this.#parts;
-    const { reason, message } = verdict;
-    await writeStatus(client, fn, running, verdict);
+    const { reason, message } = readiness;
+    await writeStatus(client, fn, running, readiness);
     if (reason === readyOf(fn)?.reason && running.revision === fn.status?.revision) return;
     const level = isFailure(reason) ? 'error' : ROUTINE.includes(reason) ? 'info' : 'warn';
     log[level]({ reason, revision: running.revision }, '%s', message);

@@ -2,22 +2,27 @@ import { messageOf } from '../../lib/base/errors.ts';
 import { offeredRevision, type ReconcileFunction } from '../../lib/deployment/format.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { RunnableFunction } from '../runner/function-runner.ts';
-import type { Runner } from '../runner/service.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { changedNames, Loops } from './loops.ts';
-import { fetchMaterials } from './fetch-function.ts';
+import { fetchFunction } from './fetch-function.ts';
 import { clientOf } from './token.ts';
 
+/** What takes the functions that this replica is to run. */
+export interface FunctionTaker {
+  /** Replaces the whole set. */
+  setFunctions(functions: RunnableFunction[]): Promise<void>;
+}
+
 /** Gives this runner what each function's status says is serving. It keeps what it has until the next is in hand. */
-export class Follower {
+export class Loader {
   readonly #client: KubeClient;
-  readonly #runner: Runner;
+  readonly #runner: FunctionTaker;
   readonly #log: Logger;
   readonly #loops: Loops;
   readonly #loaded = new Map<string, RunnableFunction & { fetchedFor?: string }>();
   #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
 
-  constructor(client: KubeClient, runner: Runner, log: Logger) {
+  constructor(client: KubeClient, runner: FunctionTaker, log: Logger) {
     this.#client = client;
     this.#runner = runner;
     this.#log = log;
@@ -55,9 +60,7 @@ export class Follower {
         env,
         secrets = [],
         memoryMb,
-      } = known && known.fetchedFor === fetchedFor
-        ? known
-        : await fetchMaterials(this.#client, name, fn.status.serving);
+      } = known && known.fetchedFor === fetchedFor ? known : await fetchFunction(this.#client, name, fn.status.serving);
       const client = known?.client ?? clientOf(this.#client, name);
       const retiring = fn.metadata.deletionTimestamp !== undefined;
       this.#loaded.set(name, { manifest, bundle, env, secrets, memoryMb, client, revision, retiring, fetchedFor });

@@ -11,16 +11,16 @@ interface Loop {
 }
 
 /** Resolves to the wait before the next step, or to nothing to wait for a wake. A rejection backs off. */
-type Step = (name: string) => Promise<number | undefined>;
+type LoopStep = (name: string) => Promise<number | undefined>;
 
 /** A loop for each function, one step at a time, so that a slow or broken one holds up no other. */
 export class Loops {
-  readonly #step: Step;
+  readonly #step: LoopStep;
   readonly #failed: (name: string, error: unknown, failures: number) => void;
   readonly #loops = new Map<string, Loop>();
   #closed = false;
 
-  constructor(step: Step, failed: (name: string, error: unknown, failures: number) => void) {
+  constructor(step: LoopStep, failed: (name: string, error: unknown, failures: number) => void) {
     this.#step = step;
     this.#failed = failed;
   }

@@ -4,13 +4,17 @@ import { describeSource } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { allCheckCrds, checkedFor } from '../../lib/store/crd-check.ts';
 import type { Role } from '../../lib/store/report.ts';
-import type { StateStore } from '../../lib/store/store.ts';
-import { KIND_GONE } from '../ingest/watcher.ts';
+import type { Registry } from '../../lib/store/registry.ts';
+import { KIND_GONE, type SourceCache } from '../../lib/store/source-cache.ts';
 
 const NEEDED: Role[] = ['ingest', 'dispatch'];
 
 /** Throws a `NotReady` unless this revision is the current one, and every kind that it declares is in the cache. */
-export async function expectServing(store: StateStore, name: string, revision: string | undefined): Promise<void> {
+export async function expectServing(
+  store: Registry & SourceCache,
+  name: string,
+  revision: string | undefined,
+): Promise<void> {
   const [{ functions }, replicas] = await Promise.all([store.registry(), store.reports()]);
   const absent = NEEDED.filter((role) => !replicas.some(({ roles }) => roles.includes(role)));
   if (absent.length > 0) {

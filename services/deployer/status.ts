@@ -9,9 +9,9 @@ import type { KubeClient } from '../../lib/kube/types.ts';
 const MESSAGE_LENGTH = 2000;
 
 export type Running = Pick<FunctionStatus, 'revision' | 'serving'>;
-export type Verdict = Pick<ReadyCondition, 'reason' | 'message'>;
+export type Readiness = Pick<ReadyCondition, 'reason' | 'message'>;
 
-export function verdictOf(error: unknown): Verdict {
+export function readinessOf(error: unknown): Readiness {
   if (error instanceof NotReady) return { reason: error.reason, message: error.message };
   if (!isApiError(error, 403)) return { reason: 'Unavailable', message: messageOf(error) };
   return { reason: 'Forbidden', message: `${error.message}. Apply the function's RBAC, or deploy it again.` };
@@ -22,7 +22,7 @@ export async function writeStatus(
   client: KubeClient,
   fn: ReconcileFunction,
   { revision, serving }: Running,
-  { reason, message }: Verdict,
+  { reason, message }: Readiness,
 ): Promise<ReconcileFunction> {
   const { name, generation: observedGeneration, annotations } = fn.metadata;
   const before = readyOf(fn);

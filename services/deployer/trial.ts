@@ -5,16 +5,16 @@ import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
 import { describeBundle } from '../../lib/function-host/describe-bundle.ts';
-import { bundleVersion, fetchMaterials, manifestOf, revisionOf, type Materials } from './fetch-function.ts';
+import { bundleVersion, fetchFunction, manifestOf, revisionOf, type FetchedFunction } from './fetch-function.ts';
 import { requestToken } from './token.ts';
 
-/** How long a verdict stands, unless a deploy asks again or the bundle's parts change. */
-const VERDICT_MS = 300_000;
+/** How long a result stands, unless a deploy asks again or the bundle's parts change. */
+const RESULT_MS = 300_000;
 /** Twenty functions that arrive together must not start twenty processes. */
 const LOADS_AT_ONCE = 3;
 
 /** What one function's trials came to, by revision. It holds at most the spec's and the serving one's. */
-export type Verdicts = Map<string, { until: number; parts: string; failure?: NotReady }>;
+export type TrialResults = Map<string, { until: number; parts: string; failure?: NotReady }>;
 
 /** Finds out whether a spec can serve, before any runner is told to run it. */
 export class Trials {
@@ -27,29 +27,29 @@ export class Trials {
   }
 
   /** The spec's revision, or a `NotReady`. The revision `proven` has loaded before, so no process is started for it. */
-  async try(name: string, spec: FunctionSpec, proven: string | undefined, verdicts: Verdicts): Promise<string> {
+  async try(name: string, spec: FunctionSpec, proven: string | undefined, trialResults: TrialResults): Promise<string> {
     await manifestOf(name, spec);
     const revision = await revisionOf(this.#client, spec);
-    let verdict = verdicts.get(revision);
-    if (verdict && verdict.until < Date.now()) verdict = undefined;
+    let result = trialResults.get(revision);
+    if (result && result.until < Date.now()) result = undefined;
     // Parts are mended, and collected, with no change of revision. One that serves is not looked at so often.
     const parts =
-      verdict && !verdict.failure && revision === proven ? verdict.parts : await bundleVersion(this.#client, spec);
-    if (verdict?.parts !== parts) {
-      verdict = { until: Date.now() + VERDICT_MS, parts };
+      result && !result.failure && revision === proven ? result.parts : await bundleVersion(this.#client, spec);
+    if (result?.parts !== parts) {
+      result = { until: Date.now() + RESULT_MS, parts };
       await this.#expectAccount(name);
       try {
-        const materials = await fetchMaterials(this.#client, name, spec);
-        if (revision !== proven) await this.#inTurn(() => load(materials));
+        const fetched = await fetchFunction(this.#client, name, spec);
+        if (revision !== proven) await this.#inTurn(() => load(fetched));
       } catch (error) {
         if (!(error instanceof NotReady && (isFailure(error.reason) || error.reason === 'BundleMissing'))) throw error;
-        verdict.failure = error;
+        result.failure = error;
       }
     }
-    verdicts.delete(revision);
-    verdicts.set(revision, verdict);
-    if (verdicts.size > 2) verdicts.delete(verdicts.keys().next().value!);
-    if (verdict.failure) throw verdict.failure;
+    trialResults.delete(revision);
+    trialResults.set(revision, result);
+    if (trialResults.size > 2) trialResults.delete(trialResults.keys().next().value!);
+    if (result.failure) throw result.failure;
     return revision;
   }
 
@@ -73,7 +73,7 @@ export class Trials {
 }
 
 /** Evaluates the bundle in a process of its own, under the function's environment and memory cap. */
-async function load({ manifest, bundle, env, memoryMb, secrets }: Materials): Promise<void> {
+async function load({ manifest, bundle, env, memoryMb, secrets }: FetchedFunction): Promise<void> {
   const described = await describeBundle(bundle, { env, secrets, memoryMb }).catch((error: unknown) => {
     throw error instanceof UserError ? new NotReady('LoadFailed', messageOf(error)) : error;
   });

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../lib/kube/types.ts';
 import { isOwnerViewTag } from '../../lib/manifest/tags.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
-import type { Change, Digest, Signal, Stored } from '../../lib/store/store.ts';
+import type { Change, Digest, WakeOrder, Stored } from '../../lib/store/source-cache.ts';
 import { difference, digestOf, whomToWake, type EventContext } from './wakes.ts';
 
 export function changeOf(name: string, before: Digest | undefined, digest?: Digest, stored?: Stored): Change {
@@ -27,7 +27,7 @@ function withoutFingerprints(digest: Digest): Digest {
 
 /** Gathers events into the changes and signals of one commit: one change per object, and each view tag once. */
 export class CommitBuilder {
-  readonly signals: Signal[] = [];
+  readonly signals: WakeOrder[] = [];
   /** Events that woke nothing. */
   dropped = 0;
   readonly #objects = new Map<string, { before?: Digest; digest?: Digest; stored?: Stored }>();

@@ -8,14 +8,9 @@ import { compileView, type View } from '../../lib/manifest/view.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { chunks } from '../../lib/store/pages.ts';
-import {
-  nameOf,
-  splitName,
-  type Commit,
-  type Lease,
-  type SourceState,
-  type StateStore,
-} from '../../lib/store/store.ts';
+import { nameOf, splitName } from '../../lib/store/names.ts';
+import type { Commit, Lease, SourceState } from '../../lib/store/source-cache.ts';
+import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { digestOf, type EventContext } from './wakes.ts';

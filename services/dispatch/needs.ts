@@ -1,6 +1,6 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, type ViewSpec } from '../../lib/manifest/bindings.ts';
-import type { ActiveFunction } from '../../lib/store/store.ts';
+import type { ActiveFunction } from '../../lib/store/registry.ts';
 
 /** A function whose `for` is served by this source, so that each of its objects is a key of that function. */
 export interface Reconciler {

@@ -1,5 +1,5 @@
 import type { WorkQueue } from '../../lib/queue/queue.ts';
-import { WAKE_LIMIT, type Commit, type Lease, type StateStore, type Wake } from '../../lib/store/store.ts';
+import { WAKE_LIMIT, type Commit, type Lease, type SourceCache, type Wake } from '../../lib/store/source-cache.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 
 /**
@@ -8,10 +8,10 @@ import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
  */
 export class Outbox {
   readonly #lease: Lease;
-  readonly #to: { store: StateStore; queue: WorkQueue; telemetry: Telemetry };
+  readonly #to: { store: SourceCache; queue: WorkQueue; telemetry: Telemetry };
   #queued: Wake[] = [];
 
-  constructor(lease: Lease, to: { store: StateStore; queue: WorkQueue; telemetry: Telemetry }) {
+  constructor(lease: Lease, to: { store: SourceCache; queue: WorkQueue; telemetry: Telemetry }) {
     this.#lease = lease;
     this.#to = to;
   }

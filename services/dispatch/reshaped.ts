@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Batch } from '../../lib/event-log/event-log.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import { reached } from '../../lib/store/resource-version.ts';
-import { nameOf, type Digest, type StateStore } from '../../lib/store/store.ts';
+import { nameOf } from '../../lib/store/names.ts';
+import type { Digest, SourceCache } from '../../lib/store/source-cache.ts';
 
 /** What `metadata.generation` counts the edits of. */
 const specOf = ({ metadata, status, ...rest }: KubeObject): object => rest;
@@ -23,7 +24,7 @@ function reshaped(cached: KubeObject, listed: KubeObject, crdChangedAt: string |
  * this, because a hash of each would have to be computed at every event.
  */
 export function findReshaped(
-  store: StateStore,
+  store: SourceCache,
   source: string,
   { events, crdChangedAt }: Batch,
   digests: (Digest | undefined)[],

@@ -2,7 +2,8 @@ import type { KubeObject } from '../../lib/kube/types.ts';
 import { commonTags, isLabelTag, nameTag, isPerNamespace, relabelViewTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
-import { splitName, type Digest } from '../../lib/store/store.ts';
+import { splitName } from '../../lib/store/names.ts';
+import type { Digest } from '../../lib/store/source-cache.ts';
 import type { Reconciler } from './needs.ts';
 
 /** What is the same for every event of a batch. */

@@ -4,7 +4,7 @@ import { isApiError } from '../../lib/kube/api-error.ts';
 import { CRD_GROUP, CRD_PLURAL, crdName, crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient, Metadata, ResourceInfo } from '../../lib/kube/types.ts';
 import { NO_CRD, UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
-import type { CrdCheck } from '../../lib/store/store.ts';
+import type { CrdCheck } from '../../lib/store/source-cache.ts';
 import { watchError } from './failure.ts';
 import type { Health } from './health.ts';
 import type { KindFacts } from './known-kinds.ts';

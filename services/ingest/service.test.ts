@@ -5,12 +5,11 @@ import type { ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { Membership } from '../../lib/replicas/membership.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
-import type { SourceState } from '../../lib/store/store.ts';
+import { KIND_GONE, type SourceState } from '../../lib/store/source-cache.ts';
 import { silentLog as log } from '../../lib/base/log.ts';
 import { noTelemetry as telemetry } from '../../lib/telemetry/telemetry.ts';
 import { waitFor } from '../../test/support/wait.ts';
 import { startIngest } from './service.ts';
-import { KIND_GONE } from './watcher.ts';
 
 const manifest: any = { name: 'fn', for: { apiVersion: 'example.com/v1', kind: 'Goose' }, owns: [], reads: [] };
 

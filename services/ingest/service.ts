@@ -6,15 +6,14 @@ import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { leadSources, type Duty } from '../../lib/replicas/leadership.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
-import type { StateStore } from '../../lib/store/store.ts';
+import { KIND_GONE, type SourceCache } from '../../lib/store/source-cache.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { createKnownKinds, ingestTerm } from './term.ts';
-import { KIND_GONE } from './watcher.ts';
 
 export interface IngestParts {
   client: KubeClient;
-  store: StateStore;
+  store: SourceCache;
   eventLog: EventLog;
   log: Logger;
   telemetry: Telemetry;

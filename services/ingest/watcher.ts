@@ -1,3 +1,4 @@
+import { KIND_GONE } from '../../lib/store/source-cache.ts';
 import { backoff } from '../../lib/base/backoff.ts';
 import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
 import type { KubeClient, ResourceInfo } from '../../lib/kube/types.ts';
@@ -36,9 +37,6 @@ export interface WatchOptions extends Partial<WatchSettings> {
   clock?: Clock;
   random?: () => number;
 }
-
-/** The checkpoint of a kind that is gone. There is nothing to resume from. */
-export const KIND_GONE = '0';
 
 const MAX_FAILURES_AT_POSITION = 3;
 /** Discovery may leave a kind out for a moment while a server starts, and that must delete nothing. */

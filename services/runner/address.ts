@@ -1,8 +1,8 @@
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
 import { kindOf, sourceFor } from '../../lib/manifest/bindings.ts';
-import { nameOf } from '../../lib/store/store.ts';
-import { seesAll, type Declared } from './declared.ts';
+import { nameOf } from '../../lib/store/names.ts';
+import { seesAll, type CompiledDeclaration } from './declared.ts';
 import type { Run } from './run.ts';
 
 /** A declared kind, as a run uses it. */
@@ -11,7 +11,7 @@ export interface DeclaredKind {
   /** Its name whatever its version, as in `Deployment.apps`. */
   groupKind: string;
   /** The declaration that sees most of the kind comes first. */
-  declared: [Declared, ...Declared[]];
+  declared: [CompiledDeclaration, ...CompiledDeclaration[]];
 }
 
 /** One object of a declared kind, whether or not it exists. */
@@ -26,7 +26,7 @@ export interface Address extends DeclaredKind {
 
 export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
 
-const narrowness = (each: Declared): number =>
+const narrowness = (each: CompiledDeclaration): number =>
   (seesAll(each) ? 0 : 4) + (each.declaration.metadataOnly ? 2 : 0) + (each.role === 'reads' ? 0 : 1);
 
 export async function kindFor(run: Run, resource: ResourceRef): Promise<DeclaredKind> {
@@ -63,11 +63,11 @@ export function addressIn(run: Run, kind: DeclaredKind, name: string, given: str
 }
 
 /** The declaration whose cache is asked before a write to the object. */
-export const watching = ({ declared, namespace }: Address): Declared | undefined =>
+export const watching = ({ declared, namespace }: Address): CompiledDeclaration | undefined =>
   declared.find((each) => sourceFor(each, namespace));
 
 /** The declarations that watch this namespace. It throws when there are none. */
-export function covering({ info, declared }: DeclaredKind, namespace: string | undefined): Declared[] {
+export function covering({ info, declared }: DeclaredKind, namespace: string | undefined): CompiledDeclaration[] {
   const found = declared.filter((each) => sourceFor(each, namespace));
   if (found.length > 0) return found;
   const namespaces = [...(declared[0].declaration.namespaces ?? []), namespace].map((each) => `'${each}'`).join(', ');

@@ -6,7 +6,7 @@ import {
   type KeyState,
   type RunRecord,
 } from '../../lib/store/key-state.ts';
-import type { Finish } from '../../lib/store/store.ts';
+import type { Finish } from '../../lib/store/key-runs.ts';
 import { wokenByItself } from './consistency/own-events.ts';
 import { failed, type Ending } from './outcome.ts';
 import { fightLasts, retryDelay } from './pacing.ts';

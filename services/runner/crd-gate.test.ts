@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { EMPTY_SOURCE, type CrdCheck } from '../../lib/store/store.ts';
+import { EMPTY_SOURCE, type CrdCheck } from '../../lib/store/source-cache.ts';
 import { silentLog as log } from '../../lib/base/log.ts';
 import { CrdGate } from './crd-gate.ts';
 

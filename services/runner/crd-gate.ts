@@ -2,8 +2,9 @@ import { pause } from '../../lib/base/clock.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { allCheckCrds, checkedFor, sourcesToCheck, UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
-import type { SourceState } from '../../lib/store/store.ts';
-import type { FunctionRunner, RunnableFunction, RunnerParts } from './function-runner.ts';
+import type { SourceState } from '../../lib/store/source-cache.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { FunctionRunner, RunnerParts } from './function-runner.ts';
 
 const POLL = { minMs: 5, maxMs: 250 };
 /** How long a wait lasts before it is logged, or given up if a replica that checks no CRDs is still there. */

@@ -5,26 +5,28 @@ import type { Binding } from '../../lib/manifest/bindings.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
 
 /** One of a function's declarations, ready to test objects that were read live and so never passed dispatch. */
-export interface Declared extends Binding {
+export interface CompiledDeclaration extends Binding {
   compiled: View;
   /** Whether the declaration's selectors let the object in, also those that the watch leaves to the API server. */
   selects(object: KubeObject): boolean;
 }
 
-export async function declare(binding: Binding): Promise<Declared> {
+export async function declare(binding: Binding): Promise<CompiledDeclaration> {
   const { labelSelector, fieldSelector } = binding.declaration;
   const { selects } = await compileView({ id: '', metadataOnly: false, labelSelector, fieldSelector });
   return { ...binding, selects, compiled: await compileView(binding.view) };
 }
 
-export const hasSelector = ({ declaration }: Declared): boolean =>
+export const hasSelector = ({ declaration }: CompiledDeclaration): boolean =>
   !!(declaration.labelSelector || declaration.fieldSelector);
-export const seesAll = (declared: Declared): boolean => !hasSelector(declared) && !declared.declaration.where;
+export const seesAll = (declared: CompiledDeclaration): boolean =>
+  !hasSelector(declared) && !declared.declaration.where;
 /** The cache holds no Secret's data, so a function that wants it gets it live. */
-export const needsData = ({ declaration }: Declared): boolean => isSecret(declaration) && !declaration.metadataOnly;
+export const needsData = ({ declaration }: CompiledDeclaration): boolean =>
+  isSecret(declaration) && !declaration.metadataOnly;
 
 /** Whether `where` lets the object in. `fallback` stands when it cannot be evaluated. */
-export function admitted({ compiled }: Declared, object: KubeObject, fallback: boolean): boolean {
+export function admitted({ compiled }: CompiledDeclaration, object: KubeObject, fallback: boolean): boolean {
   try {
     return compiled.matchesWhere(object);
   } catch {
@@ -33,7 +35,7 @@ export function admitted({ compiled }: Declared, object: KubeObject, fallback: b
 }
 
 /** An object as a declaration hands it to the function. */
-export function handed({ declaration }: Declared, object: KubeObject): KubeObject {
+export function handed({ declaration }: CompiledDeclaration, object: KubeObject): KubeObject {
   if (!declaration.metadataOnly) return object;
   const { apiVersion, kind, metadata } = object;
   return normalize({ apiVersion, kind, metadata: { ...metadata } }, { apiVersion, kind, metadataOnly: true });

@@ -1,8 +1,10 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
-import { UNSURE, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
-import { splitName, type Answer, type Stored } from '../../lib/store/store.ts';
+import { UNKNOWN_VERSION, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
+import type { CacheRead } from '../../lib/store/key-runs.ts';
+import { splitName } from '../../lib/store/names.ts';
+import type { Stored } from '../../lib/store/source-cache.ts';
 import { kindFor, addressIn } from './address.ts';
 import { writtenEarlier } from './consistency/live.ts';
 import { freshest } from './consistency/read.ts';
@@ -22,7 +24,7 @@ export type Handler = RunRecord['handler'];
 export async function prepare(
   run: Run,
   source: Source,
-  answer: Answer,
+  answer: CacheRead,
   retiring: boolean,
 ): Promise<Handler | undefined> {
   const [declared] = run.scope.declared;
@@ -55,7 +57,7 @@ export async function prepare(
  */
 export async function lookUpLostWrites(run: Run): Promise<void> {
   for (const { declaration } of run.scope.declared) {
-    if (run.known.earlier[kindOf(declaration)] !== UNSURE) continue;
+    if (run.known.earlier[kindOf(declaration)] !== UNKNOWN_VERSION) continue;
     await writtenEarlier({ run }, await kindFor(run, declaration));
   }
 }

@@ -1,36 +1,23 @@
 import { LRUCache } from 'lru-cache';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
+import type { ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
-import type { Offer } from '../../lib/replicas/membership.ts';
 import type { FunctionReport } from '../../lib/store/report.ts';
-import { Superseded, type StateStore } from '../../lib/store/store.ts';
+import type { KeyRuns } from '../../lib/store/key-runs.ts';
+import type { SourceCache } from '../../lib/store/source-cache.ts';
+import { Superseded } from '../../lib/store/superseded.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
-import type { Bundle } from '../../lib/function-host/types.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { takeTurn, type TurnScope } from './turn.ts';
 
-/** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
-export interface RunnableFunction extends Offer {
-  bundle: Bundle;
-  /** The whole environment of its process. */
-  env: Record<string, string>;
-  /** The Secrets behind `env`, whose values are kept out of logs and errors. */
-  secrets?: unknown[];
-  memoryMb?: number;
-  /** Acts as the function. */
-  client: KubeClient;
-  /** It is being removed, and only finalizes the objects that still hold its finalizer. */
-  retiring?: boolean;
-}
-
 export interface RunnerParts {
-  store: StateStore;
+  store: KeyRuns & SourceCache;
   queue: WorkQueue;
   log: Logger;
   telemetry: Telemetry;

@@ -7,7 +7,9 @@ import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
-import { Superseded, type Lock, type StateStore, type Stored } from '../../lib/store/store.ts';
+import type { KeyRuns, Lock } from '../../lib/store/key-runs.ts';
+import type { SourceCache, Stored } from '../../lib/store/source-cache.ts';
+import { Superseded } from '../../lib/store/superseded.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { Dependencies } from './consistency/dependencies.ts';
@@ -16,7 +18,7 @@ import { Known } from './consistency/read-your-writes.ts';
 import { SkippedWrites } from './consistency/skipped-writes.ts';
 import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts';
 import { Redactor, withoutQuotedObject } from '../../lib/function-host/redactor.ts';
-import { handed, type Declared } from './declared.ts';
+import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
 import { ShortList } from './short-list.ts';
 
@@ -24,10 +26,10 @@ import { ShortList } from './short-list.ts';
 export interface FunctionScope {
   manifest: Manifest;
   /** The primary's comes first. */
-  declared: [Declared, ...Declared[]];
+  declared: [CompiledDeclaration, ...CompiledDeclaration[]];
   /** Acts as the function. */
   client: KubeClient;
-  store: StateStore;
+  store: KeyRuns & SourceCache;
   telemetry: Telemetry;
   log: Logger;
   clock: Clock;
@@ -126,7 +128,7 @@ export class Run {
   };
 
   /** A store call under the lock. If the store refuses it or cannot say, the run ends. */
-  async locked<T>(call: (store: StateStore, lock: Lock) => Promise<T>): Promise<T> {
+  async locked<T>(call: (store: KeyRuns & SourceCache, lock: Lock) => Promise<T>): Promise<T> {
     this.check();
     try {
       return await call(this.scope.store, this.lock);

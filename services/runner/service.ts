@@ -1,9 +1,10 @@
 import { pause } from '../../lib/base/clock.ts';
 import type { Installation, Membership } from '../../lib/replicas/membership.ts';
 import { CrdGate } from './crd-gate.ts';
-import { FunctionRunner, type RunnableFunction, type RunnerParts } from './function-runner.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { FunctionRunner, type RunnerParts } from './function-runner.ts';
 
-interface Loaded {
+interface GatedRunner {
   runner: FunctionRunner;
   gate: CrdGate;
 }
@@ -13,7 +14,7 @@ export class Runner {
   readonly #parts: RunnerParts;
   readonly #membership: Membership;
   readonly #unsubscribe: () => void;
-  #current = new Map<string, Loaded>();
+  #current = new Map<string, GatedRunner>();
   /** Replaced revisions whose last runs are still going. */
   readonly #draining = new Map<FunctionRunner, Promise<void>>();
   #updating: Promise<unknown> = Promise.resolve();
@@ -30,7 +31,7 @@ export class Runner {
   setFunctions(functions: RunnableFunction[]): Promise<void> {
     const update = async (): Promise<void> => {
       if (this.#stopped) return;
-      const next = new Map<string, Loaded>();
+      const next = new Map<string, GatedRunner>();
       for (const fn of functions) {
         const known = this.#current.get(fn.manifest.name);
         next.set(fn.manifest.name, known?.runner.revision === fn.revision ? known : await this.#load(fn));
@@ -55,12 +56,12 @@ export class Runner {
     await all;
   }
 
-  async #load(fn: RunnableFunction): Promise<Loaded> {
+  async #load(fn: RunnableFunction): Promise<GatedRunner> {
     const runner = await FunctionRunner.create(this.#parts, fn, this.#membership.id);
     return { runner, gate: new CrdGate(this.#parts, this.#membership, fn, runner) };
   }
 
-  #replace(next: Map<string, Loaded>): void {
+  #replace(next: Map<string, GatedRunner>): void {
     for (const [name, { runner, gate }] of this.#current) {
       if (next.get(name)?.runner === runner) continue;
       gate.serve(undefined);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { UNSURE } from '../../lib/store/key-state.ts';
-import type { Begun } from '../../lib/store/store.ts';
+import { UNKNOWN_VERSION } from '../../lib/store/key-state.ts';
+import type { Begun } from '../../lib/store/key-runs.ts';
 import { postponed, startOfTurn } from './turn-start.ts';
 
 const manifest = { for: { apiVersion: 'v1', kind: 'Pod' }, debounceMs: 0 };
@@ -15,7 +15,7 @@ test('a key with no state starts from the last writes of the keys that were dele
 test('after a run that never finished, the key backs off and does not know what it wrote', () => {
   expect(start({ state: failing(), interrupted: true, unsure: ['Pod'] })).toMatchObject({
     next: { why: 'interrupted' },
-    state: { failures: 4, marks: { Pod: UNSURE } },
+    state: { failures: 4, marks: { Pod: UNKNOWN_VERSION } },
   });
 });
 

@@ -1,6 +1,6 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
-import { CAUSE_LIMIT, type Begun, type Failure } from '../../lib/store/store.ts';
+import { UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-state.ts';
+import { CAUSE_LIMIT, type Begun, type Failure } from '../../lib/store/key-runs.ts';
 import { nothingNew } from './consistency/own-events.ts';
 import { mustRelearn } from './consistency/skipped-writes.ts';
 import { putOff, retryDelay, type PutOff } from './pacing.ts';
@@ -15,7 +15,7 @@ export interface TurnStart {
 
 function stateOf({ state, floor, unsure }: Begun): KeyState {
   const known = state ?? { failures: 0, marks: floor, history: [] };
-  return { ...known, marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNSURE])) } };
+  return { ...known, marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNKNOWN_VERSION])) } };
 }
 
 export function startOfTurn(

@@ -4,8 +4,9 @@ import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/bindings.ts';
 import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
-import { UNSURE, type Cause, type KeyState } from '../../lib/store/key-state.ts';
-import { splitName, type Dependency } from '../../lib/store/store.ts';
+import { UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-state.ts';
+import type { Dependency } from '../../lib/store/key-runs.ts';
+import { splitName } from '../../lib/store/names.ts';
 import { conclude, type Conclusion } from './conclude.ts';
 import { execute, lookUpLostWrites, prepare, type Handler } from './execute.ts';
 import { observe } from './observe.ts';
@@ -66,7 +67,9 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
       handler = uninstalled ? undefined : { outcome: run.ended ? 'aborted' : 'error', error: messageOf(error) };
     }
     if (!handler) {
-      const floor = Object.fromEntries(Object.entries(run.known.toState()).filter(([, version]) => version !== UNSURE));
+      const floor = Object.fromEntries(
+        Object.entries(run.known.toState()).filter(([, version]) => version !== UNKNOWN_VERSION),
+      );
       return (await store.finish(lock, { floor, keep: [], ahead: run.dependencies.ahead })) ? 0 : undefined;
     }
     if (causes.length === 0) causes.push({ reason: state.failures > 0 || state.suspect ? 'retry' : 'timer', at });

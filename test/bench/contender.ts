@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { ROOT } from '../support/evenkeel.ts';
 import { freePort, startNats, startRedis, type TestServer } from '../support/servers.ts';
 import { total } from './metrics.ts';

@@ -7,7 +7,7 @@ import { UserError } from '../../lib/base/errors.ts';
 import { openNatsEventLog } from '../../lib/event-log/nats.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis } from '../../lib/redis/server.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import {
   retryPortRace,
   scratchFolder,

@@ -3,16 +3,10 @@ import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
-import {
-  CAUSE_LIMIT,
-  Superseded,
-  WAKE_LIMIT,
-  type Change,
-  type Commit,
-  type Lease,
-  type Lock,
-  type StateStore,
-} from '../../lib/store/store.ts';
+import { CAUSE_LIMIT, type Lock } from '../../lib/store/key-runs.ts';
+import { WAKE_LIMIT, type Change, type Commit, type Lease } from '../../lib/store/source-cache.ts';
+import type { StateStore } from '../../lib/store/store.ts';
+import { Superseded } from '../../lib/store/superseded.ts';
 import { silentLog } from '../../lib/base/log.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';
@@ -235,12 +229,12 @@ describe.each([
 
   test('a later begin ends the earlier lock, and learns what that run may have written', async () => {
     const { lock } = await begin();
-    await store.markWrite(lock, 'ConfigMap');
+    await store.announceWrite(lock, 'ConfigMap');
     await store.read(lock, { source: 's', view: 'v', find: { name: 'x' }, viewTags: [], writing: 'Secret' });
     const next = await begin('ns/k', 't2');
     expect(next).toMatchObject({ interrupted: true, unsure: ['ConfigMap', 'Secret'] });
     for (const call of [
-      () => store.markWrite(lock, 'X'),
+      () => store.announceWrite(lock, 'X'),
       () => read(lock, { name: 'x' }),
       () => store.finish(lock, { ahead: [] }),
     ]) {
@@ -348,9 +342,9 @@ describe('the Redis store', () => {
     const lock = { functionName: 'fn', key: 'k', token: 't' };
     await store.begin(lock, { activation: 'now', owns: [] });
     await upset();
-    await expect(store.markWrite(lock, 'Pod')).rejects.toThrow();
+    await expect(store.announceWrite(lock, 'Pod')).rejects.toThrow();
     expect((await waitFor(() => beat(store))).epoch).not.toBe(epoch);
-    await expect(store.markWrite(lock, 'Pod')).rejects.toThrow(Superseded);
+    await expect(store.announceWrite(lock, 'Pod')).rejects.toThrow(Superseded);
     expect((await store.registry()).functions).toEqual([]);
   });
 

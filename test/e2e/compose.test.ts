@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { freePort, scratchFolder, type ScratchFolder } from '../../lib/control-plane/server-process.ts';
 import { composeConfig, PlainCompose } from '../support/compose.ts';
 import { ROOT, writeFiles } from '../support/evenkeel.ts';

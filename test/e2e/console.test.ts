@@ -1,6 +1,6 @@
 import { chromium, type Browser, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import type { Instance } from '../support/evenkeel.ts';
 import { applyNote, startNotes } from '../support/notes.ts';

@@ -11,7 +11,7 @@ import { UserError } from '../../lib/base/errors.ts';
 import { ApiError } from '../../lib/kube/api-error.ts';
 import { connect, type ConnectOptions } from '../../lib/kube/connect.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { createAuthority } from '../support/certificates.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { serveForTest, startForwardProxy, startGateway } from '../support/front-servers.ts';

@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { startControllers } from '../../lib/control-plane/control-plane.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
 import { startProbes, type Probes } from '../support/probes.ts';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { connect } from '@nats-io/transport-node';
 import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { retryPortRace, startServer } from '../../lib/control-plane/server-process.ts';
 import { createAuthority } from '../support/certificates.ts';
 import { cli, writeFiles } from '../support/evenkeel.ts';

@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { parseDuration } from '../../lib/base/duration.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, ROOT, startBackends, startEvenkeel, writeFiles } from '../support/evenkeel.ts';

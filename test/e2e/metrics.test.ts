@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { FAMILIES } from '../../lib/telemetry/families.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { ROOT, startEvenkeel, WIDGET, type Instance } from '../support/evenkeel.ts';
 import { isWatch, startFaultProxy, status, type FaultProxy } from '../support/fault-proxy.ts';

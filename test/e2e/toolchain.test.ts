@@ -8,7 +8,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { UserError } from '../../lib/base/errors.ts';
 import { executables } from '../../lib/control-plane/install/commands.js';
-import { ensurePrograms, type ProgramName } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms, type ProgramName } from '../../infra/toolchain/programs.ts';
 import { scratchFolder } from '../../lib/control-plane/server-process.ts';
 import { startProcessGroup } from '../support/process-group.ts';
 import { waitFor } from '../support/wait.ts';
@@ -195,7 +195,7 @@ describe("makers' releases", () => {
   test('when an install is killed half way, the one waiting for it takes over and clears its remains', async () => {
     const program = publishKubectl();
     served.set(KUBECTL, (response) => response.writeHead(200).write(program.slice(0, 10)));
-    const source = "(await import('./lib/control-plane/programs.ts')).ensurePrograms(['kubectl'])";
+    const source = "(await import('./infra/toolchain/programs.ts')).ensurePrograms(['kubectl'])";
     const first = startProcessGroup(process.execPath, ['--input-type=module', '-e', source], { cwd: root, env });
     await waitFor(() => requests.includes(KUBECTL));
 

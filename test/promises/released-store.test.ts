@@ -9,7 +9,7 @@ import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
-import type { Signal } from '../../lib/store/store.ts';
+import type { WakeOrder } from '../../lib/store/source-cache.ts';
 import { silentLog as log } from '../../lib/base/log.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
 import { manifestOf, revisionOf } from '../../services/deployer/fetch-function.ts';
@@ -96,7 +96,7 @@ test("the cache answers under today's names, and each child wakes its owner", as
     expect(entries).toEqual(key === 'default/failing' ? [] : [entry(maps)]);
 
     const cause = { reason: 'changed', at: 1 } as const;
-    const signal = { cause, lane: 'fresh', keys: [], viewTags: [viewTag(child!.view.id, tag)] } satisfies Signal;
+    const signal = { cause, lane: 'fresh', keys: [], viewTags: [viewTag(child!.view.id, tag)] } satisfies WakeOrder;
     const handed = await store.commit(lease, { signals: [signal] });
     expect(handed).toMatchObject([{ functionName: 'note', key }]);
     await store.commit(lease, { handed });

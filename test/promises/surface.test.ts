@@ -11,7 +11,9 @@ import { declaredIn } from './declared.ts';
 const ENTRIES = Object.entries(manifest.exports).map(([path, targets]) => [path, targets['evenkeel-source']] as const);
 const ANSWERS = 'services/console/answers.ts';
 const STORED = {
-  'lib/store/store.ts': ['Replica', 'ActiveFunction', 'SourceState', 'Digest', 'Stored', 'Failure'],
+  'lib/store/registry.ts': ['Replica', 'ActiveFunction'],
+  'lib/store/source-cache.ts': ['SourceState', 'Digest', 'Stored'],
+  'lib/store/key-runs.ts': ['Failure'],
   'lib/store/key-state.ts': ['KeyState'],
   'lib/store/report.ts': ['ReplicaReport'],
   'lib/event-log/event-log.ts': ['Batch'],

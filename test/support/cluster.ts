@@ -9,7 +9,7 @@ import {
   type ControlPlaneOptions,
 } from '../../lib/control-plane/control-plane.ts';
 import { writeKubeconfig } from '../../lib/control-plane/kubeconfig.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 
 /** A control plane with an administrator's client that shares no code with the platform's own. */
 export interface Cluster extends ControlPlane {

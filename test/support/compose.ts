@@ -5,7 +5,7 @@ import { cp, mkdir } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { ensurePrograms, type ProgramName } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms, type ProgramName } from '../../infra/toolchain/programs.ts';
 import { freePort, ifOrphaned } from '../../lib/control-plane/server-process.ts';
 import { ROOT } from './evenkeel.ts';
 import type { Image } from './image.ts';

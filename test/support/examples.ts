@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { connect } from '../../lib/kube/connect.ts';
 import { startControllers } from '../../lib/control-plane/control-plane.ts';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { assertSettled } from '../../lib/testing/settled.ts';
 import { startCluster } from './cluster.ts';
 import { cli, ROOT, startEvenkeel } from './evenkeel.ts';

@@ -1,7 +1,7 @@
 import { writeFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { freePort, retryPortRace, scratchFolder, startServer } from '../../lib/control-plane/server-process.ts';
 import { ROOT } from './evenkeel.ts';
 

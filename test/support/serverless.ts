@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import type { Cluster } from './cluster.ts';
 import { cli, ROOT, writeFiles } from './evenkeel.ts';
 import { waitFor } from './wait.ts';

@@ -1,5 +1,5 @@
 import { mkdir, rm } from 'node:fs/promises';
-import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import {
   freePort,
   retryPortRace,

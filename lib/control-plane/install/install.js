@@ -1,8 +1,7 @@
-/** @import { InstallOptions, Program, ProgramName, Settings } from './types.ts' */
+/** @import { InstallOptions, Program, Settings } from './types.ts' */
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { fillOnce } from './cache.js';
-import { catalogue } from './catalogue.js';
 import { executables, run } from './commands.js';
 
 const STILL_WORKING_MS = 15_000;
@@ -11,14 +10,14 @@ export class MissingProgramError extends Error {}
 
 /**
  * The path of a recent enough copy of a program: from KUBEBUILDER_ASSETS, PATH or the cache, or else newly installed.
- * @param {ProgramName} name
+ * @param {string} name
+ * @param {Program} program
  * @param {InstallOptions} [options]
  * @returns {Promise<string>}
  */
-export async function ensureProgram(name, options = {}) {
+export async function ensureProgram(name, program, options = {}) {
   const settings = settingsFrom(options);
-  const program = catalogue(process.platform, process.arch)[name];
-  const cached = program.sources.map((source) => join(settings.cacheDir, source.id, source.bin));
+  const cached = program.suppliers.map((supplier) => join(settings.cacheDir, supplier.id, supplier.bin));
 
   const findings = [];
   for (const path of executables([name, ...(program.aliases ?? [])], [...settings.searchPath, ...cached])) {
@@ -32,28 +31,28 @@ export async function ensureProgram(name, options = {}) {
   for (const finding of findings) settings.progress(`  passing over ${finding}`);
   const stillWorking = setInterval(() => settings.progress(`  still installing ${name}`), STILL_WORKING_MS);
   try {
-    for (const source of program.sources) {
-      const entry = join(settings.cacheDir, source.id);
-      const flawIn = (/** @type {string} */ folder) => flawOf(join(folder, source.bin, name), program, settings);
+    for (const supplier of program.suppliers) {
+      const entry = join(settings.cacheDir, supplier.id);
+      const flawIn = (/** @type {string} */ folder) => flawOf(join(folder, supplier.bin, name), program, settings);
       try {
         await fillOnce(entry, {
           progress: settings.progress,
           isDone: async () => !(await flawIn(entry)),
           async fill(folder) {
-            await source.install(folder, settings);
+            await supplier.install(folder, settings);
             const flaw = await flawIn(folder);
             if (flaw) throw new Error(flaw);
           },
         });
-        settings.progress(`  installed ${name} from ${source.label}`);
-        return join(entry, source.bin, name);
+        settings.progress(`  installed ${name} from ${supplier.label}`);
+        return join(entry, supplier.bin, name);
       } catch (error) {
         const { message, syscall, path } = /** @type {NodeJS.ErrnoException} */ (error);
         if (syscall === 'mkdir' && path && settings.cacheDir.startsWith(path)) {
           const fix = 'Set EVENKEEL_CACHE_DIR to a folder that you can write to.';
           throw new MissingProgramError(`Cannot install ${name} into ${settings.cacheDir}: ${message}. ${fix}`);
         }
-        findings.push(`${source.label}: ${message}`);
+        findings.push(`${supplier.label}: ${message}`);
       }
     }
   } finally {

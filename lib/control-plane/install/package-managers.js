@@ -1,4 +1,4 @@
-/** @import { Settings, Source } from './types.ts' */
+/** @import { Settings, Supplier } from './types.ts' */
 import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { executables, run } from './commands.js';
@@ -17,7 +17,7 @@ function tool(names, { searchPath }) {
 /**
  * A conda-forge package in an environment of its own.
  * @param {string} spec
- * @returns {Source}
+ * @returns {Supplier}
  */
 export function conda(spec) {
   return {
@@ -36,7 +36,7 @@ export function conda(spec) {
 /**
  * Debian packages, unpacked rather than installed: that needs no root and starts no service.
  * @param {...string} packages the program's own, then those that it needs
- * @returns {Source}
+ * @returns {Supplier}
  */
 export function debian(...packages) {
   return {
@@ -103,7 +103,7 @@ async function writeLaunchers(root, bin) {
 /**
  * A Debian package with too many libraries to unpack. It is installed for the whole system, so only by root.
  * @param {string} name of both package and program
- * @returns {Source}
+ * @returns {Supplier}
  */
 export function debianSystemWide(name) {
   return {

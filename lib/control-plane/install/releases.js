@@ -1,4 +1,4 @@
-/** @import { Source } from './types.ts' */
+/** @import { Supplier } from './types.ts' */
 import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { chmod, rename, rm } from 'node:fs/promises';
@@ -14,7 +14,7 @@ import { run } from './commands.js';
  * @param {string} release.checksums
  * @param {string} [release.bin] the archive's folder of programs
  * @param {string} [release.saveAs] the name of the program that the download is
- * @returns {Source}
+ * @returns {Supplier}
  */
 export function release({ id, url, checksums, bin = '', saveAs }) {
   return {

@@ -1,19 +1,5 @@
 // This folder is plain JavaScript on Node's own modules: it also fetches the Node and the tools that the rest needs.
 
-export type ProgramName =
-  | 'node'
-  | 'etcd'
-  | 'kube-apiserver'
-  | 'kube-controller-manager'
-  | 'kubectl'
-  | 'redis-server'
-  | 'nats-server'
-  | 'helm'
-  | 'docker-compose'
-  | 'prometheus'
-  | 'promtool'
-  | 'chromium';
-
 export type Environment = Record<string, string | undefined>;
 
 export interface InstallOptions {
@@ -40,12 +26,12 @@ export interface Program {
   /** Other names, or absolute paths, that it goes by. */
   aliases?: string[];
   /** In order of preference. */
-  sources: Source[];
-  /** What to do when no source has it. */
+  suppliers: Supplier[];
+  /** What to do when no supplier has it. */
   advice: string;
 }
 
-export interface Source {
+export interface Supplier {
   /** Its folder in the cache. It holds the pinned version, so a new pin installs afresh. */
   id: string;
   label: string;

@@ -13,7 +13,7 @@ const OTHER_METHODS: CtxMethod[] = ['patchStatus', 'setCondition', 'recordEvent'
 const CALL_SITE_FRAMES = 3;
 
 interface PendingCall {
-  run: Run;
+  run: RunContext;
   /** Holds the stack of the user's call, which is formatted only if the call fails. */
   site: { stack?: string };
   bigint: boolean;
@@ -33,7 +33,7 @@ export function settleCall({ call, value, error }: Extract<ToChild, { type: 'rep
 }
 
 /** One run as its handler sees it. `ctx` only passes calls on: the runner checks and carries them out. */
-export class Run {
+export class RunContext {
   readonly ctx: object;
   /** Set while the function's own spans are recorded. */
   activeTraceparent: (() => string | undefined) | undefined;

@@ -8,24 +8,24 @@ import {
 } from '../../sdk/describe.ts';
 import { TerminalError } from '../../sdk/index.ts';
 import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
-import { Run, settleCall } from './context.ts';
+import { RunContext, settleCall } from './context.ts';
 import { connect } from './link.ts';
 import { sendLog } from './log.ts';
 import { importBundle, importsOpenTelemetry } from './modules.ts';
 import type { Tracing } from './spans.ts';
 import { cut, describeThrown, userFrames } from './stacks.ts';
 
-type Ending = Extract<FromChild, { type: 'ended' }>['outcome'];
-type Handler = (object: unknown, ctx: unknown) => unknown;
+type HandlerResult = Extract<FromChild, { type: 'ended' }>['outcome'];
+type HandlerFunction = (object: unknown, ctx: unknown) => unknown;
 
-interface Served {
-  handlers: { reconcile: Handler; finalize?: Handler };
+interface ServedFunction {
+  handlers: { reconcile: HandlerFunction; finalize?: HandlerFunction };
   /** Says how a primary fails its schema. */
   check(object: RunRequest['object']): string | undefined;
 }
 
-const runs = new Map<number, Run>();
-let served: Served;
+const runs = new Map<number, RunContext>();
+let served: ServedFunction;
 let tracing: Promise<Tracing | undefined> | undefined;
 
 const link = connect((message) => {
@@ -68,7 +68,7 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
     const { metadataOnly } = describeFunction(definition).manifest.for;
     const primary = declaredResources(definition)[0]!;
     served = {
-      handlers: handlersOf(definition) as Served['handlers'],
+      handlers: handlersOf(definition) as ServedFunction['handlers'],
       check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
     };
     link.send({ type: 'ready' });
@@ -78,9 +78,9 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
 }
 
 async function serve(request: RunRequest): Promise<void> {
-  const run = new Run(link, request);
+  const run = new RunContext(link, request);
   runs.set(request.run, run);
-  let outcome: Ending;
+  let outcome: HandlerResult;
   try {
     outcome = await callHandler(request, run);
   } catch (error) {
@@ -91,7 +91,7 @@ async function serve(request: RunRequest): Promise<void> {
   link.send({ type: 'ended', run: request.run, outcome });
 }
 
-async function callHandler({ handler, object, traceparent }: RunRequest, run: Run): Promise<Ending> {
+async function callHandler({ handler, object, traceparent }: RunRequest, run: RunContext): Promise<HandlerResult> {
   const problem = handler === 'reconcile' ? served.check(object) : undefined;
   if (problem) return { type: 'failed', message: cut(problem, 4096), terminal: true };
   if (!served.handlers[handler]) return { type: 'failed', message: `The function has no ${handler}`, terminal: false };
@@ -112,7 +112,7 @@ async function loadTracing(): Promise<Tracing | undefined> {
   }
 }
 
-function toEnding(handler: string, result: unknown): Ending {
+function toEnding(handler: string, result: unknown): HandlerResult {
   if (result === undefined || result === null) return { type: 'done' };
   const isPlain = typeof result === 'object' && Object.getPrototypeOf(result) === Object.prototype;
   const keys = isPlain ? Object.keys(result) : [];

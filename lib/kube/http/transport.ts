@@ -1,7 +1,6 @@
 import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
-import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { ApiError } from '../api-error.ts';
 import type { Identity } from '../credentials/identity.ts';
 import type { Expiring } from '../credentials/renewable.ts';
@@ -25,12 +24,17 @@ export interface ServerCa extends Expiring {
   ca?: string;
 }
 
+export interface RequestCounter {
+  /** `code` is the HTTP status, or `<error>` when no answer came. */
+  apiRequest(method: string, host: string, code: string): void;
+}
+
 export interface TransportOptions {
   route: Route;
   serverCa: Supply<ServerCa>;
   clock: Clock;
   log?: Logger;
-  telemetry?: Telemetry;
+  telemetry?: RequestCounter;
 }
 
 const DEFAULT_TIMEOUT_MS = 60_000;

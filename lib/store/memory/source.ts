@@ -1,14 +1,6 @@
 import { behind, reached } from '../resource-version.ts';
-import {
-  EMPTY_SOURCE,
-  type Ahead,
-  type Answer,
-  type Change,
-  type Entry,
-  type Query,
-  type SourceState,
-  type Wake,
-} from '../store.ts';
+import type { Ahead, CacheRead, Query } from '../key-runs.ts';
+import { EMPTY_SOURCE, type Change, type CachedObject, type SourceState, type Wake } from '../source-cache.ts';
 
 export function addTo<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
   const set = sets.get(key);
@@ -25,7 +17,7 @@ export function removeFrom<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
 export class MemorySource {
   state: SourceState = { ...EMPTY_SOURCE };
   readonly leases = new Map<string, { replica: string; token: string }>();
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, CachedObject>();
   readonly dependents = new Map<string, Set<string>>();
   readonly woken = new Map<string, Wake>();
   /** Members that read ahead of the cache to a known version, and to an unknown one. */
@@ -43,10 +35,10 @@ export class MemorySource {
     else this.entries.delete(name);
   }
 
-  answer(view: string, find: Query['find']): Answer {
+  answer(view: string, find: Query['find']): CacheRead {
     const { checkpoint, stamp, views } = this.state;
     if (checkpoint === '' || !views.includes(view)) return { checkpoint: '', stamp, entries: [] };
-    const entries: Entry[] = [];
+    const entries: CachedObject[] = [];
     const prefix = 'tag' in find && find.namespace ? `${find.namespace}/` : '';
     for (const name of 'name' in find ? [find.name] : (this.#tagged.get(find.tag) ?? [])) {
       const entry = name.startsWith(prefix) && this.entries.get(name);

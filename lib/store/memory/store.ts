@@ -1,30 +1,56 @@
 import { randomUUID } from 'node:crypto';
 import { systemClock, type Clock } from '../../base/clock.ts';
 import type { Lane } from '../../queue/queue.ts';
-import type { Cause, KeyState, WriteMarks } from '../key-state.ts';
+import type { Cause, KeyState, LastWrittenVersions } from '../key-state.ts';
 import type { ReplicaReport } from '../report.ts';
-import * as store from '../store.ts';
+import type { KeyDetails } from '../inspection.ts';
+import {
+  CAUSE_LIMIT,
+  type Begin,
+  type Begun,
+  type CacheRead,
+  type Dependency,
+  type Failure,
+  type Finish,
+  type Lock,
+  type Query,
+} from '../key-runs.ts';
+import type { Page } from '../pages.ts';
+import type { ActiveFunction, Replica, Roster } from '../registry.ts';
+import { reached } from '../resource-version.ts';
+import {
+  EMPTY_SOURCE,
+  WAKE_LIMIT,
+  type CachedObject,
+  type Commit,
+  type Lease,
+  type Scanned,
+  type SourceState,
+  type Wake,
+} from '../source-cache.ts';
+import type { StateStore } from '../store.ts';
+import { Superseded } from '../superseded.ts';
 import { addTo, MemorySource, removeFrom } from './source.ts';
 
 class MemoryFunction {
   readonly states = new Map<string, KeyState>();
   readonly locks = new Map<string, { token: string; unsure: Set<string> }>();
   readonly causes = new Map<string, Cause[]>();
-  readonly dependencies = new Map<string, store.Dependency[]>();
-  readonly failing = new Map<string, store.Failure>();
-  readonly floor: WriteMarks = {};
+  readonly dependencies = new Map<string, Dependency[]>();
+  readonly failing = new Map<string, Failure>();
+  readonly floor: LastWrittenVersions = {};
 }
 
 const memberOf = ({ functionName, key }: { functionName: string; key: string }): string => `${functionName}\0${key}`;
-const same = (a: store.Dependency, b: store.Dependency): boolean => a.viewTag === b.viewTag && a.source === b.source;
+const same = (a: Dependency, b: Dependency): boolean => a.viewTag === b.viewTag && a.source === b.source;
 
 /** The embedded store. Objects are shared by reference, so callers never change what they put or get. */
-export class MemoryStore implements store.StateStore {
+export class MemoryStore implements StateStore {
   readonly #clock: Clock;
   readonly #epoch = randomUUID();
   #version = '';
-  readonly #replicas = new Map<string, { replica: store.Replica; report: ReplicaReport; expiresAt: number }>();
-  readonly #registry = new Map<string, store.ActiveFunction>();
+  readonly #replicas = new Map<string, { replica: Replica; report: ReplicaReport; expiresAt: number }>();
+  readonly #registry = new Map<string, ActiveFunction>();
   readonly #sources = new Map<string, MemorySource>();
   readonly #functions = new Map<string, MemoryFunction>();
 
@@ -32,7 +58,7 @@ export class MemoryStore implements store.StateStore {
     this.#clock = clock;
   }
 
-  async heartbeat(replica: store.Replica, report: ReplicaReport, ttlMs: number): Promise<store.Roster> {
+  async heartbeat(replica: Replica, report: ReplicaReport, ttlMs: number): Promise<Roster> {
     const now = this.#clock.now();
     this.#replicas.set(replica.id, { replica, report, expiresAt: now + ttlMs });
     for (const [id, { expiresAt }] of this.#replicas) if (expiresAt <= now) this.#replicas.delete(id);
@@ -44,15 +70,15 @@ export class MemoryStore implements store.StateStore {
     this.#replicas.delete(replica);
   }
 
-  async reports(): Promise<(store.Replica & { report: ReplicaReport })[]> {
+  async reports(): Promise<(Replica & { report: ReplicaReport })[]> {
     return [...this.#replicas.values()].map(({ replica, report }) => ({ ...replica, report }));
   }
 
-  async registry(): Promise<{ version: string; functions: store.ActiveFunction[] }> {
+  async registry(): Promise<{ version: string; functions: ActiveFunction[] }> {
     return { version: this.#version, functions: [...this.#registry.values()] };
   }
 
-  async register(version: string, name: string, active: store.ActiveFunction | undefined): Promise<boolean> {
+  async register(version: string, name: string, active: ActiveFunction | undefined): Promise<boolean> {
     if (version !== this.#version) return false;
     this.#version = randomUUID();
     this.#function(name);
@@ -61,7 +87,7 @@ export class MemoryStore implements store.StateStore {
     return true;
   }
 
-  async acquire({ role, source: id, token }: store.Lease, replica: string): Promise<store.SourceState | undefined> {
+  async acquire({ role, source: id, token }: Lease, replica: string): Promise<SourceState | undefined> {
     const source = this.#source(id);
     const holder = source.leases.get(role)?.replica ?? replica;
     if (holder !== replica && (this.#replicas.get(holder)?.expiresAt ?? 0) > this.#clock.now()) return undefined;
@@ -70,24 +96,24 @@ export class MemoryStore implements store.StateStore {
     return source.state;
   }
 
-  async release(role: store.Lease['role'], source: string, replica: string): Promise<void> {
+  async release(role: Lease['role'], source: string, replica: string): Promise<void> {
     const leases = this.#sources.get(source)?.leases;
     if (leases?.get(role)?.replica === replica) leases.delete(role);
   }
 
-  async load(id: string, names: string[]): ReturnType<store.StateStore['load']> {
+  async load(id: string, names: string[]): ReturnType<StateStore['load']> {
     const source = this.#sources.get(id);
-    return { state: source?.state ?? store.EMPTY_SOURCE, digests: names.map((n) => source?.entries.get(n)?.digest) };
+    return { state: source?.state ?? EMPTY_SOURCE, digests: names.map((n) => source?.entries.get(n)?.digest) };
   }
 
-  async scan(id: string): Promise<store.Page<store.Scanned>> {
+  async scan(id: string): Promise<Page<Scanned>> {
     const entries = this.#sources.get(id)?.entries ?? [];
     return { items: Array.from(entries, ([name, { digest, object }]) => ({ name, digest, object })) };
   }
 
-  async commit(lease: store.Lease, commit: store.Commit): Promise<store.Wake[] | undefined> {
+  async commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined> {
     const source = this.#sources.get(lease.source);
-    if (!source || source.leases.get(lease.role)?.token !== lease.token) throw new store.Superseded('lease lost');
+    if (!source || source.leases.get(lease.role)?.token !== lease.token) throw new Superseded('lease lost');
     if (commit.term !== undefined && commit.term !== source.state.term) return undefined;
     for (const wake of commit.handed ?? []) source.woken.delete(memberOf(wake));
     for (const change of commit.changes ?? []) source.change(change);
@@ -105,14 +131,14 @@ export class MemoryStore implements store.StateStore {
     }
     source.state = { ...source.state, ...commit.state };
     if (commit.state?.checkpoint) source.forgetReached();
-    const wakes: store.Wake[] = [];
+    const wakes: Wake[] = [];
     if (source.state.checkpoint === '') return wakes;
-    for (const wake of source.woken.values()) if (wakes.push(wake) === store.WAKE_LIMIT) break;
+    for (const wake of source.woken.values()) if (wakes.push(wake) === WAKE_LIMIT) break;
     return wakes;
   }
 
-  async begin(lock: store.Lock, { activation, primary, owns }: store.Begin): Promise<store.Begun> {
-    if (this.#registry.get(lock.functionName)?.activation !== activation) throw new store.Superseded('not current');
+  async begin(lock: Lock, { activation, primary, owns }: Begin): Promise<Begun> {
+    if (this.#registry.get(lock.functionName)?.activation !== activation) throw new Superseded('not current');
     const fn = this.#function(lock.functionName);
     const { key } = lock;
     const earlier = fn.locks.get(key);
@@ -127,23 +153,23 @@ export class MemoryStore implements store.StateStore {
     return { state, floor: state ? {} : { ...fn.floor }, causes, interrupted: !!earlier, unsure, primary: answer };
   }
 
-  async read(lock: store.Lock, { source, view, find, viewTags, writing }: store.Query): Promise<store.Answer> {
+  async read(lock: Lock, { source, view, find, viewTags, writing }: Query): Promise<CacheRead> {
     const fn = this.#holding(lock, writing);
     const answer = this.#source(source).answer(view, find);
     if (answer.checkpoint !== '') for (const viewTag of viewTags) this.#depend(fn, lock, { source, viewTag });
     return answer;
   }
 
-  async markWrite(lock: store.Lock, kind: string): Promise<void> {
+  async announceWrite(lock: Lock, kind: string): Promise<void> {
     this.#holding(lock, kind);
   }
 
-  async spare(lock: store.Lock, source: string, resourceVersion: string): Promise<void> {
+  async spare(lock: Lock, source: string, resourceVersion: string): Promise<void> {
     if (this.#functions.get(lock.functionName)?.locks.get(lock.key)?.token !== lock.token) return;
     this.#source(source).spare(memberOf(lock), resourceVersion);
   }
 
-  async finish(lock: store.Lock, { state, floor, keep, ahead, failure }: store.Finish): Promise<boolean> {
+  async finish(lock: Lock, { state, floor, keep, ahead, failure }: Finish): Promise<boolean> {
     const fn = this.#holding(lock);
     const { key } = lock;
     fn.locks.delete(key);
@@ -152,7 +178,7 @@ export class MemoryStore implements store.StateStore {
     if (failure) fn.failing.set(key, failure);
     else fn.failing.delete(key);
     for (const [kind, mark] of Object.entries(floor ?? {})) {
-      if (!store.reached(fn.floor[kind] ?? '', mark)) fn.floor[kind] = mark;
+      if (!reached(fn.floor[kind] ?? '', mark)) fn.floor[kind] = mark;
     }
     if (keep) this.#prune(fn, lock, keep);
     let again = false;
@@ -170,11 +196,11 @@ export class MemoryStore implements store.StateStore {
     for (const key of keys) this.#addCause(functionName, key, cause);
   }
 
-  async keys(functionName: string): Promise<store.Page<string>> {
+  async keys(functionName: string): Promise<Page<string>> {
     return { items: [...(this.#functions.get(functionName)?.states.keys() ?? [])] };
   }
 
-  async inspect(functionName: string, key: string): Promise<store.Inspection> {
+  async inspect(functionName: string, key: string): Promise<KeyDetails> {
     const fn = this.#functions.get(functionName);
     return {
       state: fn?.states.get(key),
@@ -184,16 +210,16 @@ export class MemoryStore implements store.StateStore {
     };
   }
 
-  async peek(source: string, name: string): Promise<store.Entry | undefined> {
+  async peek(source: string, name: string): Promise<CachedObject | undefined> {
     return this.#sources.get(source)?.entries.get(name);
   }
 
-  async summary(id: string): Promise<{ state: store.SourceState; objects: number }> {
+  async summary(id: string): Promise<{ state: SourceState; objects: number }> {
     const source = this.#sources.get(id);
-    return { state: source?.state ?? store.EMPTY_SOURCE, objects: source?.entries.size ?? 0 };
+    return { state: source?.state ?? EMPTY_SOURCE, objects: source?.entries.size ?? 0 };
   }
 
-  async failing(functionName: string, limit: number): ReturnType<store.StateStore['failing']> {
+  async failing(functionName: string, limit: number): ReturnType<StateStore['failing']> {
     const all = [...(this.#functions.get(functionName)?.failing ?? [])];
     return { count: all.length, keys: all.slice(0, limit).map(([key, failure]) => ({ key, ...failure })) };
   }
@@ -227,16 +253,16 @@ export class MemoryStore implements store.StateStore {
     return fn;
   }
 
-  #holding(lock: store.Lock, writing?: string): MemoryFunction {
+  #holding(lock: Lock, writing?: string): MemoryFunction {
     const fn = this.#functions.get(lock.functionName);
     const held = fn?.locks.get(lock.key);
-    if (!fn || held?.token !== lock.token) throw new store.Superseded('lock lost');
+    if (!fn || held?.token !== lock.token) throw new Superseded('lock lost');
     if (writing) held.unsure.add(writing);
     return fn;
   }
 
   /** The empty view tag stands for having read ahead to an unknown version. */
-  #depend(fn: MemoryFunction, lock: store.Lock, dependency: store.Dependency): void {
+  #depend(fn: MemoryFunction, lock: Lock, dependency: Dependency): void {
     const { dependents } = this.#source(dependency.source);
     const member = memberOf(lock);
     if (dependents.get(dependency.viewTag)?.has(member)) return;
@@ -246,7 +272,7 @@ export class MemoryStore implements store.StateStore {
     else fn.dependencies.set(lock.key, [dependency]);
   }
 
-  #prune(fn: MemoryFunction, of: { functionName: string; key: string }, keep: store.Dependency[]): void {
+  #prune(fn: MemoryFunction, of: { functionName: string; key: string }, keep: Dependency[]): void {
     const held = fn.dependencies.get(of.key) ?? [];
     if (held.length === keep.length && held.every((each, index) => same(each, keep[index]!))) return;
     const wanted = new Set(keep.map(({ source, viewTag }) => `${source}\0${viewTag}`));
@@ -272,6 +298,6 @@ export class MemoryStore implements store.StateStore {
     const { causes } = this.#function(functionName);
     const known = causes.get(key);
     if (!known) causes.set(key, [cause]);
-    else if (known.at(-1) !== cause) known[Math.min(known.length, store.CAUSE_LIMIT - 1)] = cause;
+    else if (known.at(-1) !== cause) known[Math.min(known.length, CAUSE_LIMIT - 1)] = cause;
   }
 }

@@ -1,5 +1,5 @@
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
-import type { Desired } from '../../../lib/deployment/format.ts';
+import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient, KubeObject } from '../../../lib/kube/types.ts';
@@ -32,7 +32,7 @@ export async function onCluster(
 }
 
 /** A forced server-side apply. */
-export async function apply<T = KubeObject>(client: KubeClient, object: Desired): Promise<T> {
+export async function apply<T = KubeObject>(client: KubeClient, object: ObjectToApply): Promise<T> {
   const { name, namespace } = object.metadata;
   try {
     return await client.request<T>({

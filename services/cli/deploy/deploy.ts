@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
-import { isFailure, readyOf, type Desired, type FunctionSpec } from '../../../lib/deployment/format.ts';
+import { isFailure, readyOf, type ObjectToApply, type FunctionSpec } from '../../../lib/deployment/format.ts';
 import { worksWithoutClusterRoles } from '../../../lib/deployment/grants.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
@@ -52,7 +52,7 @@ async function expectSecret(client: KubeClient, name: string): Promise<void> {
   throw new UserError(`--env-from names the Secret ${name}, which is not in ${names.NAMESPACE}. Create it there.`);
 }
 
-async function applyAll(client: KubeClient, objects: Desired[]): Promise<void> {
+async function applyAll(client: KubeClient, objects: ObjectToApply[]): Promise<void> {
   for (const object of objects) await apply(client, object);
 }
 
@@ -60,7 +60,7 @@ async function applyAll(client: KubeClient, objects: Desired[]): Promise<void> {
  * A role with the rules that it has now as well. They come from the role, never from `status.serving`: the platform
  * writes that, and must not choose what the caller grants.
  */
-async function widened(client: KubeClient, grant: Desired): Promise<Desired> {
+async function widened(client: KubeClient, grant: ObjectToApply): Promise<ObjectToApply> {
   if (!grant.rules) return grant;
   const path = resourcePath(await client.resolve(grant), grant.metadata);
   const existing = await find<{ rules?: PolicyRule[] | null }>(client, path);
@@ -72,10 +72,10 @@ async function widened(client: KubeClient, grant: Desired): Promise<Desired> {
  * Applies a function's grants, and gives those that were applied. Somebody whose rights end at a few namespaces can
  * still deploy a function that is confined to them.
  */
-async function grantAll(client: KubeClient, { grants, object }: Release, widen: boolean): Promise<Desired[]> {
+async function grantAll(client: KubeClient, { grants, object }: Release, widen: boolean): Promise<ObjectToApply[]> {
   const optional = worksWithoutClusterRoles(object.spec) ? grants.filter(({ metadata }) => !metadata.namespace) : [];
   const needed = grants.filter((grant) => !optional.includes(grant));
-  const give = async (some: Desired[]): Promise<void> => {
+  const give = async (some: ObjectToApply[]): Promise<void> => {
     for (const grant of some) await apply(client, widen ? await widened(client, grant) : grant);
   };
   await give(needed);

@@ -1,5 +1,5 @@
 import { packBundle } from '../../../lib/deployment/bundle.ts';
-import type { Desired, FunctionSpec } from '../../../lib/deployment/format.ts';
+import type { ObjectToApply, FunctionSpec } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
 import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE } from '../../../lib/deployment/names.ts';
 import { functionEnv } from '../../../lib/function-host/env.ts';
@@ -23,9 +23,9 @@ export interface GenerateFlags extends FunctionFlags {
 
 /** The objects that make one deployed function. */
 export interface Release {
-  grants: Desired[];
-  parts: Desired[];
-  object: Desired & { spec: FunctionSpec };
+  grants: ObjectToApply[];
+  parts: ObjectToApply[];
+  object: ObjectToApply & { spec: FunctionSpec };
 }
 
 /** In order of name, and confined by `-n`. */

@@ -1,4 +1,4 @@
-import type { Desired } from '../../../lib/deployment/format.ts';
+import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, listMetadata } from '../../../lib/deployment/requests.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
@@ -14,14 +14,14 @@ const HOME = ['ServiceAccount', 'ConfigMap'].map((kind) => ({ apiVersion: 'v1', 
  * Deletes what was made for a function, but for the grants to keep. With none to keep, its bundles go as well. The
  * platform does this too, so what the caller may not touch is passed over.
  */
-export async function prune(client: KubeClient, name: string, keep: Desired[] = []): Promise<void> {
+export async function prune(client: KubeClient, name: string, keep: ObjectToApply[] = []): Promise<void> {
   const labelSelector = `${names.FUNCTION_LABEL}=${name}`;
   const ours = [names.functionRoleOf(name), names.platformRoleOf(name), names.accountOf(name)];
   const sweep = async (resource: (typeof RBAC)[number]): Promise<void> => {
     const info = await client.resolve(resource);
     const path = resourcePath(info, { namespace: HOME.includes(resource) ? names.NAMESPACE : undefined });
     for await (const found of listMetadata(client, path, { labelSelector })) {
-      const same = ({ kind, metadata }: Desired): boolean =>
+      const same = ({ kind, metadata }: ObjectToApply): boolean =>
         kind === resource.kind && metadata.name === found.name && metadata.namespace === found.namespace;
       if (keep.some(same) || !(ours.includes(found.name) || found.labels?.[names.BUNDLE_LABEL])) continue;
       await client.request({ method: 'DELETE', path: resourcePath(info, found) }).catch(ignoring(404));

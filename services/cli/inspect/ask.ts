@@ -2,7 +2,7 @@ import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { isRecord } from '../../../lib/base/json.ts';
 import { printable } from './text.ts';
 
-export interface Instance {
+export interface ConsoleAddress {
   url: string;
   consoleToken?: string;
 }
@@ -18,7 +18,10 @@ export interface Question {
 /** Long enough to queue every key of a large function. */
 const PATIENCE_MS = 60_000;
 
-export async function ask<T>({ url, consoleToken }: Instance, { method, route, query, expect }: Question): Promise<T> {
+export async function ask<T>(
+  { url, consoleToken }: ConsoleAddress,
+  { method, route, query, expect }: Question,
+): Promise<T> {
   let response: Response;
   let text: string;
   try {

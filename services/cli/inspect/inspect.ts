@@ -1,9 +1,9 @@
 import type { Status, Triggered, Why } from '../../console/answers.ts';
-import { ask, type Instance } from './ask.ts';
+import { ask, type ConsoleAddress } from './ask.ts';
 import { renderStatus, renderWhy } from './render.ts';
 import { isPrintable, printable, printableDocument } from './text.ts';
 
-export interface InspectFlags extends Instance {
+export interface InspectFlags extends ConsoleAddress {
   output?: 'json' | 'yaml';
 }
 

@@ -1,4 +1,5 @@
-import { reached, type Ahead, type Dependency } from '../../../lib/store/store.ts';
+import type { Ahead, Dependency } from '../../../lib/store/key-runs.ts';
+import { reached } from '../../../lib/store/resource-version.ts';
 
 /** What a run has read, and so what must wake its key. */
 export class Dependencies {

@@ -3,7 +3,7 @@ import type { Source } from '../../../lib/manifest/manifest.ts';
 import { matchesLabels, parseLabelSelector } from '../../../lib/manifest/selector.ts';
 import { ALL_TAG, indexTag, labelTag, ownerTag, relabelViewTag, viewTag } from '../../../lib/manifest/tags.ts';
 import { addressIn, type DeclaredKind } from '../address.ts';
-import { admitted, needsData, type Declared } from '../declared.ts';
+import { admitted, needsData, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
 import { listLive, writtenEarlier } from './live.ts';
 import { cacheHolds, later } from './read-your-writes.ts';
@@ -23,7 +23,7 @@ const FEW_SECRETS = 8;
 export async function list(
   call: Call,
   kind: DeclaredKind,
-  declared: Declared,
+  declared: CompiledDeclaration,
   source: Source,
   options: ListFilter,
 ): Promise<KubeObject[]> {

@@ -3,8 +3,8 @@ import { appliedFields, forFunction } from '../../../lib/kube/normalize.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeList, KubeObject, ResourceInfo } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
-import { UNSURE } from '../../../lib/store/key-state.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { DeclaredKind, Address } from '../address.ts';
 import type { Call, Run } from '../run.ts';
 
@@ -60,7 +60,7 @@ export async function writtenEarlier(
   { info, groupKind, declared }: DeclaredKind,
 ): Promise<string | undefined> {
   const { earlier } = run.known;
-  if (earlier[groupKind] === UNSURE) {
+  if (earlier[groupKind] === UNKNOWN_VERSION) {
     const path = resourcePath(info, { namespace: declared[0].sources[0]?.namespace });
     const request = { method: 'GET', path, query: { limit: '1' }, headers: { accept: METADATA_LIST } };
     earlier[groupKind] = (await run.request<KubeList>(request, traceparent)).metadata.resourceVersion;

@@ -1,5 +1,5 @@
 import { canonical, digest, isRecord, own } from '../../../lib/base/json.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 
 /** Proofs that a write would change nothing. In doubt they say no, and the write is sent. */
 

@@ -1,5 +1,5 @@
 import type { Cause, KeyState } from '../../../lib/store/key-state.ts';
-import { CAUSE_LIMIT } from '../../../lib/store/store.ts';
+import { CAUSE_LIMIT } from '../../../lib/store/key-runs.ts';
 
 /**
  * Every write comes back as an event, which may wake the key that wrote it. A key remembers the versions that its writes

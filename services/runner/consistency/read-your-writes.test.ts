@@ -1,18 +1,18 @@
 import { expect, test } from 'vitest';
-import { UNSURE } from '../../../lib/store/key-state.ts';
+import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import { cacheHolds, Known, whereToRead } from './read-your-writes.ts';
 
 const at = (resourceVersion: string): any => ({ object: { metadata: { resourceVersion } } });
 
 test('a cache holds a write once its checkpoint has reached it, and never one whose answer was lost', () => {
   expect(['9', '10', '11'].map((checkpoint) => cacheHolds(checkpoint, '10'))).toEqual([false, true, true]);
-  expect([cacheHolds('9', undefined), cacheHolds('999', UNSURE)]).toEqual([true, false]);
+  expect([cacheHolds('9', undefined), cacheHolds('999', UNKNOWN_VERSION)]).toEqual([true, false]);
 });
 
 test('a read never comes from before a write of this run', () => {
   expect(whereToRead({ checkpoint: '9', seen: at('10') })).toEqual(at('10'));
   expect(whereToRead({ checkpoint: '10', seen: at('10') })).toBe('cache');
-  expect(whereToRead({ checkpoint: '99', seen: UNSURE, response: at('10') })).toBe('live');
+  expect(whereToRead({ checkpoint: '99', seen: UNKNOWN_VERSION, response: at('10') })).toBe('live');
 });
 
 test("a read never comes from before a write of the key's earlier runs", () => {
@@ -29,7 +29,7 @@ test("a kind's last write is unknown for as long as any write of it has no answe
   known.sending('ConfigMap', 'a');
   known.sending('ConfigMap', 'b');
   known.answered('ConfigMap', '12');
-  expect(known.toState()).toEqual({ Secret: '3', ConfigMap: UNSURE });
+  expect(known.toState()).toEqual({ Secret: '3', ConfigMap: UNKNOWN_VERSION });
   known.answered('ConfigMap', '11');
   expect(known.toState()).toEqual({ Secret: '3', ConfigMap: '12' });
 });

@@ -1,5 +1,6 @@
-import { UNSURE, type WriteMarks } from '../../../lib/store/key-state.ts';
-import { reached, type Stored } from '../../../lib/store/store.ts';
+import { UNKNOWN_VERSION, type LastWrittenVersions } from '../../../lib/store/key-state.ts';
+import { reached } from '../../../lib/store/resource-version.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 
 /**
  * A run never reads a state older than its key's writes. For each kind, a key keeps the resourceVersion of its last
@@ -10,19 +11,19 @@ const versionOf = (stored: Stored): string => stored.object.metadata.resourceVer
 
 export function later(a: string | undefined, b: string | undefined): string | undefined {
   if (a === undefined || b === undefined) return a ?? b;
-  if (a === UNSURE || b === UNSURE) return UNSURE;
+  if (a === UNKNOWN_VERSION || b === UNKNOWN_VERSION) return UNKNOWN_VERSION;
   return reached(a, b) ? a : b;
 }
 
 /** Whether a cache at this checkpoint holds the write that made `written`. With no write, any cache will do. */
 export function cacheHolds(checkpoint: string, written: string | undefined): boolean {
-  return written === undefined || (written !== UNSURE && reached(checkpoint, written));
+  return written === undefined || (written !== UNKNOWN_VERSION && reached(checkpoint, written));
 }
 
 export interface Knowledge {
   checkpoint: string;
   /** The object as this run last wrote it or read it live. */
-  seen?: Stored | typeof UNSURE;
+  seen?: Stored | typeof UNKNOWN_VERSION;
   /** The last write of the kind by the key's earlier runs. */
   writtenEarlier?: string;
   /** The answer to this replica's last write of the object, if it is still remembered. */
@@ -31,7 +32,7 @@ export interface Knowledge {
 
 /** Where a read of one object comes from: the cache, the API server, or a newer copy that is at hand. */
 export function whereToRead({ checkpoint, seen, writtenEarlier, response }: Knowledge): 'cache' | 'live' | Stored {
-  if (seen === UNSURE) return 'live';
+  if (seen === UNKNOWN_VERSION) return 'live';
   if (seen) return cacheHolds(checkpoint, versionOf(seen)) ? 'cache' : seen;
   if (cacheHolds(checkpoint, writtenEarlier)) return 'cache';
   return response && cacheHolds(versionOf(response), writtenEarlier) ? response : 'live';
@@ -40,17 +41,17 @@ export function whereToRead({ checkpoint, seen, writtenEarlier, response }: Know
 /** What a run knows that the cache may not: the key's earlier writes, its own, and what it has read live. */
 export class Known {
   /** The last writes of the key's earlier runs. */
-  readonly earlier: WriteMarks;
+  readonly earlier: LastWrittenVersions;
   /** By kind: the highest version that this run has written, and how many of its writes have no answer. */
   readonly #kinds = new Map<string, { highest?: string; unanswered: number }>();
-  /** By object id. `UNSURE` when only the API server can say what became of it. */
-  readonly #objects = new Map<string, Stored | typeof UNSURE>();
+  /** By object id. `UNKNOWN_VERSION` when only the API server can say what became of it. */
+  readonly #objects = new Map<string, Stored | typeof UNKNOWN_VERSION>();
 
-  constructor(earlier: WriteMarks) {
+  constructor(earlier: LastWrittenVersions) {
     this.earlier = { ...earlier };
   }
 
-  object(id: string): Stored | typeof UNSURE | undefined {
+  object(id: string): Stored | typeof UNKNOWN_VERSION | undefined {
     return this.#objects.get(id);
   }
 
@@ -58,7 +59,7 @@ export class Known {
   saw(id: string, stored: Stored | undefined): void {
     const known = this.#objects.get(id);
     if (stored && typeof known === 'object' && reached(versionOf(known), versionOf(stored))) return;
-    this.#objects.set(id, stored ?? UNSURE);
+    this.#objects.set(id, stored ?? UNKNOWN_VERSION);
   }
 
   /** Called before a write is sent. Until `answered`, nobody knows whether it has landed. */
@@ -66,7 +67,7 @@ export class Known {
     const entry = this.#kinds.get(kind) ?? { unanswered: 0 };
     this.#kinds.set(kind, entry);
     entry.unanswered++;
-    this.#objects.set(id, UNSURE);
+    this.#objects.set(id, UNKNOWN_VERSION);
   }
 
   /** The write made this version, or with none, it was refused. */
@@ -85,11 +86,11 @@ export class Known {
   /** This run's last write of a kind. */
   written(kind: string): string | undefined {
     const entry = this.#kinds.get(kind);
-    return entry?.unanswered ? UNSURE : entry?.highest;
+    return entry?.unanswered ? UNKNOWN_VERSION : entry?.highest;
   }
 
   /** The key's last writes, for its next run. */
-  toState(): WriteMarks {
+  toState(): LastWrittenVersions {
     const versions = { ...this.earlier };
     for (const kind of this.#kinds.keys()) {
       const version = later(versions[kind], this.written(kind));

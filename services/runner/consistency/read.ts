@@ -3,10 +3,11 @@ import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
 import { kindOf, sourceFor } from '../../../lib/manifest/bindings.ts';
 import { nameTag, viewTag } from '../../../lib/manifest/tags.ts';
-import { UNSURE } from '../../../lib/store/key-state.ts';
-import type { Answer, Query, Stored } from '../../../lib/store/store.ts';
+import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
+import type { CacheRead, Query } from '../../../lib/store/key-runs.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { watching, type Address } from '../address.ts';
-import { admitted, hasSelector, needsData, seesAll, type Declared } from '../declared.ts';
+import { admitted, hasSelector, needsData, seesAll, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
 import { getLive, writtenEarlier } from './live.ts';
 import { whereToRead } from './read-your-writes.ts';
@@ -18,9 +19,9 @@ const SYNC_WAIT_MS = 5000;
 
 /** What the cache has said of one object. */
 export interface Cached {
-  declared: Declared;
+  declared: CompiledDeclaration;
   source: Source;
-  answer: Answer;
+  answer: CacheRead;
 }
 
 export interface Found {
@@ -34,10 +35,10 @@ export interface Found {
 /** Reads the cache once the source is synced. The same step makes the key depend on what it read. */
 export async function readCache(
   { run }: Call,
-  declared: Declared,
+  declared: CompiledDeclaration,
   source: Source,
   query: Omit<Query, 'source' | 'view'>,
-): Promise<Answer> {
+): Promise<CacheRead> {
   const whole = { ...query, source: source.id, view: declared.view.id };
   if (query.viewTags.length > 0) run.ownEvents.read(kindOf(source));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
@@ -63,7 +64,7 @@ export async function freshest(call: Call, address: Address, cached: Cached, liv
   const { declared, source, answer } = cached;
   const entry = answer.entries[0];
   const wasInside = entry !== undefined && declared.view.id in entry.digest.views;
-  const seen = live ? UNSURE : run.known.object(address.id);
+  const seen = live ? UNKNOWN_VERSION : run.known.object(address.id);
   const from = whereToRead({
     checkpoint: answer.checkpoint,
     seen,
@@ -85,9 +86,9 @@ export async function freshest(call: Call, address: Address, cached: Cached, liv
 export async function read(
   call: Call,
   address: Address,
-  candidates: Declared[],
+  candidates: CompiledDeclaration[],
   live: boolean,
-): Promise<{ declared: Declared; object: KubeObject } | undefined> {
+): Promise<{ declared: CompiledDeclaration; object: KubeObject } | undefined> {
   for (const declared of candidates) {
     const source = sourceFor(declared, address.namespace)!;
     const viewTags = [viewTag(declared.view.id, nameTag(address.key))];

@@ -2,7 +2,8 @@ import { digest } from '../../../lib/base/json.ts';
 import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import { isSecret } from '../../../lib/kube/paths.ts';
 import type { Cause, KeyState } from '../../../lib/store/key-state.ts';
-import { CAUSE_LIMIT, type Stored } from '../../../lib/store/store.ts';
+import { CAUSE_LIMIT } from '../../../lib/store/key-runs.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { applyChangesNothing, holdsBigInt, mergeChangesNothing, pruned, touchedPart } from './no-change.ts';
 
 /** An apply or a patch, as the function gave it. */

@@ -3,7 +3,8 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/bindings.ts';
-import { nameOf, type Stored } from '../../../lib/store/store.ts';
+import { nameOf } from '../../../lib/store/names.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { objectId, type Address } from '../address.ts';
 import { otherManager, type Written } from '../fights.ts';
 import type { Call, Run } from '../run.ts';
@@ -99,7 +100,7 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
   if (isSecret(address.info)) run.redactor.learn(body);
   const written = { kind: address.info.kind, name: address.key, subresource, fields };
   const overwritten = fields !== undefined && (await contested(call, address, written, write.before));
-  if (!write.announced || overwritten) await run.locked((store, lock) => store.markWrite(lock, address.groupKind));
+  if (!write.announced || overwritten) await run.locked((store, lock) => store.announceWrite(lock, address.groupKind));
   run.check();
   known.sending(address.groupKind, address.id);
   run.sent.add(`${verb} ${address.info.kind}${subresource ? `/${subresource}` : ''} ${address.key}`);

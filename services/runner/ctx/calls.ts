@@ -119,7 +119,7 @@ const verbs: Record<CtxMethod, Verb> = {
     const defaults = method === 'PATCH' ? { 'content-type': CONTENT_TYPES.merge } : {};
     const writes = !['GET', 'HEAD', 'OPTIONS'].includes(method);
     if (writes) {
-      await run.locked((store, lock) => store.markWrite(lock, ''));
+      await run.locked((store, lock) => store.announceWrite(lock, ''));
       // The query is left out, as it may hold a command or a token.
       run.sent.add(truncated(run.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES));
     }

@@ -1,7 +1,7 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject, OwnerReference } from '../../../lib/kube/types.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { kindFor, type Address } from '../address.ts';
 import { unlessAbsent } from '../consistency/live.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';

@@ -24,7 +24,7 @@ export async function recordEvent(call: Call, event: EventInput): Promise<void> 
   const whole = redactor.text(event.reason);
   const reason = truncated(whole, REASON_BYTES);
   if (reason !== whole) log.warn({ reason }, `an Event's reason is over ${REASON_BYTES} bytes, so it is cut short`);
-  await call.run.locked((store, lock) => store.markWrite(lock, ''));
+  await call.run.locked((store, lock) => store.announceWrite(lock, ''));
   try {
     await sendEvent(call, { ...event, reason });
   } catch (error) {

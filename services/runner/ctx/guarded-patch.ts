@@ -2,7 +2,7 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { Address } from '../address.ts';
 import { received } from '../consistency/live.ts';
 import { write } from '../consistency/write.ts';

@@ -1,7 +1,7 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import { UNSURE } from '../../../lib/store/key-state.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { kindFor, addressIn, type Address } from '../address.ts';
 import { handed } from '../declared.ts';
 import type { Call } from '../run.ts';
@@ -21,14 +21,15 @@ export function writePrimary(
     const { uid, name, namespace } = run.object.metadata;
     const address = addressIn(run, await kindFor(run, declared.declaration), name, namespace);
     const unknown =
-      run.known.object(address.id) === UNSURE || (part === 'status' && declared.declaration.metadataOnly === true);
+      run.known.object(address.id) === UNKNOWN_VERSION ||
+      (part === 'status' && declared.declaration.metadataOnly === true);
     try {
       run.primary = await send(address, { uid, stored: unknown ? undefined : run.primary });
     } catch (error) {
       if (isApiError(error, 404) || (isApiError(error, 409) && !error.details?.kind)) {
         run.primaryGone = true;
         // The next run must not be given the old object again.
-        run.known.earlier[address.groupKind] = UNSURE;
+        run.known.earlier[address.groupKind] = UNKNOWN_VERSION;
       }
       throw error;
     }

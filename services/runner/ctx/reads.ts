@@ -1,16 +1,16 @@
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/bindings.ts';
-import { nameOf } from '../../../lib/store/store.ts';
+import { nameOf } from '../../../lib/store/names.ts';
 import { covering, type DeclaredKind, type Address } from '../address.ts';
 import { list as listSource, type ListFilter } from '../consistency/list.ts';
 import { read } from '../consistency/read.ts';
-import { handed, seesAll, type Declared } from '../declared.ts';
+import { handed, seesAll, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
 
 /** `ctx.get` and `ctx.list`: which of the function's declarations to read a kind through. */
 
 /** An object that two declarations cover is handed over whole if either says so. */
-function wholeFirst(candidates: Declared[]): Declared[] {
+function wholeFirst(candidates: CompiledDeclaration[]): CompiledDeclaration[] {
   return candidates.toSorted((a, b) => +!!a.declaration.metadataOnly - +!!b.declaration.metadataOnly);
 }
 
@@ -35,7 +35,7 @@ export async function list(call: Call, kind: DeclaredKind, options: ListFilter):
   return [...found.keys()].sort().map((name) => found.get(name)!);
 }
 
-function listedFrom(kind: DeclaredKind, { namespace, index, owned }: ListFilter): Declared[] {
+function listedFrom(kind: DeclaredKind, { namespace, index, owned }: ListFilter): CompiledDeclaration[] {
   const candidates = covering(kind, namespace);
   if (!index) return owned ? candidates.toSorted((a, b) => +(b.role === 'owns') - +(a.role === 'owns')) : candidates;
   const indexed = candidates.filter(({ declaration }) => Object.hasOwn(declaration.indexes ?? {}, index[0]));

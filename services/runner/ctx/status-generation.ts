@@ -1,13 +1,13 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 
-type Status = Record<string, unknown>;
+export type StatusFields = Record<string, unknown>;
 
-const conditionsOf = ({ conditions }: Status): Status[] =>
+const conditionsOf = ({ conditions }: StatusFields): StatusFields[] =>
   Array.isArray(conditions) ? conditions.filter(isRecord) : [];
 
 /** Changes the `observedGeneration` of the status and of its conditions, where it is one of `from`. */
-function moved(status: Status, from: ReadonlySet<unknown>, to: number): Status {
+function moved(status: StatusFields, from: ReadonlySet<unknown>, to: number): StatusFields {
   const move = <T>(holder: T): T =>
     isRecord(holder) && from.has(holder.observedGeneration) ? { ...holder, observedGeneration: to } : holder;
   const { conditions } = status;
@@ -20,12 +20,16 @@ function moved(status: Status, from: ReadonlySet<unknown>, to: number): Status {
  *
  * `sameSpec` holds the generation that the function was given, and those that only this run's status writes have made.
  */
-export function withOwnGeneration(patch: Status, object: KubeObject, sameSpec: ReadonlySet<unknown>): Status {
+export function withOwnGeneration(
+  patch: StatusFields,
+  object: KubeObject,
+  sameSpec: ReadonlySet<unknown>,
+): StatusFields {
   const { generation } = object.metadata;
   if (generation === undefined || !sameSpec.has(generation)) return patch;
   const stored = isRecord(object.status) ? object.status : {};
   const wanted = moved(patch, sameSpec, generation);
-  const catchesUp = (after: Status, before: Status | undefined): boolean =>
+  const catchesUp = (after: StatusFields, before: StatusFields | undefined): boolean =>
     after.observedGeneration === generation && (before?.observedGeneration ?? generation) !== generation;
   const before = conditionsOf(stored);
   // Only a field that is stored is sure not to be pruned, so only a change of one is sure to raise the generation.

@@ -2,13 +2,13 @@ import { canonical, isRecord } from '../../../lib/base/json.ts';
 import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { isBuiltIn } from '../../../lib/kube/built-in.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { Address } from '../address.ts';
 import { getLive } from '../consistency/live.ts';
 import type { Call } from '../run.ts';
 import { guardedPatch, type Guard } from './guarded-patch.ts';
 import { writePrimary } from './primary.ts';
-import { withOwnGeneration } from './status-generation.ts';
+import { withOwnGeneration, type StatusFields } from './status-generation.ts';
 import { truncated } from './truncated.ts';
 
 /** Writes to the primary's status. */
@@ -20,8 +20,7 @@ export interface GivenCondition {
   message: string;
 }
 
-type Status = Record<string, unknown>;
-type Build = (object: KubeObject) => Status;
+type Build = (object: KubeObject) => StatusFields;
 
 /** The limit in Kubernetes' own Condition type. */
 const MESSAGE_BYTES = 32_768;
@@ -83,7 +82,7 @@ function writeStatus(call: Call, fields: unknown, build: Build): Promise<KubeObj
   return writePrimary(call, 'status', (address, guard) => sendStatus(call, address, { ...guard, fields }, build));
 }
 
-export function patchStatus(call: Call, status: Status): Promise<KubeObject> {
+export function patchStatus(call: Call, status: StatusFields): Promise<KubeObject> {
   return writeStatus(call, { status }, () => status);
 }
 

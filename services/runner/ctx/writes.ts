@@ -2,7 +2,7 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject, Metadata, OwnerReference } from '../../../lib/kube/types.ts';
-import type { Stored } from '../../../lib/store/store.ts';
+import type { Stored } from '../../../lib/store/source-cache.ts';
 import { watching, type Address } from '../address.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';
 import type { Wanted } from '../consistency/skipped-writes.ts';

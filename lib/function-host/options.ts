@@ -1,0 +1,38 @@
+import type { ForeignSpan } from '../telemetry/foreign-span.ts';
+import type { Logger } from '../base/log.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Bundle } from './types.ts';
+
+export const TIMINGS = {
+  /** How often a busy process is pinged and its memory read. */
+  tickMs: 200,
+  /** For the function's module to load. */
+  loadMs: 30_000,
+  /** For a process to answer after a run's timeout. */
+  answerMs: 3000,
+  /** For a process to answer while it holds up other runs. */
+  blockedMs: 10_000,
+  /** Between SIGTERM and SIGKILL. */
+  stopMs: 5000,
+  /** How long the process for suspects waits for another. */
+  lingerMs: 2000,
+  /** After a failed start, runs fail in the same way for this long, so that a backlog starts no process per key. */
+  restartMs: 1000,
+};
+export type HostTimings = typeof TIMINGS;
+
+export interface HostOptions {
+  name: string;
+  bundle: Bundle;
+  /** The whole environment of the process. */
+  env: Record<string, string | undefined>;
+  /** The Secrets behind `env`, whose values are kept out of all that the process reports. */
+  secrets?: unknown[];
+  /** Caps the heap and, on Linux, all that the process holds beyond Node's own needs. */
+  memoryMb?: number;
+  idleTimeoutMs: number;
+  log: Logger;
+  telemetry: Pick<Telemetry, 'coldStart'>;
+  onSpans?: (spans: ForeignSpan[]) => void;
+  timings?: Partial<HostTimings>;
+}

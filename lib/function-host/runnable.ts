@@ -1,0 +1,19 @@
+import type { KubeClient } from '../kube/types.ts';
+import type { Manifest } from '../manifest/manifest.ts';
+import type { Bundle } from './types.ts';
+
+/** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
+export interface RunnableFunction {
+  manifest: Manifest;
+  revision: string;
+  bundle: Bundle;
+  /** The whole environment of its process. */
+  env: Record<string, string>;
+  /** The Secrets behind `env`, whose values are kept out of logs and errors. */
+  secrets?: unknown[];
+  memoryMb?: number;
+  /** Acts as the function. */
+  client: KubeClient;
+  /** It is being removed, and only finalizes the objects that still hold its finalizer. */
+  retiring?: boolean;
+}

@@ -1,0 +1,18 @@
+import type { Dependency, Failure } from './key-runs.ts';
+import type { Cause, KeyState } from './key-state.ts';
+import type { SourceState } from './source-cache.ts';
+
+export interface KeyDetails {
+  state?: KeyState;
+  running: boolean;
+  /** What has woken it since its last run began. */
+  causes: Cause[];
+  dependencies: Dependency[];
+}
+
+/** What `status`, `why`, the console and the gauges ask. None of it changes anything. */
+export interface Inspection {
+  inspect(functionName: string, key: string): Promise<KeyDetails>;
+  summary(source: string): Promise<{ state: SourceState; objects: number }>;
+  failing(functionName: string, limit: number): Promise<{ count: number; keys: (Failure & { key: string })[] }>;
+}

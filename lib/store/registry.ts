@@ -1,0 +1,46 @@
+import type { Manifest } from '../manifest/manifest.ts';
+import type { ReplicaReport, Role } from './report.ts';
+
+export interface Replica {
+  id: string;
+  roles: Role[];
+  /** By function name: the revision that this replica can run, and since when. */
+  offers: Record<string, { revision: string; since: number }>;
+  /** It has listed the ReconcileFunctions, and so may be chosen as the deployer. */
+  steward?: boolean;
+  /** It keeps `SourceState.crd`, which the first release does not. */
+  checksCrds?: true;
+}
+
+export interface Roster {
+  /** Changes when the store was emptied or may have been rewound. */
+  epoch: string;
+  /** The live ones. */
+  replicas: Replica[];
+  /** Changes with the registry. */
+  version: string;
+}
+
+/** The one revision of a function that is dispatched and run. */
+export interface ActiveFunction {
+  manifest: Manifest;
+  revision: string;
+  /** Random, and new each time a revision becomes current. Every key runs once per activation. */
+  activation: string;
+}
+
+/** Which replicas are alive, and which revision of each function is current. */
+export interface Registry {
+  heartbeat(replica: Replica, report: ReplicaReport, ttlMs: number): Promise<Roster>;
+  leave(replica: string): Promise<void>;
+  reports(): Promise<(Replica & { report: ReplicaReport })[]>;
+  registry(): Promise<{ version: string; functions: ActiveFunction[] }>;
+  /** Sets or removes a function, unless the registry has moved on from `version`. */
+  register(version: string, name: string, active: ActiveFunction | undefined): Promise<boolean>;
+
+  /** The sources and functions that something is kept for. */
+  holdings(): Promise<{ sources: string[]; functions: string[] }>;
+  /** This and the next free all that is kept, unless the registry has moved on from `version`. */
+  dropSource(version: string, source: string): Promise<boolean>;
+  dropFunction(version: string, functionName: string): Promise<boolean>;
+}

@@ -1,0 +1,150 @@
+import type { AppliedFields, KubeObject } from '../kube/types.ts';
+import type { Lane } from '../queue/queue.ts';
+import type { Cause } from './key-state.ts';
+import type { Page } from './pages.ts';
+
+/** The most wakes that one commit hands back. */
+export const WAKE_LIMIT = 1000;
+
+export interface Lease {
+  role: 'ingest' | 'dispatch';
+  source: string;
+  /** For ingest, this is the term. */
+  token: string;
+}
+
+/** What ingest found when it last compared a source's cache with the kind's CRD. */
+export interface CrdCheck {
+  /** Of the CRD that the cache was listed under: `UID/GENERATION`, `none`, `unknown`, or empty before any such list. */
+  version: string;
+  /** Those that were current by then. Their revisions may read the cache. */
+  activations: string[];
+}
+
+/** The checkpoint of a kind that is gone. There is nothing to resume from. */
+export const KIND_GONE = '0';
+
+export interface SourceState {
+  /** Empty when no term is open. */
+  term: string;
+  sequence: number;
+  /** Empty while the source is not synced. */
+  checkpoint: string;
+  /** The next term must list, although the cache stays readable until it does. */
+  relist: boolean;
+  /** Names the latest sync to have started. */
+  sync: string;
+  syncedAt: number;
+  /** Changes whenever a sync ends or a view is built, so that a run can tell that one happened while it ran. */
+  stamp: string;
+  /** The views that every cached object has been judged by. */
+  views: string[];
+  /** By activation: when all of that function's keys were last queued. */
+  passes: Record<string, number>;
+  /** Only for a source whose content a CRD may decide. */
+  crd?: CrdCheck;
+}
+
+export const EMPTY_SOURCE: Readonly<SourceState> = {
+  term: '',
+  sequence: 0,
+  checkpoint: '',
+  relist: false,
+  sync: '',
+  syncedAt: 0,
+  stamp: '',
+  views: [],
+  passes: {},
+  crd: undefined,
+};
+
+/** What dispatch remembers of an object, to judge its next event. */
+export interface Digest {
+  uid: string;
+  resourceVersion: string;
+  /** The last sync that saw it. */
+  sync: string;
+  /** Its last sight, from which the fingerprints' TTL runs. */
+  seenAt: number;
+  terminating?: true;
+  tags: string[];
+  /** For each view that it is in, the fingerprint last handed on. */
+  views: Record<string, string>;
+}
+
+export interface Stored {
+  object: KubeObject;
+  applied?: AppliedFields;
+}
+
+export interface CachedObject extends Stored {
+  digest: Digest;
+}
+
+export interface Scanned {
+  name: string;
+  digest: Digest;
+  /** Only when asked for. */
+  object?: KubeObject;
+}
+
+export interface Wake {
+  functionName: string;
+  key: string;
+  lane: Lane;
+}
+
+/** Says which keys one event wakes. The store turns it into a `Wake` for each. */
+export interface WakeOrder {
+  cause: Cause;
+  lane: Lane;
+  /** Woken directly. */
+  keys: [functionName: string, key: string][];
+  /** Their dependents are woken. */
+  viewTags: string[];
+  /** Likewise, but not a key whose own apply caused this event. */
+  owners?: string[];
+}
+
+export interface Change {
+  name: string;
+  /** Absent to delete the object. */
+  digest?: Digest;
+  /** Absent to keep the object as it is. */
+  stored?: Stored;
+  tag: string[];
+  untag: string[];
+}
+
+/** One atomic step of dispatch. The parts apply in this order. */
+export interface Commit {
+  /** The step is refused unless this is the open term. */
+  term?: string;
+  /** Wakes that the queue now has. */
+  handed?: Wake[];
+  changes?: Change[];
+  signals?: WakeOrder[];
+  /** At the end of a sync: wakes the keys that depend on these views, or that saw a newer state than the cache had. */
+  settle?: { cause: Cause; views: string[] };
+  state?: Partial<SourceState>;
+}
+
+/**
+ * Each source's cached objects, and who may write them.
+ *
+ * - A lease is free when it is released or its holder's heartbeats have lapsed.
+ * - A wake is written with the change that caused it, and handed back by each commit until it is acknowledged. While
+ *   the source is not synced, wakes are held back.
+ */
+export interface SourceCache {
+  /** Nothing if another live replica holds it. For ingest it opens a term; the state is that of the same instant. */
+  acquire(lease: Lease, replica: string): Promise<SourceState | undefined>;
+  /** Does nothing unless this replica holds it. */
+  release(role: Lease['role'], source: string, replica: string): Promise<void>;
+
+  load(source: string, names: string[]): Promise<{ state: SourceState; digests: (Digest | undefined)[] }>;
+  scan(source: string, cursor: string | undefined, objects: boolean): Promise<Page<Scanned>>;
+  peek(source: string, name: string): Promise<CachedObject | undefined>;
+  /** Throws `Superseded` under a lost lease; resolves to nothing when only the term is over. */
+  commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined>;
+}
