@@ -29,6 +29,13 @@ export interface LifecycleParts {
   log: Logger;
 }
 
+interface Choice {
+  running: Running;
+  /** Why the spec is not what runs. */
+  problem?: Readiness;
+  earlierLoads?: boolean;
+}
+
 /**
  * Takes one ReconcileFunction from its spec to serving, and from its deletion to gone. What must outlast a runner is in
  * the object's status.
@@ -83,11 +90,7 @@ export class Lifecycle {
   }
 
   /** The spec if it loads. Otherwise what served before, which still follows its Secrets. */
-  async #choose({
-    metadata,
-    spec,
-    status = {},
-  }: ReconcileFunction): Promise<{ running: Running; problem?: Readiness }> {
+  async #choose({ metadata, spec, status = {} }: ReconcileFunction): Promise<Choice> {
     const { serving, revision: proven } = status;
     const attempt = (which: typeof spec): Promise<string> =>
       this.#parts.trials.try(metadata.name, which, proven, this.#trialResults);
@@ -96,9 +99,10 @@ export class Lifecycle {
     } catch (error) {
       const { reason, message } = readinessOf(error);
       const earlier = serving && canonical(serving) !== canonical(spec);
-      const revision = earlier ? await attempt(serving).catch(() => proven) : proven;
+      const loaded = earlier ? await attempt(serving).catch(() => undefined) : undefined;
+      const revision = loaded ?? proven;
       const note = revision ? ` Revision ${revision} stays in service.` : '';
-      return { running: { serving, revision }, problem: { reason, message: message + note } };
+      return { running: { serving, revision }, problem: { reason, message: message + note }, earlierLoads: !!loaded };
     }
   }
 
@@ -135,14 +139,15 @@ export class Lifecycle {
 
   /** A new spec is still taken, so that a broken `finalize` can be mended. */
   async #finalize(fn: ReconcileFunction, { key }: Holder): Promise<void> {
-    const { running, problem } = await this.#choose(fn);
+    const { running, problem, earlierLoads } = await this.#choose(fn);
     const { name } = fn.metadata;
     const stuck = await expectServing(this.#parts.store, name, offeredRevision({ ...fn, status: running })).then(
       () => undefined,
       readinessOf,
     );
     const message = `Objects such as ${key} hold its finalizer, so it stays to finalize them when they are deleted. \`evenkeel undeploy ${name} --orphan\` strips the finalizer instead.`;
-    if (stuck) return this.#report(fn, running, problem ?? stuck);
+    // A broken spec is not what keeps it from finalizing if the earlier revision is on its way.
+    if (stuck) return this.#report(fn, running, earlierLoads ? stuck : (problem ?? stuck));
     const note = problem ? ` Its spec is not in use (${problem.reason}): ${problem.message}` : '';
     return this.#report(fn, running, { reason: 'Finalizing', message: message + note });
   }

@@ -48,6 +48,8 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
       }
     },
   });
+  /** By source: the activations that its latest term was started for. */
+  let startedFor = new Map<string, string[]>();
   return leadSources({
     role: 'ingest',
     store,
@@ -58,8 +60,15 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
         bindingsOf(manifest).flatMap(({ sources }) => sources.map((source) => ({ source, activation }))),
       );
       const duties = new Map<string, Duty>();
+      const before = startedFor;
+      startedFor = new Map();
       for (const [id, users] of Map.groupBy(uses, ({ source }) => source.id)) {
-        duties.set(id, duty(users[0]!.source, [...new Set(users.map(({ activation }) => activation))].sort()));
+        const current = [...new Set(users.map(({ activation }) => activation))].sort();
+        const earlier = before.get(id) ?? [];
+        // A function that leaves is no reason to interrupt the watch.
+        const activations = current.every((each) => earlier.includes(each)) ? earlier : current;
+        startedFor.set(id, activations);
+        duties.set(id, duty(users[0]!.source, activations));
       }
       return duties;
     },
