@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { runChaos } from './chaos.ts';
 import { startChurn } from './churn.ts';
-import { FAULTS } from './plan.ts';
+import { FAULTS, POLICIES, UPDATES } from './plan.ts';
 import { startServers, type Servers } from './rig.ts';
 
 let servers: Servers;
@@ -38,9 +38,22 @@ test.each(['redis', 'nats'] as const)('short-lived objects leave nothing behind 
 });
 
 // Last, because it kills the servers.
-test('three replicas keep every guarantee through every kind of fault', { timeout: 600_000 }, async () => {
-  const { violations, faults, runs, report } = await runChaos(servers, { seed: 1, mode: 'nats', durationMs: 10_000 });
-  expect(violations, report).toEqual([]);
-  expect(new Set(faults.map(({ kind }) => kind))).toEqual(new Set(Object.keys(FAULTS)));
-  expect(new Set(runs.map(({ replica }) => replica))).toEqual(new Set([0, 1, 2]));
-});
+test(
+  'three replicas keep every guarantee through every kind of fault, update and deletion',
+  { timeout: 600_000 },
+  async () => {
+    const { violations, faults, families, runs, report } = await runChaos(servers, {
+      seed: 1,
+      mode: 'nats',
+      durationMs: 10_000,
+    });
+    expect(violations, report).toEqual([]);
+    expect(new Set(faults.map(({ kind }) => kind))).toEqual(new Set([...Object.keys(FAULTS), ...UPDATES]));
+    const deletions = families.flatMap(({ deleted }) => deleted ?? []);
+    for (const edited of [false, true]) {
+      const policies = deletions.filter(({ editMs }) => (editMs !== undefined) === edited).map(({ policy }) => policy);
+      expect(new Set(policies)).toEqual(new Set(POLICIES));
+    }
+    expect(new Set(runs.map(({ replica }) => replica))).toEqual(new Set([0, 1, 2]));
+  },
+);

@@ -3,11 +3,21 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT } from '../support/evenkeel.ts';
 import { waitFor } from '../support/wait.ts';
-import { checkConvergence, checkOneAtATime, checkReadYourWrites, type Violation } from './checker.ts';
-import { planRounds, type Fault } from './plan.ts';
+import {
+  checkChildren,
+  checkConvergence,
+  checkNewDefaults,
+  checkOneAtATime,
+  checkReadYourWrites,
+  checkSettled,
+  type Snapshot,
+  type Violation,
+} from './checker.ts';
+import { Families, type Family } from './families.ts';
+import { FAULTS, planRounds, type Fault, type PlannedDeletion } from './plan.ts';
 import { now, readRuns, type Run } from './records.ts';
 import { Rig, type RigOptions, type Servers } from './rig.ts';
-import { collections, KEYS, Workload } from './workload.ts';
+import { collections, KEYS, STILL, Workload } from './workload.ts';
 
 export interface ChaosOptions extends Pick<RigOptions, 'mode' | 'broken'> {
   seed: number;
@@ -19,7 +29,9 @@ export interface ChaosOptions extends Pick<RigOptions, 'mode' | 'broken'> {
 
 export interface Outcome {
   violations: Violation[];
+  /** The updates are among them. */
   faults: Fault[];
+  families: Family[];
   runs: Run[];
   /** One line for a pass. For a failure, also the fault timeline and the runs of the keys at fault. */
   report: string;
@@ -28,10 +40,14 @@ export interface Outcome {
 }
 
 const SHOWN = { violations: 3, runs: 12 };
+/** How long no Item may change. Longer than a write takes to come back through the lagging watch and cause another. */
+const SETTLE_MS = 500;
+const CALM = { faults: [], updates: [], deletions: [] };
 
 /**
- * Rounds of load and faults. Convergence is checked after each one, because later edits, and above all a later wipe of
- * Redis, run keys again and would hide a wake-up that was lost. A run that is broken on purpose has no faults.
+ * Rounds of load, faults, updates and deletions. Convergence is checked after each one, because later edits, and above
+ * all a later wipe of Redis, run keys again and would hide a wake-up that was lost. A run that is broken on purpose has
+ * only the load.
  */
 export async function runChaos(servers: Servers, options: ChaosOptions): Promise<Outcome> {
   const { seed, mode, durationMs, broken, patienceMs = 90_000 } = options;
@@ -43,16 +59,31 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const workload = new Workload(cluster, namespace, seed, broken === 'stripped-finalizer');
   const rig = await Rig.create(servers, { mode, namespace, dir, broken });
 
-  const unconverged = async (): Promise<Violation[]> => {
+  const families = new Families(cluster, namespace, workload);
+
+  const snapshot = async (): Promise<Snapshot> => {
     const lists = Object.values(collections(namespace)).map(async (path) => (await cluster.api('GET', path)).items);
     const [items, inputs, ...children] = await Promise.all(lists);
-    return checkConvergence({ items, inputs, children: children.flat() }, readRuns(dir));
+    return { items, inputs, children: children.flat() };
   };
   const converge = async (): Promise<Violation[]> => {
-    for (const deadline = now() + patienceMs; ; await sleep(250)) {
-      const left = await unconverged();
+    let before = await snapshot();
+    for (const deadline = now() + patienceMs; ;) {
+      await sleep(SETTLE_MS);
+      const after = await snapshot();
+      const left = [...checkConvergence(after, readRuns(dir), rig.revision), ...checkChildren(after, families.all)];
+      if (left.length === 0) left.push(...checkSettled(before, after));
       if (left.length === 0 || now() > deadline) return left;
+      before = after;
     }
+  };
+  /** Makes the primaries that the next round deletes, and judges all that came before it. */
+  const pause = async (next: PlannedDeletion[] = []): Promise<Violation[]> => {
+    await rig.renewCollector();
+    for (const { name } of next) await waitFor(() => workload.create(name), { what: `${name} to be created` });
+    const left = await converge();
+    if (left.length === 0) await Promise.all(next.map(({ name }) => families.note(name)));
+    return left;
   };
 
   let violations: Violation[] = [];
@@ -60,10 +91,21 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
     await rig.start();
     await waitFor(() => workload.populate().then(() => true), { what: 'the CRDs to be served' });
     await waitFor(() => new Set(readRuns(dir).map(({ key }) => key)).size === KEYS, { what: 'a run of every key' });
-    for (const { loadMs, faults } of planRounds(seed, durationMs, mode)) {
-      await Promise.all([workload.run(loadMs), ...(broken ? [] : faults.map((fault) => rig.inject(fault)))]);
-      violations = await converge();
+    const rounds = planRounds(seed, durationMs, mode).map((round) => (broken ? { ...round, ...CALM } : round));
+    if (broken) await rig.renewCollector();
+    else {
+      await Promise.all(STILL.map((name) => waitFor(() => families.note(name).then(() => true))));
+      violations = await pause(rounds[0]!.deletions);
+    }
+    for (const [index, { loadMs, faults, updates, deletions }] of rounds.entries()) {
       if (violations.length > 0) break;
+      await Promise.all([
+        workload.run(loadMs),
+        ...faults.map((fault) => rig.inject(fault)),
+        ...updates.map((update) => rig.update(update)),
+        ...deletions.map((deletion) => families.delete(deletion)),
+      ]);
+      violations = await pause(rounds[index + 1]?.deletions);
     }
   } finally {
     await rig.stop();
@@ -72,27 +114,29 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const { faults, crashes } = rig;
   const runs = readRuns(dir);
   const [overlaps, reads] = [checkOneAtATime(runs, faults), checkReadYourWrites(runs, faults, workload.deletions)];
-  violations.push(...overlaps.violations, ...reads.violations);
+  violations.push(...overlaps.violations, ...reads.violations, ...checkNewDefaults(runs));
   violations.push(...crashes.map((detail): Violation => ({ guarantee: 'stays-up', key: '', detail })));
 
   const time = (at: number): string => new Date(origin.wall + at - origin.monotonic).toISOString().slice(11, 23);
+  const updates = faults.filter(({ kind }) => !(kind in FAULTS)).length;
+  const deleted = families.all.filter((family) => family.deleted).length;
   let report =
     `seed ${seed} (${mode}): ${violations.length === 0 ? 'passed' : `FAILED with ${violations.length} violations`}; ` +
-    `${faults.length} faults, ${workload.changes} changes, ${runs.length} runs; ` +
+    `${faults.length - updates} faults, ${updates} updates, ${deleted} planned deletions, ${workload.changes} changes, ${runs.length} runs; ` +
     `excused by a lost lock: ${overlaps.excused} overlaps, ${reads.excused} reads`;
   if (violations.length === 0) await rm(dir, { recursive: true });
   else {
     report = [
       report,
       `Again: npm run chaos -- --seed ${seed} --mode ${mode} --duration ${durationMs}ms${broken ? ` --break ${broken}` : ''}`,
-      'Faults (UTC):',
+      'Faults and updates (UTC):',
       ...faults.map(({ start, end, kind, replica }) => `  ${time(start)} to ${time(end)} ${kind} ${replica ?? ''}`),
       ...violations.slice(0, SHOWN.violations).flatMap((violation) => explain(violation, runs, time)),
       `Records and logs: ${dir}`,
     ].join('\n');
     await writeFile(join(dir, 'report.txt'), `${report}\n\n${violations.map((v) => JSON.stringify(v)).join('\n')}\n`);
   }
-  return { violations, faults, runs, report, dir };
+  return { violations, faults, families: families.all, runs, report, dir };
 }
 
 /** The violation, and its key's runs up to the last one that it names. */

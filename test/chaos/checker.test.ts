@@ -1,6 +1,16 @@
 import { expect, test } from 'vitest';
-import { checkOneAtATime, checkReadYourWrites } from './checker.ts';
-import { planRounds, type Fault } from './plan.ts';
+import { answerOf, type Revision } from './answer.ts';
+import {
+  checkChildren,
+  checkConvergence,
+  checkNewDefaults,
+  checkOneAtATime,
+  checkReadYourWrites,
+  checkSettled,
+  type Snapshot,
+} from './checker.ts';
+import type { Family } from './families.ts';
+import { planRounds, type Fault, type Policy } from './plan.ts';
 import { runsOf, type Line, type Seen, type Step } from './records.ts';
 
 type Timed = [at: number, Step];
@@ -57,6 +67,112 @@ test.each([
   ];
   const verdict = checkReadYourWrites(runsOf(lines), [fault('flush-redis')], new Map([['c', deletedAt]]));
   expect(verdict.violations).toHaveLength(count);
+});
+
+test.each([
+  ['its primary was deleted', 'u', 50, 0],
+  ['its primary was deleted, but only later', 'u', 500, 1],
+  ['another primary was deleted', 'other', 50, 1],
+])('a written child may be absent only once the garbage collector could take it: %s', (_, uid, deletedAt, count) => {
+  const lines = [
+    ...run('a', 0, 0, 20, access('write', 10, version(5))),
+    ...run('b', 1, 200, 220, access('read', 210, {})),
+  ];
+  expect(checkReadYourWrites(runsOf(lines), [], new Map([[uid, deletedAt]])).violations).toHaveLength(count);
+});
+
+const REVISION: Revision = { number: 2, defaults: ['port'] };
+
+/** The Item `a`, its Input and its two children, with nothing left to do. */
+function converged(): Snapshot {
+  const input = { metadata: { name: 'i', uid: 'i', labels: { group: 'g' } }, spec: { value: 1, port: '80' } };
+  const metadata = { name: 'a', uid: 'u', generation: 3, resourceVersion: '7' };
+  const item = { metadata, spec: { value: 2, input: 'i', group: 'g', port: '80' } };
+  const answer = answerOf(REVISION, item, input, [input]);
+  const conditions = [{ type: 'Ready', message: answer, observedGeneration: 3 }];
+  const child = (name: string): object => ({
+    metadata: { name: `a-${name}`, uid: name, annotations: { answer }, ownerReferences: [{ uid: 'u' }] },
+  });
+  return {
+    items: [{ ...item, status: { plain: answer, guarded: answer, observedGeneration: 3, conditions } }],
+    inputs: [input],
+    children: [child('plain'), child('guarded')],
+  };
+}
+
+type Spoil = (snapshot: Snapshot) => unknown;
+
+test.each<[string, Spoil, RegExp]>([
+  ['a default that the Item has gained', ({ items }) => (items[0].spec.added = 'new'), /wanted .*added=new/],
+  ['a default of an Input that has changed', ({ inputs }) => (inputs[0].spec.port = '81'), /wanted .*port=81/],
+  ['a status write that was dropped', ({ items }) => delete items[0].status.guarded, /status has undefined/],
+  ['an old observedGeneration', ({ items }) => items[0].status.observedGeneration--, /has observed 2/],
+  ['an old generation in the condition', ({ items }) => items[0].status.conditions[0].observedGeneration--, /at 2$/],
+  ['an old condition', ({ items }) => (items[0].status.conditions[0].message = 'old'), /Ready has old/],
+  [
+    'a deletion that does not end',
+    ({ items }) => Object.assign(items[0].metadata, { deletionTimestamp: 'then', finalizers: ['foregroundDeletion'] }),
+    /still terminating, held by foregroundDeletion/,
+  ],
+])('convergence fails on %s', (_, spoil, detail) => {
+  const snapshot = converged();
+  expect(checkConvergence(snapshot, [], REVISION)).toEqual([]);
+  spoil(snapshot);
+  expect(checkConvergence(snapshot, [], REVISION)[0]?.detail).toMatch(detail);
+});
+
+test('convergence fails on what an earlier revision wrote', () => {
+  expect(checkConvergence(converged(), [], { ...REVISION, number: 3 })).not.toEqual([]);
+});
+
+test('an Item that is right but still being written has not settled', () => {
+  const after = converged();
+  expect(checkSettled(converged(), after)).toEqual([]);
+  after.items[0].metadata.resourceVersion = '8';
+  expect(checkSettled(converged(), after)).toHaveLength(1);
+});
+
+const lose: Spoil = ({ children }) => children.shift();
+const remake: Spoil = ({ children }) => (children[0].metadata.uid = 'again');
+const disown: Spoil = ({ children }) => delete children[0].metadata.ownerReferences;
+const nameDeadOwner: Spoil = ({ children }) => (children[0].metadata.ownerReferences = [{ uid: 'u' }]);
+const leaveChild: Spoil = ({ children }) => children.push({ metadata: { name: 'a-plain', uid: 'plain' } });
+
+test.each<[string, Policy | undefined, Spoil, RegExp]>([
+  ["a living primary's child is gone", undefined, lose, /should survive .* is gone/],
+  ["a living primary's child was made again", undefined, remake, /made again/],
+  ["a living primary's child has no owner", undefined, disown, /no owner/],
+  ['an orphan is gone', 'Orphan', lose, /should survive .* is gone/],
+  ['an orphan was made again', 'Orphan', remake, /made again/],
+  ['an orphan names its dead owner', 'Orphan', nameDeadOwner, /dead owner u/],
+  ['a child outlives a background deletion', 'Background', leaveChild, /outlived/],
+  ['a child outlives a foreground deletion', 'Foreground', leaveChild, /outlived/],
+])('the check of children fails when %s', (_, policy, spoil, detail) => {
+  const family: Family = { name: 'a', children: { plain: 'plain', guarded: 'guarded' }, deleted: policy && { policy } };
+  const snapshot = converged();
+  if (policy) {
+    snapshot.items = [];
+    for (const { metadata } of snapshot.children) delete metadata.ownerReferences;
+    if (policy !== 'Orphan') snapshot.children = [];
+  }
+  expect(checkChildren(snapshot, [family])).toEqual([]);
+  spoil(snapshot);
+  expect(checkChildren(snapshot, [family])).toEqual([
+    { guarantee: 'children', key: 'plain/a', detail: expect.stringMatching(detail) },
+  ]);
+});
+
+test.each(['items', 'inputs'] as const)('a run on %s that lack its new default is found, even if repaired', (kind) => {
+  const snapshot = converged();
+  const answer = (at: number): Timed => [
+    at,
+    { type: 'answer', answer: answerOf(REVISION, snapshot.items[0], snapshot.inputs[0], []) },
+  ];
+  const repair = run('b', 0, 20, 30, answer(25));
+  delete snapshot[kind][0].spec.port;
+  expect(checkNewDefaults(runsOf([...run('a', 0, 0, 10, answer(5)), ...repair]))).toEqual([
+    { guarantee: 'new-defaults', key: 'plain/a', detail: expect.stringMatching(/^run a .*port=undefined/) },
+  ]);
 });
 
 test('a seed always plans the same faults, and another seed others', () => {

@@ -1,3 +1,5 @@
+import { answerOf, type Revision } from './answer.ts';
+import type { Family } from './families.ts';
 import { LEASE_MS, type Fault } from './plan.ts';
 import type { Line, Run } from './records.ts';
 import { FUNCTIONS } from './workload.ts';
@@ -5,7 +7,8 @@ import { FUNCTIONS } from './workload.ts';
 /** Judges a run from the API server's objects and the functions' own records. It asks the platform nothing. */
 
 export interface Violation {
-  guarantee: 'convergence' | 'cleanup' | 'one-at-a-time' | 'read-your-writes' | 'stays-up';
+  guarantee:
+    'convergence' | 'cleanup' | 'children' | 'new-defaults' | 'one-at-a-time' | 'read-your-writes' | 'stays-up';
   key: string;
   detail: string;
 }
@@ -27,16 +30,21 @@ type Access = Extract<Line, { sentAt: number }>;
 const accesses = (runs: Run[], type: Access['type']): Access[] =>
   runs.flatMap(({ lines }) => lines.filter((line): line is Access => line.type === type));
 
-export function checkConvergence({ items, inputs, children }: Snapshot, runs: Run[]): Violation[] {
+const named = (objects: any[], name: string): any => objects.find(({ metadata }) => metadata.name === name);
+const ownersOf = (child: any): string[] => child.metadata.ownerReferences?.map(({ uid }: any) => uid) ?? [];
+
+export function checkConvergence({ items, inputs, children }: Snapshot, runs: Run[], revision: Revision): Violation[] {
   const violations: Violation[] = [];
-  const named = (objects: any[], name: string): any => objects.find(({ metadata }) => metadata.name === name);
-  for (const { metadata, spec, status } of items) {
+  for (const item of items) {
+    const { metadata, spec, status } = item;
     if (metadata.deletionTimestamp) {
-      violations.push({ guarantee: 'convergence', key: `guarded/${metadata.name}`, detail: 'it is still terminating' });
+      const detail = `it is still terminating, held by ${metadata.finalizers}`;
+      const name = metadata.finalizers?.includes('evenkeel.dev/guarded') ? 'guarded' : 'plain';
+      violations.push({ guarantee: 'convergence', key: `${name}/${metadata.name}`, detail });
       continue;
     }
-    const members = inputs.filter((input) => input.metadata.labels.group === spec.group).map(({ spec }) => spec.value);
-    const wanted = JSON.stringify([metadata.uid, spec.value, named(inputs, spec.input)?.spec.value ?? null, members]);
+    const members = inputs.filter((input) => input.metadata.labels.group === spec.group);
+    const wanted = answerOf(revision, item, named(inputs, spec.input), members);
     for (const name of FUNCTIONS) {
       const found = {
         child: named(children, `${metadata.name}-${name}`)?.metadata.annotations?.answer,
@@ -45,6 +53,12 @@ export function checkConvergence({ items, inputs, children }: Snapshot, runs: Ru
       if (found.child === wanted && found.status === wanted) continue;
       const detail = `wanted ${wanted}; the child has ${found.child} and status has ${found.status}`;
       violations.push({ guarantee: 'convergence', key: `${name}/${metadata.name}`, detail });
+    }
+    const ready = status?.conditions?.[0];
+    const observed = [status?.observedGeneration, ready?.observedGeneration];
+    if (ready?.message !== wanted || observed.some((generation) => generation !== metadata.generation)) {
+      const detail = `wanted ${wanted} at generation ${metadata.generation}; status has observed ${observed[0]}, and Ready has ${ready?.message} at ${observed[1]}`;
+      violations.push({ guarantee: 'convergence', key: `plain/${metadata.name}`, detail });
     }
   }
 
@@ -61,6 +75,54 @@ export function checkConvergence({ items, inputs, children }: Snapshot, runs: Ru
     if (!finalized.has(uid)) violations.push({ guarantee: 'cleanup', key, detail: `${uid} went without finalize` });
   }
   return violations;
+}
+
+/** Without the status subresource, a status that reports the generation could chase its own writes for ever. */
+export function checkSettled(before: Snapshot, after: Snapshot): Violation[] {
+  return after.items.flatMap(({ metadata: { name, resourceVersion } }): Violation[] =>
+    named(before.items, name)?.metadata.resourceVersion === resourceVersion
+      ? []
+      : [{ guarantee: 'convergence', key: `plain/${name}`, detail: 'it is still being written' }],
+  );
+}
+
+export function checkChildren({ items, children }: Snapshot, families: Family[]): Violation[] {
+  const violations: Violation[] = [];
+  const violated = (key: string, detail: string): number => violations.push({ guarantee: 'children', key, detail });
+  for (const child of children) {
+    const [, primary, owner] = /^(.+)-(\w+)$/.exec(child.metadata.name)!;
+    const [key, owners, item] = [`${owner}/${primary}`, ownersOf(child), named(items, primary!)?.metadata];
+    const dead = owners.find((uid) => uid !== item?.uid);
+    if (dead) violated(key, `the child still names its dead owner ${dead}`);
+    else if (item && !item.deletionTimestamp && owners.length === 0) violated(key, 'the child has no owner');
+  }
+
+  for (const { name, children: first, deleted } of families) {
+    const how = deleted ? `its owner's deletion (${deleted.policy})` : 'with its owner';
+    for (const owner of FUNCTIONS) {
+      const [key, uid] = [`${owner}/${name}`, named(children, `${name}-${owner}`)?.metadata.uid];
+      if (deleted && deleted.policy !== 'Orphan') {
+        if (uid) violated(key, `the child ${uid} has outlived ${how}`);
+      } else if (uid !== first[owner]) {
+        violated(
+          key,
+          `the child ${first[owner]} should survive ${how}, and ${uid ? `was made again as ${uid}` : 'is gone'}`,
+        );
+      }
+    }
+  }
+  return violations;
+}
+
+/** Judged from the records, because a later run would repair the child before a snapshot shows it. */
+export function checkNewDefaults(runs: Run[]): Violation[] {
+  return runs.flatMap(({ id, key, lines }) =>
+    lines.flatMap((line): Violation[] =>
+      line.type === 'answer' && line.answer.includes('undefined')
+        ? [{ guarantee: 'new-defaults', key, detail: `run ${id} lacked its revision's default: ${line.answer}` }]
+        : [],
+    ),
+  );
 }
 
 /** Between a fault and the function's own record of what it caused lie a pipe and a busy scheduler. */
@@ -129,11 +191,15 @@ export function checkReadYourWrites(runs: Run[], faults: Fault[], deletions: Map
       ofKey.filter(({ lines: [start] }) => start?.type === 'start' && start.handler === 'finalize'),
       'read',
     );
-    const deletedBy = (uid: string, time: number): boolean =>
-      (deletions.get(uid) ?? Infinity) < time || finalizing.some(({ seen, at }) => seen.uid === uid && at < time);
-    const behind = (read: Access, { seen: written }: Access): boolean => {
+    const primaries = new Map(ofKey.map(({ id, lines: [start] }) => [id, start?.type === 'start' ? start.uid : '']));
+    // Once its primary is deleted, the garbage collector may delete a child, or take it off the list of those owned.
+    const deletedBy = ({ seen: { uid }, run }: Access, time: number): boolean =>
+      [uid!, primaries.get(run)!].some((each) => (deletions.get(each) ?? Infinity) < time) ||
+      finalizing.some(({ seen, at }) => seen.uid === uid && at < time);
+    const behind = (read: Access, write: Access): boolean => {
+      const { seen: written } = write;
       if (written.version === undefined) return read.seen.uid === written.uid;
-      return read.seen.version === undefined ? !deletedBy(written.uid!, read.at) : read.seen.version < written.version;
+      return read.seen.version === undefined ? !deletedBy(write, read.at) : read.seen.version < written.version;
     };
 
     for (const read of accesses(ofKey, 'read')) {

@@ -93,7 +93,9 @@ async function size(servers: Servers, mode: ChaosMode, objects: number): Promise
 }
 
 const flags = new Command('npm run chaos --')
-  .description('Runs three replicas on throwaway servers under seeded faults, and checks the guarantees.')
+  .description(
+    'Runs three replicas on throwaway servers under seeded faults, updates and deletions, and checks the guarantees.',
+  )
   .addOption(new Option('--seed <n>', 'a seed, or a range such as 1-20').argParser(seeds).default([1], '1'))
   .addOption(new Option('--duration <time>', 'time under load, per seed').argParser(duration).default(30_000, '30s'))
   .addOption(new Option('--mode <mode>', 'default: nats for odd seeds, redis for even').choices(['redis', 'nats']))

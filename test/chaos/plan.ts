@@ -46,6 +46,21 @@ export const FAULTS = {
   'expire-watches': 'api',
 } as const;
 export type FaultKind = keyof typeof FAULTS;
+
+/** Changes to the CRDs and the code. They follow one another, and overlap the faults. */
+export const UPDATES = [
+  'add-default',
+  'change-default',
+  'remove-status',
+  'restore-status',
+  'ship-code',
+  'ship-code-and-default',
+] as const;
+export type UpdateKind = (typeof UPDATES)[number];
+
+export const POLICIES = ['Background', 'Foreground', 'Orphan'] as const;
+export type Policy = (typeof POLICIES)[number];
+
 export type ChaosMode = 'redis' | 'nats';
 
 export interface Planned {
@@ -56,8 +71,23 @@ export interface Planned {
   holdMs: number;
 }
 
-/** A fault as it happened. */
-export interface Fault extends Pick<Planned, 'kind' | 'replica'> {
+export interface PlannedUpdate {
+  kind: UpdateKind;
+  delayMs: number;
+}
+
+export interface PlannedDeletion {
+  /** Of a primary that is made for it. */
+  name: string;
+  policy: Policy;
+  delayMs: number;
+  /** If set, the primary is edited this long before its deletion. */
+  editMs?: number;
+}
+
+/** A fault or an update as it happened. */
+export interface Fault extends Pick<Planned, 'replica'> {
+  kind: FaultKind | UpdateKind;
   start: number;
   end: number;
 }
@@ -65,9 +95,40 @@ export interface Fault extends Pick<Planned, 'kind' | 'replica'> {
 export interface Round {
   loadMs: number;
   faults: Planned[];
+  updates: PlannedUpdate[];
+  deletions: PlannedDeletion[];
 }
 
-/** Faults are dealt from a shuffled deck, so that 10 s of load meets every kind. */
+const delay = (dice: Dice): number => 200 + dice.below(ROUND_MS - 400);
+
+/** One a round. The status subresource comes back a round after it went, so that convergence is judged without it. */
+function planUpdates(seed: number, rounds: number): PlannedUpdate[][] {
+  const dice = new Dice(seed, 'updates');
+  const others = UPDATES.filter((kind) => !kind.endsWith('status'));
+  const dealt: UpdateKind[] = [];
+  // The removal is never last in its deck, so that one deck's rounds include the return.
+  while (dealt.length < rounds)
+    dealt.push(...dice.shuffled(others).toSpliced(dice.below(others.length), 0, 'remove-status'));
+  return dealt.slice(0, rounds).map((kind, round) => {
+    const kinds: UpdateKind[] = dealt[round - 1] === 'remove-status' ? ['restore-status', kind] : [kind];
+    const delays = kinds.map(() => delay(dice)).sort((a, b) => a - b);
+    return kinds.map((kind, index) => ({ kind, delayMs: delays[index]! }));
+  });
+}
+
+/** Each policy twice. The second follows an edit, at about the time that the edit's run is in flight. */
+function planDeletions(seed: number, round: number): PlannedDeletion[] {
+  const dice = new Dice(seed, `deletions ${round}`);
+  return POLICIES.flatMap((policy) => {
+    const name = `${policy.toLowerCase()}-${round}`;
+    return [
+      { name, policy, delayMs: delay(dice) },
+      { name: `edited-${name}`, policy, delayMs: delay(dice), editMs: dice.below(300) },
+    ];
+  });
+}
+
+/** Faults and updates are dealt from shuffled decks, so that 10 s of load meets every kind. */
 export function planRounds(seed: number, durationMs: number, mode: ChaosMode): Round[] {
   const dice = new Dice(seed, 'faults');
   const kinds = (Object.keys(FAULTS) as FaultKind[]).filter((kind) => mode === 'nats' || !kind.endsWith('nats'));
@@ -78,10 +139,12 @@ export function planRounds(seed: number, durationMs: number, mode: ChaosMode): R
     const replica = ['replica', 'link'].includes(FAULTS[kind]) ? dice.below(REPLICAS) : undefined;
     const outlastsLease = kind === 'freeze-replica' || kind === 'stall-redis';
     const holdMs = (outlastsLease ? 1.5 * LEASE_MS : 100) + dice.below(outlastsLease ? LEASE_MS : 1200);
-    return { kind, replica, delayMs: 200 + dice.below(ROUND_MS - 400), holdMs };
+    return { kind, replica, delayMs: delay(dice), holdMs };
   };
-  return Array.from({ length: Math.ceil(durationMs / ROUND_MS) }, () => ({
+  return planUpdates(seed, Math.ceil(durationMs / ROUND_MS)).map((updates, round) => ({
     loadMs: ROUND_MS,
     faults: Array.from({ length: FAULTS_PER_ROUND }, deal),
+    updates,
+    deletions: planDeletions(seed, round),
   }));
 }

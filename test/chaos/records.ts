@@ -15,6 +15,8 @@ export type Step =
   | { type: 'read'; object: string; sentAt: number; seen: Seen }
   /** Recorded once it is acknowledged. A deletion has a UID and no version. */
   | { type: 'write'; object: string; sentAt: number; seen: Seen }
+  /** What the run is about to put into its child. */
+  | { type: 'answer'; answer: string }
   | { type: 'aborted' }
   | { type: 'end'; error?: string };
 

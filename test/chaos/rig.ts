@@ -1,13 +1,27 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startControllers } from '../../lib/control-plane/control-plane.ts';
+import { ensurePrograms } from '../../lib/control-plane/programs.ts';
+import type { ServerProcess } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { launch, ROOT, startBackends, type Backends, type Launched } from '../support/evenkeel.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { redisCommand } from '../support/inspect-servers.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';
-import { FAULTS, LEASE_MS, REPLICAS, type ChaosMode, type Fault, type Planned } from './plan.ts';
+import type { Revision } from './answer.ts';
+import { setDefault, setStatusSubresource } from './crds.ts';
+import {
+  FAULTS,
+  LEASE_MS,
+  REPLICAS,
+  type ChaosMode,
+  type Fault,
+  type Planned,
+  type PlannedUpdate,
+  type UpdateKind,
+} from './plan.ts';
 import { now } from './records.ts';
 
 export interface Servers extends Backends {
@@ -34,13 +48,17 @@ type Link = Record<'redis' | 'nats', TcpProxy>;
 
 /** Keeps the cache behind the functions' writes, so that every read after a write is a test. */
 const WATCH_LAG_MS = 200;
+/** How long a default stands before it is changed. */
+const FIRST_DEFAULT_MS = 1000;
 const EXPIRED = { kind: 'Status', status: 'Failure', reason: 'Expired', code: 410, message: 'too old' };
 
-/** Three replicas, each with its own connections to Redis and NATS, and the faults that can befall them. */
+/** Three replicas, each with its own connections to Redis and NATS, the garbage collector, and what can befall them. */
 export class Rig {
   readonly faults: Fault[] = [];
   /** Replicas that exited unasked, or badly at SIGTERM. */
   readonly crashes: string[] = [];
+  /** The one that was shipped last. */
+  revision: Revision = { number: 1, defaults: [] };
   readonly #servers: Servers;
   readonly #options: RigOptions;
   readonly #api: FaultProxy;
@@ -49,6 +67,11 @@ export class Rig {
   readonly #launched: [replica: number, Launched][] = [];
   readonly #told = new Set<Launched>();
   readonly #busy = new Map<string, Promise<void>>();
+  /** By replica: the file that it runs, and runs again after a fault. */
+  readonly #files: string[] = [];
+  #collector?: ServerProcess;
+  #collectorDisturbed = true;
+  #defaultsSet = 0;
 
   static async create(servers: Servers, options: RigOptions): Promise<Rig> {
     const links = Array.from({ length: REPLICAS }, async () => ({
@@ -67,37 +90,117 @@ export class Rig {
   }
 
   async start(): Promise<void> {
-    await Promise.all(this.#links.map((_, replica) => this.#startReplica(replica)));
+    const file = this.#writeRevision();
+    this.#files.push(...this.#links.map(() => file));
+    // Installing the CRDs also undoes an earlier run's edits.
+    await Promise.all(this.#links.map((_, replica) => this.#startReplica(replica, { installCrds: true })));
+  }
+
+  /**
+   * Starts the garbage collector, or replaces one whose watches were broken. It finds new kinds only every 30 s, and
+   * backs off for as long after a few breaks. Meanwhile it would not know of new children, and fail to orphan them.
+   */
+  async renewCollector(): Promise<void> {
+    if (!this.#collectorDisturbed) return;
+    const { cluster } = this.#servers;
+    await this.#collector?.kill();
+    const served = async (): Promise<boolean> =>
+      (await cluster.kubectl(['api-resources', '-o', 'name'])).includes('items.chaos.example.com');
+    await waitFor(served, { what: 'Items to be in discovery' });
+    const programs = await ensurePrograms(['kube-controller-manager']);
+    this.#collector = await startControllers(programs['kube-controller-manager'], cluster.kubeconfig);
+    this.#collectorDisturbed = false;
   }
 
   /** Resolves when the fault is over and what it hit is running again. */
   async inject(planned: Planned): Promise<void> {
     await sleep(planned.delayMs);
-    const target = `${FAULTS[planned.kind]} ${planned.replica}`;
-    const done = (this.#busy.get(target) ?? Promise.resolve()).then(() => this.#carryOut(planned));
-    this.#busy.set(target, done);
-    await done;
+    await this.#inTurn(`${FAULTS[planned.kind]} ${planned.replica}`, () => this.#carryOut(planned));
+  }
+
+  /** Resolves when the CRD is edited, or every replica runs the new revision. */
+  async update({ kind, delayMs }: PlannedUpdate): Promise<void> {
+    await sleep(delayMs);
+    await this.#inTurn('updates', () => this.#during({ kind }, () => this.#update(kind)));
   }
 
   async stop(): Promise<void> {
     await Promise.allSettled(this.#busy.values());
     await Promise.all(this.#replicas.map((replica) => this.#end(replica, 'SIGKILL')));
+    await this.#collector?.kill();
     await Promise.all([this.#api, ...this.#links.flatMap(Object.values)].map((proxy) => proxy.stop()));
     for (const [replica, { pid, stdout, stderr }] of this.#launched) {
       writeFileSync(join(this.#options.dir, `replica-${replica}-${pid}.log`), stdout() + stderr());
     }
   }
 
+  #inTurn(target: string, act: () => Promise<void>): Promise<void> {
+    const done = (this.#busy.get(target) ?? Promise.resolve()).then(act);
+    this.#busy.set(target, done);
+    return done;
+  }
+
+  async #during(what: Pick<Fault, 'kind' | 'replica'>, ...steps: (() => unknown)[]): Promise<void> {
+    const fault = { ...what, start: now(), end: Infinity };
+    this.faults.push(fault);
+    for (const step of steps) await step();
+    fault.end = now();
+  }
+
+  async #update(kind: UpdateKind): Promise<void> {
+    const { cluster } = this.#servers;
+    // An edit of their CRD ends the watches of Items.
+    if (kind !== 'ship-code' && kind !== 'change-default') this.#collectorDisturbed = true;
+    switch (kind) {
+      case 'add-default':
+        return setDefault(cluster, 'items', `added${++this.#defaultsSet}`, 'new');
+      case 'change-default':
+        // On Inputs, because a status write stores an Item's defaults, and a later default then means nothing to it.
+        await setDefault(cluster, 'inputs', 'changing', `v${++this.#defaultsSet}`);
+        await sleep(FIRST_DEFAULT_MS);
+        return setDefault(cluster, 'inputs', 'changing', `v${++this.#defaultsSet}`);
+      case 'remove-status':
+      case 'restore-status':
+        return setStatusSubresource(cluster, kind === 'restore-status');
+      case 'ship-code':
+      case 'ship-code-and-default':
+        return this.#ship(kind === 'ship-code-and-default');
+    }
+  }
+
+  /** A rolling update. With a new default, its first replica installs the CRDs, which drops the defaults set by hand. */
+  async #ship(withDefault: boolean): Promise<void> {
+    const number = this.revision.number + 1;
+    const { defaults } = this.revision;
+    // The field that the outgoing revision counts on has to stay.
+    this.revision = { number, defaults: withDefault ? [...defaults.slice(-1), `since${number}`] : defaults };
+    const file = this.#writeRevision();
+    const replace = (replica: number, installCrds: boolean): Promise<void> =>
+      this.#inTurn(`replica ${replica}`, async () => {
+        await this.#end(this.#replicas[replica]!, 'SIGTERM');
+        this.#files[replica] = file;
+        await this.#startReplica(replica, { installCrds });
+      });
+    const [first, ...others] = this.#replicas.keys();
+    await replace(first!, withDefault);
+    await Promise.all(others.map((replica) => replace(replica, false)));
+  }
+
+  #writeRevision(): string {
+    const file = join(this.#options.dir, `revision-${this.revision.number}.ts`);
+    const from = JSON.stringify(join(ROOT, 'test/chaos/functions/items.ts'));
+    writeFileSync(
+      file,
+      `import { functionsOf } from ${from};\nexport default functionsOf(${JSON.stringify(this.revision)});\n`,
+    );
+    return file;
+  }
+
   async #carryOut({ kind, replica, holdMs }: Planned): Promise<void> {
     const { redis, nats, cluster } = this.#servers;
     const [process, link] = [this.#replicas[replica ?? 0]!, this.#links[replica ?? 0]!];
     const hold = (): Promise<void> => sleep(holdMs);
-    const during = async (...steps: (() => unknown)[]): Promise<void> => {
-      const fault = { kind, replica, start: now(), end: Infinity };
-      this.faults.push(fault);
-      for (const step of steps) await step();
-      fault.end = now();
-    };
+    const during = (...steps: (() => unknown)[]): Promise<void> => this.#during({ kind, replica }, ...steps);
     const cut = (proxy: TcpProxy): Promise<void> =>
       during(
         () => proxy.refuse(true),
@@ -141,6 +244,7 @@ export class Rig {
       case 'wipe-nats':
         return during(nats.kill, hold, () => nats.start({ wipe: true }));
       case 'restart-api-server':
+        this.#collectorDisturbed = true;
         return during(cluster.killApiServer, cluster.startApiServer);
       case 'cut-watches':
         return during(this.#api.cut, hold, this.#api.cut);
@@ -168,11 +272,11 @@ export class Rig {
   }
 
   /** A replica that starts while a server is away exits, and is started again, as a kubelet would. */
-  async #startReplica(replica: number): Promise<void> {
+  async #startReplica(replica: number, { installCrds = false } = {}): Promise<void> {
     const { mode, namespace, dir, broken } = this.#options;
     const { redis, nats } = this.#links[replica]!;
     const args = [
-      ...['run', join(ROOT, 'test/chaos/functions/items.ts'), '--install-crds', '-n', namespace],
+      ...['run', this.#files[replica]!, '-n', namespace, ...(installCrds ? ['--install-crds'] : [])],
       ...['--kubeconfig', this.#api.kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
       ...['--prefix', broken === 'two-installations' && replica === 0 ? `${namespace}-other` : namespace],
       ...['--lease', `${LEASE_MS}ms`, '--redis', `redis://127.0.0.1:${redis.port}`],

@@ -1,11 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../support/cluster.ts';
-import { Dice } from './plan.ts';
+import { Dice, POLICIES, type Policy } from './plan.ts';
 import { now } from './records.ts';
 
 export const FUNCTIONS = ['plain', 'guarded'] as const;
 const ITEMS = 16;
-export const KEYS = ITEMS * FUNCTIONS.length;
+/**
+ * Items that are never edited, and read only an Input that is never edited. A write would store the defaults and wake
+ * their keys, so only these can show that a change to a CRD was missed.
+ */
+export const STILL = ['still-1', 'still-2', 'still-3'];
+export const KEYS = (ITEMS + STILL.length) * FUNCTIONS.length;
 const INPUTS = 8;
 const GROUPS = 6;
 const STEP_MS = 50;
@@ -40,7 +45,35 @@ export class Workload {
 
   async populate(): Promise<void> {
     for (let n = 0; n < INPUTS; n++) await this.#putInput(n);
-    for (let n = 0; n < ITEMS; n++) await this.#putItem(n);
+    for (let n = 0; n < ITEMS; n++) await this.#putItem(`item-${n}`);
+    await this.#apply(this.#paths.inputs, {
+      kind: 'Input',
+      metadata: { name: 'still', labels: { group: 'still' } },
+      spec: { value: 0 },
+    });
+    for (const [index, name] of STILL.entries()) {
+      const spec = { value: index + 1, input: 'still', group: 'still' };
+      await this.#apply(this.#paths.items, { kind: 'Item', metadata: { name }, spec });
+    }
+  }
+
+  /** An Item outside the random steps. Its `finalize` leaves the child to the garbage collector. */
+  create(name: string): Promise<unknown> {
+    return this.#putItem(name, { leaveChild: true });
+  }
+
+  /** Rolls no dice and takes no number, because it comes at no fixed place among the steps. */
+  async edit(name: string): Promise<unknown> {
+    const path = `${this.#paths.items}/${name}`;
+    const { spec } = await this.#cluster.api('GET', path);
+    return this.#cluster.api('PATCH', path, { spec: { value: spec.value + 1 } });
+  }
+
+  async delete(path: string, propagationPolicy: Policy = 'Background'): Promise<void> {
+    const { uid } = (await this.#cluster.api('GET', path)).metadata;
+    if (!this.deletions.has(uid)) this.deletions.set(uid, now());
+    if (this.#forceful) await this.#cluster.api('PATCH', path, { metadata: { finalizers: null } });
+    await this.#cluster.api('DELETE', path, { preconditions: { uid }, propagationPolicy });
   }
 
   /** Takes a fixed number of steps, so a seed always makes the same ones. */
@@ -63,17 +96,17 @@ export class Workload {
     const [roll, item, input] = [dice.below(100), dice.below(ITEMS), dice.below(INPUTS)];
     const owner = dice.pick(FUNCTIONS);
     const child = `${this.#paths[owner]}/item-${item}-${owner}`;
-    if (roll < 45) return this.#putItem(item);
-    if (roll < 57) return this.#delete(`${items}/item-${item}`);
+    if (roll < 45) return this.#putItem(`item-${item}`);
+    if (roll < 57) return this.delete(`${items}/item-${item}`, dice.pick(POLICIES));
     if (roll < 70) return this.#putInput(input);
-    if (roll < 75) return this.#delete(`${inputs}/input-${input}`);
+    if (roll < 75) return this.delete(`${inputs}/input-${input}`);
     if (roll < 88) return this.#cluster.api('PATCH', child, { metadata: { annotations: { answer: 'drift' } } });
-    return this.#delete(child);
+    return this.delete(child);
   }
 
-  #putItem(n: number): Promise<unknown> {
-    const spec = { value: ++this.#value, input: `input-${this.#dice.below(INPUTS)}`, group: this.#group() };
-    return this.#apply(this.#paths.items, { kind: 'Item', metadata: { name: `item-${n}` }, spec });
+  #putItem(name: string, more: object = {}): Promise<unknown> {
+    const spec = { value: ++this.#value, input: `input-${this.#dice.below(INPUTS)}`, group: this.#group(), ...more };
+    return this.#apply(this.#paths.items, { kind: 'Item', metadata: { name }, spec });
   }
 
   #putInput(n: number): Promise<unknown> {
@@ -85,16 +118,12 @@ export class Workload {
     return `g${this.#dice.below(GROUPS)}`;
   }
 
-  #apply(collection: string, object: { kind: string; metadata: { name: string }; spec: object }): Promise<unknown> {
+  #apply(
+    collection: string,
+    object: { kind: string; metadata: { name: string; labels?: object }; spec: object },
+  ): Promise<unknown> {
     const path = `${collection}/${object.metadata.name}?fieldManager=workload&force=true`;
     const body = { apiVersion: 'chaos.example.com/v1', ...object };
     return this.#cluster.api('PATCH', path, body, 'application/apply-patch+yaml');
-  }
-
-  async #delete(path: string): Promise<void> {
-    const { uid } = (await this.#cluster.api('GET', path)).metadata;
-    if (!this.deletions.has(uid)) this.deletions.set(uid, now());
-    if (this.#forceful) await this.#cluster.api('PATCH', path, { metadata: { finalizers: null } });
-    await this.#cluster.api('DELETE', path, { preconditions: { uid } });
   }
 }

@@ -3,22 +3,38 @@ import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineFunction, defineResource, z } from 'evenkeel';
 import { ConfigMap, ServiceAccount } from 'evenkeel/kinds';
+import { answerOf, type Revision } from '../answer.ts';
 import { now, type Seen, type Step } from '../records.ts';
 
 /**
- * Two functions of one kind, one of them with a finalizer. Each copies an Item's value, the Input that it names and the
- * Inputs of its group into a child and into status, and appends all that it reads and writes to a file.
+ * Two functions of one kind, one of them with a finalizer. Each copies an Item's spec, the Input that it names and the
+ * Inputs of its group into a child and into status, and appends all that it reads and writes to a file. Neither asks
+ * whether its Item is terminating.
  */
 
 const { CHAOS_DIR, CHAOS_REPLICA, CHAOS_BREAK } = process.env;
 const apiVersion = 'chaos.example.com/v1';
-const Item = defineResource({
-  apiVersion,
-  kind: 'Item',
-  spec: z.object({ value: z.int(), input: z.string(), group: z.string() }),
-  status: z.object({ plain: z.string().optional(), guarded: z.string().optional() }),
-});
-const Input = defineResource({ apiVersion, kind: 'Input', spec: z.object({ value: z.int() }) });
+
+function resourcesOf({ defaults }: Revision) {
+  const added = Object.fromEntries(defaults.map((field) => [field, z.string().default('shipped')]));
+  const Item = defineResource({
+    apiVersion,
+    kind: 'Item',
+    spec: z.object({
+      value: z.int(),
+      input: z.string(),
+      group: z.string(),
+      leaveChild: z.boolean().optional(),
+      ...added,
+    }),
+    status: z.object({
+      plain: z.string().optional(),
+      guarded: z.string().optional(),
+      observedGeneration: z.int().optional(),
+    }),
+  });
+  return { Item, Input: defineResource({ apiVersion, kind: 'Input', spec: z.object({ value: z.int(), ...added }) }) };
+}
 
 /** A kind each, so that one function's writes do not wake the other. */
 const childKind = (name: string) => (name === 'plain' ? ConfigMap : ServiceAccount);
@@ -29,7 +45,7 @@ const seenOf = (object: any): Seen =>
 /** For `--break stale-read`: each child as this process first found it. */
 const firstFound = new Map<string, unknown>();
 
-function recorded(name: string, handler: 'reconcile' | 'finalize') {
+function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Revision, Input: unknown) {
   const Child = childKind(name);
   return async (item: any, ctx: any): Promise<any> => {
     const { uid, generation } = item.metadata;
@@ -55,16 +71,33 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
     async function findAnswer(): Promise<string> {
       const named = await ctx.get(Input, input);
       const members = await ctx.list(Input, { labelSelector: `group=${group}` });
-      return JSON.stringify([uid, value, named?.spec.value ?? null, members.map((m: any) => m.spec.value)]);
+      const answer = answerOf(revision, item, named, members);
+      record({ type: 'answer', answer });
+      return answer;
     }
     const applyChild = (answer: string) =>
       noted('write', 'child', () => ctx.apply(Child, { metadata: { name: childName, annotations: { answer } } }));
+
+    // Only one of the two reports the generation. Without the subresource, each report would outdate the other's.
+    const reportsGeneration = name === 'plain';
+    const writeStatus = (answer: string) =>
+      noted('write', 'item', async () => {
+        if (!reportsGeneration) return ctx.patchStatus({ [name]: answer });
+        await ctx.setCondition({ type: 'Ready', status: true, reason: 'Copied', message: answer });
+        return ctx.patchStatus({ [name]: answer, observedGeneration: generation });
+      });
+    const inStatus = (answer: string): boolean => {
+      const { observedGeneration, conditions: [ready] = [], [name]: written } = item.status ?? {};
+      const reported =
+        observedGeneration === generation && ready?.observedGeneration === generation && ready.message === answer;
+      return written === answer && (reported || !reportsGeneration);
+    };
 
     /** It never reads its child and sets no timer, so only its wake-ups as an owner can repair a drift. */
     async function workBlind(): Promise<void> {
       const answer = await findAnswer();
       await applyChild(answer);
-      await noted('write', 'item', () => ctx.patchStatus({ [name]: answer }));
+      await writeStatus(answer);
     }
 
     async function work(): Promise<unknown> {
@@ -72,6 +105,7 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
       const child = await noted('read', 'child', getChild);
       // Only now is it known that the run still had its lock when it was handed the primary.
       record({ type: 'read', object: 'item', sentAt, seen: seenOf(item) });
+      if (handler === 'finalize' && item.spec.leaveChild) return workBlind();
       if (handler === 'finalize') {
         const gone = (): Seen => ({ uid: child.metadata.uid });
         if (child) await noted('write', 'child', () => ctx.delete(Child, child), gone);
@@ -81,14 +115,14 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
       if (CHAOS_BREAK === 'dropped-change' && generation % 2 === 0) return undefined;
 
       const answer = await findAnswer();
-      if (child?.metadata.annotations?.answer === answer && item.status?.[name] === answer) return undefined;
+      if (child?.metadata.annotations?.answer === answer && inStatus(answer)) return undefined;
       if (value % 11 === 0 && ctx.attempt === 1) throw new Error('a first attempt that fails');
 
       // Faults need runs in flight to hit. It ignores the abort signal, so the writes after it must be refused.
       await sleep(value % 5 === 0 ? 400 : 30);
       await applyChild(answer);
       await noted('read', 'child', async () => (await ctx.list(Child, { owned: true }))[0]);
-      await noted('write', 'item', () => ctx.patchStatus({ [name]: answer }));
+      await writeStatus(answer);
       // The next run comes, on any replica, before the lagging watch has brought these writes.
       return { requeueAfter: '50ms' };
     }
@@ -110,16 +144,19 @@ function recorded(name: string, handler: 'reconcile' | 'finalize') {
   };
 }
 
-const definition = (name: string) => ({
-  name,
-  // Status writes wake nothing, so they cannot cover for a wake-up that was lost.
-  for: { resource: Item, changed: ['generation'] },
-  owns: [childKind(name)],
-  reads: [Input],
-  reconcile: recorded(name, 'reconcile'),
-});
-
-export default [
-  defineFunction(definition('plain')),
-  defineFunction({ ...definition('guarded'), finalize: recorded('guarded', 'finalize') }),
-];
+/** The rig writes a file for each revision, whose default export is this call. */
+export function functionsOf(revision: Revision) {
+  const { Item, Input } = resourcesOf(revision);
+  const definition = (name: string) => ({
+    name,
+    // Writes to the status subresource wake nothing, so they cannot cover for a wake-up that was lost.
+    for: { resource: Item, changed: ['generation'] },
+    owns: [childKind(name)],
+    reads: [Input],
+    reconcile: recorded(name, 'reconcile', revision, Input),
+  });
+  return [
+    defineFunction(definition('plain')),
+    defineFunction({ ...definition('guarded'), finalize: recorded('guarded', 'finalize', revision, Input) }),
+  ];
+}
