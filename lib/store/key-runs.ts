@@ -88,7 +88,7 @@ export interface KeyRuns {
   announceWrite(lock: Lock, kind: string): Promise<void>;
   /** The event at this version is the key's own doing, and need not wake it as an owner. Under a lost lock, nothing. */
   spare(lock: Lock, source: string, resourceVersion: string): Promise<void>;
-  /** True, with a cause added, when the key must run again: a source that it read ahead of has synced since. */
+  /** True, with a cause added, when the key must run again: it saw a state newer than a cache, which has synced since. */
   finish(lock: Lock, finish: Finish): Promise<boolean>;
 
   /** Records why these keys are about to be queued. */

@@ -37,7 +37,7 @@ export interface SourceState {
   syncedAt: number;
   /** Changes whenever a sync ends or a view is built, so that a run can tell that one happened while it ran. */
   stamp: string;
-  /** The views that every cached object has been judged by. */
+  /** The views for which every cached object has its fingerprint and tags. Only these can be read. */
   views: string[];
   /** By activation: when all of that function's keys were last queued. */
   passes: Record<string, number>;
@@ -58,13 +58,13 @@ export const EMPTY_SOURCE: Readonly<SourceState> = {
   crd: undefined,
 };
 
-/** What dispatch remembers of an object, to judge its next event. */
+/** What dispatch remembers of an object, to tell whether its next event is a change. */
 export interface Digest {
   uid: string;
   resourceVersion: string;
   /** The last sync that saw it. */
   sync: string;
-  /** Its last sight, from which the fingerprints' TTL runs. */
+  /** When an event or a sync last brought it. After a view's `dedupeTtl` from then, any event counts as a change. */
   seenAt: number;
   terminating?: true;
   tags: string[];

@@ -46,7 +46,7 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
   }
   if (next !== 'run') {
     const { delayMs, ...stored } = postponed(start, next, clock.now());
-    // The end of the sync wakes the keys that are ahead of it.
+    // Recorded as being ahead of the cache, the key is woken when the sync ends.
     const ahead =
       next.why === 'unsynced' && source && begun.primary ? [{ source: source.id, stamp: begun.primary.stamp }] : [];
     return (await store.finish(lock, { ...stored, ahead })) ? 0 : delayMs;

@@ -20,7 +20,7 @@ export class MemorySource {
   readonly entries = new Map<string, CachedObject>();
   readonly dependents = new Map<string, Set<string>>();
   readonly woken = new Map<string, Wake>();
-  /** Members that read ahead of the cache to a known version, and to an unknown one. */
+  /** The keys that have seen a state newer than this cache: at a known resourceVersion, and at an unknown one. */
   readonly ahead = new Map<string, string>();
   readonly adrift = new Set<string>();
   /** Versions, by that version and the member that it need not wake. */
@@ -62,7 +62,7 @@ export class MemorySource {
     }
   }
 
-  /** Takes out the members that read ahead, and adds those that depend on these views. */
+  /** The keys to wake when a sync ends: those that saw a newer state than the cache, and those that read these views. */
   settle(views: string[]): string[] {
     const members = [...this.ahead.keys(), ...this.adrift];
     this.ahead.clear();

@@ -261,7 +261,7 @@ export class MemoryStore implements StateStore {
     return fn;
   }
 
-  /** The empty view tag stands for having read ahead to an unknown version. */
+  /** The empty view tag means that the key saw a state newer than the cache, at an unknown resourceVersion. */
   #depend(fn: MemoryFunction, lock: Lock, dependency: Dependency): void {
     const { dependents } = this.#source(dependency.source);
     const member = memberOf(lock);

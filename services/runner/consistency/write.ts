@@ -35,7 +35,7 @@ export interface Write {
   announced?: boolean;
   /** With this, the write is skipped if it would not change `before`. */
   wanted?: Wanted;
-  /** The run had not looked at this child, so the key may be spared the write's own event. */
+  /** The run had not looked at this child, so the write's own event need not wake the key. */
   unread?: boolean;
 }
 
