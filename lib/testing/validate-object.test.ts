@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { defineResource, z } from '../sdk/index.ts';
-import { ConfigMap } from '../sdk/kinds/index.ts';
+import { ConfigMap } from '../kinds/generated/index.ts';
 import { validateObject } from './validate-object.ts';
 
 const Volume = defineResource({
