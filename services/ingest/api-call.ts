@@ -43,12 +43,7 @@ export class ApiCall {
     for await (const chunk of await this.open(request, silenceMs)) {
       this.silence.heard();
       size += chunk.length;
-      if (size > maxBytes) {
-        throw watchError(
-          'oversized',
-          `a page is larger than the limit of ${maxBytes} bytes, so asking for smaller ones`,
-        );
-      }
+      if (size > maxBytes) throw watchError('oversized', `a page is larger than the limit of ${maxBytes} bytes`);
       chunks.push(chunk);
     }
     return Buffer.concat(chunks, size).toString();

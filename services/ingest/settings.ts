@@ -1,7 +1,8 @@
 import type { BackoffRange } from '../../lib/base/backoff.ts';
+import { PAGE_BOUNDS, type PageBounds } from '../../lib/base/page-size.ts';
 import { MAX_LINE_BYTES } from './line-splitter.ts';
 
-export interface WatchSettings {
+export interface WatchSettings extends PageBounds {
   backoff: BackoffRange;
   /** A watch asks the server to end it after 80–100% of this. Short, since that end is how a dead connection shows. */
   watchTimeoutMs: number;
@@ -21,7 +22,7 @@ export interface WatchSettings {
   kindPollMs: number;
   /** How long the API server is given to switch to a CRD's new schema. It usually takes milliseconds. */
   crdSwitchMs: number;
-  pageSize: number;
+  /** For a page that cannot be asked for in smaller ones, as from a server that ignores `limit`. */
   maxPageBytes: number;
   maxLineBytes: number;
 }
@@ -38,7 +39,7 @@ export const DEFAULT_SETTINGS: WatchSettings = {
   warnAfterMs: 30_000,
   kindPollMs: 2000,
   crdSwitchMs: 1000,
-  pageSize: 500,
+  ...PAGE_BOUNDS,
   maxPageBytes: 256 * 1024 * 1024,
   maxLineBytes: MAX_LINE_BYTES,
 };

@@ -1,4 +1,5 @@
 import type { Clock } from '../../lib/base/clock.ts';
+import type { PageSize } from '../../lib/base/page-size.ts';
 import type { Batch, ObjectEvent } from '../../lib/event-log/event-log.ts';
 import { decodeLine, decodePage, toEvent, type ListPage } from './decode.ts';
 import type { ApiCall } from './api-call.ts';
@@ -35,7 +36,7 @@ export interface Attempt {
   settings: WatchSettings;
   clock: Clock;
   random: () => number;
-  pageSize: number;
+  pageSize: PageSize;
   /** Returns a promise when reading must pause. */
   emit(update: Update): Promise<void> | undefined;
   onHealthy(): void;
@@ -67,12 +68,21 @@ export function advance(state: WatchState, attempt: Attempt): Promise<WatchState
 }
 
 async function page(attempt: Attempt, token?: string): Promise<WatchState> {
-  const { collection, call, health, settings } = attempt;
-  const request = pageRequest(collection, attempt.pageSize, token);
-  const text = await call.text(request, settings.listTimeoutMs + settings.silenceMarginMs, settings.maxPageBytes);
+  const { collection, call, health, settings, pageSize } = attempt;
+  const request = pageRequest(collection, pageSize.limit, token);
+  const maxBytes = Math.min(pageSize.maxBytes, settings.maxPageBytes);
+  let text: string;
+  try {
+    text = await call.text(request, settings.listTimeoutMs + settings.silenceMarginMs, maxBytes);
+  } catch (error) {
+    // No failure: the objects are larger than those before them.
+    if (failureOf(error).kind !== 'oversized' || !pageSize.shrink()) throw error;
+    return token === undefined ? { name: 'list' } : { name: 'next-page', token };
+  }
   call.silence.stop();
   const { items, resourceVersion, token: next } = decodePage(text);
   if (!resourceVersion) throw watchError('malformed', 'the list has no resourceVersion, so the kind cannot be watched');
+  pageSize.got(items.length, text.length);
   health.contact();
   health.enter('syncing');
   await attempt.emit({

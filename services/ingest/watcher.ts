@@ -1,6 +1,7 @@
 import { KIND_GONE } from '../../lib/store/source-cache.ts';
 import { backoff } from '../../lib/base/backoff.ts';
 import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
+import { PageSize } from '../../lib/base/page-size.ts';
 import type { KubeClient, ResourceInfo } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { SourceReport } from '../../lib/store/report.ts';
@@ -65,7 +66,7 @@ class Watcher {
   readonly #crd: CrdTracker | undefined;
   #state: WatchState;
   #info: ResourceInfo | undefined;
-  #pageSize: number;
+  readonly #pageSize: PageSize;
   #sinkFailure: { error: unknown } | undefined;
   /** Whether the cache may hold objects of this source, which must be deleted if the kind is removed. */
   #mayBeCached: boolean;
@@ -93,7 +94,7 @@ class Watcher {
         known: this.#known,
         settings: this.#settings,
       });
-    this.#pageSize = this.#settings.pageSize;
+    this.#pageSize = new PageSize(this.#settings);
     this.#mayBeCached = checkpoint ? checkpoint !== KIND_GONE : options.cached === true || this.#known.listed === true;
     this.#state =
       checkpoint && checkpoint !== KIND_GONE ? { name: 'validate', resourceVersion: checkpoint } : this.#sync();
@@ -172,10 +173,6 @@ class Watcher {
     const phase = this.#phase();
     const info = this.#info;
     const diagnosis = classify(phase, failure);
-    if (diagnosis.class === 'oversized' && (phase === 'list' || phase === 'next-page')) {
-      this.#pageSize = Math.ceil(this.#pageSize / 4);
-    }
-
     const giveUp = diagnosis.blamesPosition === true && phase !== 'discovery' && this.#countAtPosition();
     const retryAfterMs = Math.min((failure.kind === 'status' && failure.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS);
     const ownWaitMs = this.#act(diagnosis);

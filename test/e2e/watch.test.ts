@@ -166,8 +166,8 @@ describe('syncing', () => {
     expect([batches.filter(({ syncStart }) => syncStart).length, cache.syncs, cache.objects.size]).toEqual([
       2, 1, 1200,
     ]);
-    expect(seen('list').map(({ query }) => query)).toEqual([{ limit: '500' }, { limit: '500' }]);
-    expect(seen('list')[0]!.answer!.headers['content-encoding']).toBe('gzip');
+    expect(seen('list').map(({ query }) => query)).toEqual([{ limit: '50' }, { limit: '500' }]);
+    expect(seen('list')[1]!.answer!.headers['content-encoding']).toBe('gzip');
   });
 
   test('a page that draws a 503 is asked for again with its token', async () => {
@@ -179,8 +179,17 @@ describe('syncing', () => {
 
   test('a page over the size limit is asked for in smaller ones', async () => {
     for (const name of 'abcd') await create(name, { k: 'v'.repeat(10_000) });
-    await follow({ ...paged(), pageSize: 8, maxPageBytes: 30_000 }).matches(list);
-    expect(seen('list').map(({ query }) => query.limit)).toEqual(['8', '2']);
+    const { matches, failures } = follow({ ...paged(), pageSize: 8, maxPageBytes: 30_000 });
+    await matches(list);
+    expect([seen('list').map(({ query }) => query.limit), failures]).toEqual([['8', '2'], []]);
+  });
+
+  test('pages and batches of large objects are sized by bytes', async () => {
+    await Promise.all(Array.from({ length: 80 }, (_, index) => create(`big-${index}`, { k: 'v'.repeat(200_000) })));
+    const { matches, batches } = follow(paged());
+    await matches(list);
+    expect([...seen('list'), ...seen('page')].map(({ query }) => query.limit)).toEqual(['50', '20', '20']);
+    expect(Math.max(...batches.map(({ events }) => events.length))).toBe(3);
   });
 
   test('a 200 that is no list deletes nothing', async () => {
