@@ -1,5 +1,6 @@
 import type { Dependency, Failure } from './key-runs.ts';
 import type { Cause, KeyState } from './key-state.ts';
+import type { Page } from './pages.ts';
 import type { SourceState } from './source-cache.ts';
 
 export interface KeyDetails {
@@ -15,4 +16,6 @@ export interface Inspection {
   inspect(functionName: string, key: string): Promise<KeyDetails>;
   summary(source: string): Promise<{ state: SourceState; objects: number }>;
   failing(functionName: string, limit: number): Promise<{ count: number; keys: (Failure & { key: string })[] }>;
+  /** All of the failing keys, in no order. */
+  failures(functionName: string, cursor: string | undefined): Promise<Page<Failure & { key: string }>>;
 }

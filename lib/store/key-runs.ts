@@ -65,6 +65,8 @@ export interface Failure {
   failures: number;
   message: string;
   at: number;
+  /** When the first of these failures began. */
+  since?: number;
 }
 
 export interface Finish {

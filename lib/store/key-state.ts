@@ -1,4 +1,4 @@
-/** How many of a key's runs are remembered. */
+/** How many entries a key's history has. */
 export const HISTORY_LIMIT = 5;
 
 /** After this many runs in a row of a hot loop or a fight, the key is reported and slowed. */
@@ -51,6 +51,8 @@ export interface RunRecord {
   /** The first few that were not sent, because they would have undone the primary's deletion. */
   heldBack?: string[];
   traceId?: string;
+  /** The entry stands for `count` runs in a row, the first of them at `since`. The other fields are the latest's. */
+  folded?: { count: number; since: number };
 }
 
 /** The key keeps writing fields that somebody else changes back. */

@@ -229,9 +229,13 @@ export class RedisStore implements StateStore {
 
   async failing(functionName: string, limit: number): ReturnType<StateStore['failing']> {
     const hash = this.#ofFunction(functionName, 'failing');
-    const [count, page] = await Promise.all([this.#redis.hlen(hash), this.#scan(hash, undefined)]);
-    const keys = page.items.slice(0, limit).map(([key, text]) => ({ key, ...(JSON.parse(text) as Failure) }));
-    return { count, keys };
+    const [count, page] = await Promise.all([this.#redis.hlen(hash), this.failures(functionName, undefined)]);
+    return { count, keys: page.items.slice(0, limit) };
+  }
+
+  async failures(functionName: string, cursor: string | undefined): ReturnType<StateStore['failures']> {
+    const page = await this.#scan(this.#ofFunction(functionName, 'failing'), cursor);
+    return { ...page, items: page.items.map(([key, text]) => ({ key, ...(JSON.parse(text) as Failure) })) };
   }
 
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {

@@ -12,6 +12,9 @@ export interface SourceReport {
   warning?: string;
 }
 
+/** The most looping keys that are named for a function. */
+export const LOOPING_LIMIT = 20;
+
 /** A function on one runner. Counters run from the runner's start. */
 export interface FunctionReport {
   revision: string;
@@ -21,6 +24,8 @@ export interface FunctionReport {
   processes: number;
   /** When each run in hand began. */
   activeSince: number[];
+  /** Keys that were in a hot loop or a fight when they last ran here. */
+  looping?: string[];
   runs: number;
   errors: number;
   runMs: number;

@@ -4,6 +4,7 @@ import { Membership } from '../../lib/replicas/membership.ts';
 import type { Role } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { startTelemetry } from '../../lib/telemetry/start.ts';
+import { FailingKeys } from '../console/failing.ts';
 import { Gauges } from '../console/gauges.ts';
 import { listen } from '../console/server.ts';
 import type { Inspected } from '../console/status.ts';
@@ -57,7 +58,7 @@ export async function startPlatform(
   const shared = { store: backend.store, queue: backend.queue, membership };
   useGauges(new Gauges(shared, systemClock));
   await membership.start();
-  inspected = shared;
+  inspected = { ...shared, failing: new FailingKeys(backend.store) };
   const { server, context } = client.cluster;
   log.info({ server, context, mode: backend.mode, roles, replica: membership.id }, 'connected to the cluster');
 

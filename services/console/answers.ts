@@ -46,7 +46,35 @@ export interface FunctionStatus extends Counters {
   queue: QueueDepth;
   /** Of the delayed keys, those with a run to come that was put off. Only when asked for: it reads every key. */
   putOff?: number;
-  failing: { count: number; keys: (Failure & { key: string })[] };
+  /** The keys and the groups that began to fail last. `moreGroups` counts the groups that are left out. */
+  failing: { count: number; keys: FailingKey[]; groups: ErrorGroup[]; moreGroups: number };
+  /** Keys that are being slowed. */
+  looping: { key: string; loop: Loop }[];
+}
+
+/** In a hot loop a key's own writes wake it. In a fight, somebody else changes back what it writes. */
+export type Loop = 'hot-loop' | 'fight';
+
+export interface FailingKey extends Failure {
+  key: string;
+}
+
+/** The keys that fail with one error, or with errors that differ only in names and numbers. */
+export interface ErrorGroup {
+  id: string;
+  count: number;
+  /** Some of them, newest first. */
+  keys: FailingKey[];
+}
+
+/** One page of a function's groups, or of one group's keys. */
+export interface Failing {
+  at: number;
+  count: number;
+  groups: ErrorGroup[];
+  /** The offsets of the pages beside this one. */
+  previous?: number;
+  next?: number;
 }
 
 export interface ReplicaStatus {
@@ -66,6 +94,7 @@ export interface Why {
     'running' | 'queued' | 'put-off' | 'failing' | 'scheduled' | 'idle' | 'unsynced' | 'out-of-scope' | 'not-found';
   /** The state, and the reason for it, in words. */
   summary: string;
+  loop?: Loop;
   /** Present when `changed` kept the object's latest change from waking the key. */
   filtered?: string;
   /** Of the cached object. */

@@ -5,7 +5,7 @@ import { getRequestListener } from '@hono/node-server';
 import { Hono, type Context } from 'hono';
 import { getMimeType } from 'hono/utils/mime';
 import { messageOf } from '../../lib/base/errors.ts';
-import { searchKeys, trigger } from './keys.ts';
+import { listFailing, searchKeys, trigger } from './keys.ts';
 import { Refused } from './scope.ts';
 import { readStatus, type Inspected } from './status.ts';
 import { readWhy } from './why.ts';
@@ -46,6 +46,10 @@ export async function createApp(inspected: Inspected): Promise<RequestListener> 
   app.get('/api/v1/keys', async (c) => {
     const { function: name, contains = '' } = query(c, ['function'], ['contains']);
     return c.json(await searchKeys(inspected, name, contains));
+  });
+  app.get('/api/v1/failing', async (c) => {
+    const { function: name, ...page } = query(c, ['function'], ['group', 'offset']);
+    return c.json(await listFailing(inspected, name, page));
   });
   app.post('/api/v1/trigger', async (c) => {
     const { function: name, key } = query(c, ['function'], ['key']);

@@ -45,7 +45,7 @@ export function refusal({ bound, token }: Gate, headers: IncomingHttpHeaders, da
     return { code: 403, error };
   }
   if (headers.origin !== undefined && headers.origin !== host.origin) {
-    return { code: 403, error: 'The request came from a page of another origin.' };
+    return { code: 403, error: 'The request came from a page of another origin. Behind a proxy, set --console-token.' };
   }
   return undefined;
 }

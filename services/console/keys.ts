@@ -2,24 +2,61 @@ import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import { chunks } from '../../lib/store/pages.ts';
-import type { Keys, Triggered } from './answers.ts';
+import type { ErrorGroup, Failing, Keys, Triggered } from './answers.ts';
+import { shortened } from './failing.ts';
 import { findFunction, isKey, locate, Refused } from './scope.ts';
 import type { Inspected } from './status.ts';
 
 const MATCHES_LIMIT = 50;
 /** A search gives up after this many keys. */
 const SEARCH_LIMIT = 50_000;
+const GROUPS_PAGE = 20;
+const KEYS_PAGE = 50;
+/** How many of its keys a group shows beside other groups. */
+const KEYS_BESIDE = 5;
 
+/** Case is ignored. A key that is the whole text comes first, however many others contain it. */
 export async function searchKeys(inspected: Inspected, functionName: string, text: string): Promise<Keys> {
   await findFunction(inspected, functionName);
   const found = new Set<string>();
-  const answer = (more: boolean): Keys => ({ keys: [...found].sort().slice(0, MATCHES_LIMIT), more });
+  const wanted = text.toLowerCase();
+  for (const key of new Set([text, wanted])) {
+    if ((await inspected.store.inspect(functionName, key)).state) found.add(key);
+  }
+  const exact = [...found];
+  const answer = (more: boolean): Keys => ({
+    keys: [...new Set([...exact, ...[...found].sort()])].slice(0, MATCHES_LIMIT),
+    more,
+  });
   let searched = 0;
   for await (const keys of chunks((cursor) => inspected.store.keys(functionName, cursor))) {
-    for (const key of keys) if (key.includes(text)) found.add(key);
+    for (const key of keys) if (key.toLowerCase().includes(wanted)) found.add(key);
     if (found.size > MATCHES_LIMIT || (searched += keys.length) >= SEARCH_LIMIT) return answer(true);
   }
   return answer(false);
+}
+
+/** A page of a function's errors, or with `group`, of the keys that have that one. */
+export async function listFailing(
+  inspected: Inspected,
+  functionName: string,
+  { group, offset: given = '0' }: { group?: string; offset?: string },
+): Promise<Failing> {
+  if (!/^\d{1,9}$/.test(given)) throw new Refused(400, `"offset" is ${JSON.stringify(given)}. Give a whole number.`);
+  await findFunction(inspected, functionName);
+  const offset = Number(given);
+  const { count, groups } = await inspected.failing.of(functionName);
+  const page = (shown: ErrorGroup[], size: number, total: number): Failing => ({
+    ...{ at: Date.now(), count, groups: shown },
+    previous: offset > 0 ? Math.max(0, Math.min(offset, total) - size) : undefined,
+    next: offset + size < total ? offset + size : undefined,
+  });
+  if (group === undefined) {
+    const shown = groups.slice(offset, offset + GROUPS_PAGE).map((each) => shortened(each, KEYS_BESIDE));
+    return page(shown, GROUPS_PAGE, groups.length);
+  }
+  const chosen = groups.find(({ id }) => id === group);
+  return page(chosen ? [shortened(chosen, KEYS_PAGE, offset)] : [], KEYS_PAGE, chosen?.count ?? 0);
 }
 
 /** Queues one key ahead of the backlog, or with none, every key behind the live changes. */

@@ -8,20 +8,23 @@ import type { FunctionReport, Role } from '../../lib/store/report.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { FunctionStatus, ReplicaStatus, SourceStatus, Status } from './answers.ts';
+import { shortened, type FailingKeys, type FailingList } from './failing.ts';
+import { readLoops } from './loops.ts';
 
 /** What the answers are read from. All but this replica's own report is shared, so every replica answers alike. */
 export interface Inspected {
   store: StateStore;
   queue: Pick<WorkQueue, 'depth' | 'add'>;
   membership: Pick<Membership, 'id' | 'sources' | 'functions'>;
+  failing: FailingKeys;
 }
 
 type Reports = Awaited<ReturnType<StateStore['reports']>>;
 
 /** The most failing keys listed for a function. */
 const FAILING_LIMIT = 20;
-/** How many are read, so that the list does not depend on the store's order while there are few. */
-const FAILING_SAMPLE = 200;
+/** The most groups listed for a function, and the most keys listed for each. */
+const GROUPS_LIMIT = 3;
 
 const byText = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
@@ -37,14 +40,13 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
     active.map(async ({ manifest: { name } }) => {
       const depth = await queue.depth(name);
       const putOff = options.putOff ? await countPutOff(store, name) : undefined;
-      const { count, keys } = await store.failing(name, FAILING_SAMPLE);
-      keys.sort((a, b) => byText(a.key, b.key));
-      return { queue: depth, putOff, failing: { count, keys: keys.slice(0, FAILING_LIMIT) } };
+      return { queue: depth, putOff, failing: newest(await inspected.failing.of(name)) };
     }),
   );
   const reports = await readReports(inspected);
   const sources = caches.map((cache) => ({ ...cache, ...watchOf(cache.id, reports) }));
-  const functions = active.map((each, index) => ({ ...runnersOf(each, reports), ...work[index]! }));
+  const loops = await Promise.all(active.map(({ manifest }) => readLoops(store, manifest.name, reports)));
+  const functions = active.map((each, at) => ({ ...runnersOf(each, reports), ...work[at]!, looping: loops[at]! }));
   const replicas = reports.map(replicaOf);
   return { at: Date.now(), problems: problemsOf(sources, functions, replicas), sources, functions, replicas };
 }
@@ -71,7 +73,7 @@ export function watchOf(source: string, reports: Reports): Pick<SourceStatus, 's
 export function runnersOf(
   { manifest: { name, for: primary }, revision }: ActiveFunction,
   reports: Reports,
-): Omit<FunctionStatus, 'queue' | 'failing'> {
+): Omit<FunctionStatus, 'queue' | 'failing' | 'looping'> {
   const all = reports.flatMap(({ report }) => own(report.functions, name) ?? []);
   const sum = (count: (report: FunctionReport) => number): number => all.reduce((n, each) => n + count(each), 0);
   return {
@@ -84,6 +86,11 @@ export function runnersOf(
     errors: sum((each) => each.errors),
     runMs: sum((each) => each.runMs),
   };
+}
+
+function newest({ count, keys, groups }: FailingList): FunctionStatus['failing'] {
+  const listed = groups.slice(0, GROUPS_LIMIT).map((group) => shortened(group, GROUPS_LIMIT));
+  return { count, keys: keys.slice(0, FAILING_LIMIT), groups: listed, moreGroups: groups.length - listed.length };
 }
 
 function sourcesOf(active: ActiveFunction[]): Source[] {

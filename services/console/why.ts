@@ -1,10 +1,11 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
-import { describeFight, HOT_LOOP_STREAK } from '../../lib/store/key-state.ts';
+import { describeFight } from '../../lib/store/key-state.ts';
 import type { KeyDetails } from '../../lib/store/inspection.ts';
 import { reached } from '../../lib/store/resource-version.ts';
 import type { CachedObject } from '../../lib/store/source-cache.ts';
 import type { Why } from './answers.ts';
+import { loopOf } from './loops.ts';
 import { findFunction, locate } from './scope.ts';
 import { readReports, runnersOf, type Inspected } from './status.ts';
 import { describeDependency, onlyWhen, PUT_OFF, waking } from './words.ts';
@@ -20,16 +21,16 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
 
   const at = Date.now();
   const verdict = (running ? undefined : obstacle) ?? progress(inspection, runners, at);
-  const fight = state?.fight;
-  if (!obstacle && fight && fight.rounds >= HOT_LOOP_STREAK && at <= fight.until) {
+  const loop = obstacle ? undefined : loopOf(inspection, at);
+  if (loop === 'fight' && state?.fight) {
     const slowed = verdict.state === 'put-off' && state.putOff?.why === 'hot-loop';
-    verdict.summary = `${slowed ? '' : `${verdict.summary} `}It is in a ${describeFight(functionName, fight)}.`;
+    verdict.summary = `${slowed ? '' : `${verdict.summary} `}It is in a ${describeFight(functionName, state.fight)}.`;
   }
   const bindings = bindingsOf(manifest);
   const reads = inspection.dependencies.flatMap((dependency) => describeDependency(bindings, dependency) ?? []);
   const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;
   return {
-    ...{ at, function: functionName, key, ...verdict },
+    ...{ at, function: functionName, key, ...verdict, loop },
     filtered: entry && !obstacle ? filtered(manifest, entry, inspection) : undefined,
     resourceVersion: entry?.digest.resourceVersion,
     failures: state?.failures ?? 0,

@@ -1,13 +1,7 @@
-import {
-  HISTORY_LIMIT,
-  HOT_LOOP_STREAK,
-  type Cause,
-  type Fight,
-  type KeyState,
-  type RunRecord,
-} from '../../lib/store/key-state.ts';
+import { HOT_LOOP_STREAK, type Cause, type Fight, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import type { Finish } from '../../lib/store/key-runs.ts';
 import { wokenByItself } from './consistency/own-events.ts';
+import { failingSince, remember } from './history.ts';
 import { failed, type Ending } from './outcome.ts';
 import { fightLasts, retryDelay } from './pacing.ts';
 import type { Run } from './run.ts';
@@ -71,13 +65,13 @@ export function conclude(
     children: run.given ? run.children.toState() : before.children,
     suspect: outcome === 'crashed' || (before.suspect && (outcome === 'aborted' || outcome === 'timeout')) || undefined,
     nextAt: delayMs === undefined ? undefined : now + delayMs,
-    history: [record, ...before.history].slice(0, HISTORY_LIMIT),
+    history: remember(record, before.history),
   };
   const finish = {
     state,
     keep: succeeded ? run.dependencies.all : undefined,
     ahead: run.dependencies.ahead,
-    failure: failures > 0 ? { failures, message: error ?? '', at: now } : undefined,
+    failure: failures > 0 ? { failures, message: error ?? '', at: now, since: failingSince(state.history) } : undefined,
   };
   const reported = state.fight !== before.fight && state.fight?.rounds === HOT_LOOP_STREAK;
   return { finish, delayMs, newFight: reported ? state.fight : undefined };

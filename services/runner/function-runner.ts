@@ -4,7 +4,7 @@ import { messageOf } from '../../lib/base/errors.ts';
 import type { ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
-import type { FunctionReport } from '../../lib/store/report.ts';
+import { LOOPING_LIMIT, type FunctionReport } from '../../lib/store/report.ts';
 import type { KeyRuns } from '../../lib/store/key-runs.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
@@ -60,6 +60,7 @@ export class FunctionRunner {
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
       active: new Map(),
       totals: { runs: 0, errors: 0, runMs: 0 },
+      looping: new LRUCache({ max: LOOPING_LIMIT, ttl: 120_000 }),
     });
   }
 
@@ -93,13 +94,14 @@ export class FunctionRunner {
   }
 
   report(): FunctionReport {
-    const { host, active, totals } = this.#scope;
+    const { host, active, totals, looping } = this.#scope;
     const { revision } = this;
     return {
       revision,
       serving: !!this.#worker,
       processes: host.processes,
       activeSince: [...active.values()],
+      looping: [...looping.keys()],
       ...totals,
     };
   }

@@ -3,6 +3,7 @@ import { UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-
 import { CAUSE_LIMIT, type Begun, type Failure } from '../../lib/store/key-runs.ts';
 import { nothingNew } from './consistency/own-events.ts';
 import { mustRelearn } from './consistency/skipped-writes.ts';
+import { failingSince } from './history.ts';
 import { putOff, retryDelay, type PutOff } from './pacing.ts';
 
 /** A key's turn does not always bring a run. `next` is a run, nothing at all, or a wait. */
@@ -58,5 +59,6 @@ export function postponed(
     nextAt: delayMs === undefined ? undefined : now + delayMs,
   };
   const message = why === 'interrupted' ? 'its runner died or lost its lock' : (before.history[0]?.error ?? '');
-  return { state, delayMs, failure: state.failures > 0 ? { failures: state.failures, message, at: now } : undefined };
+  const failure = { failures: state.failures, message, at: now, since: failingSince(before.history) };
+  return { state, delayMs, failure: state.failures > 0 ? failure : undefined };
 }

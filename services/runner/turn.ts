@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import type { LRUCache } from 'lru-cache';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/bindings.ts';
 import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
-import { UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-state.ts';
+import { HOT_LOOP_STREAK, UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-state.ts';
 import type { Dependency } from '../../lib/store/key-runs.ts';
 import { splitName } from '../../lib/store/names.ts';
 import { conclude, type Conclusion } from './conclude.ts';
@@ -22,6 +23,8 @@ export interface TurnScope extends FunctionScope {
   /** The runs in hand, with when each began. */
   active: Map<Run, number>;
   totals: { runs: number; errors: number; runMs: number };
+  /** The keys whose last run here was part of a hot loop or a fight. */
+  looping: LRUCache<string, true>;
 }
 
 /** One turn of one key: take its lock, run it if it is due, and store what follows. Resolves to its next timer. */
@@ -121,6 +124,9 @@ async function perform(
   totals.runs++;
   totals.errors += Number(failed(ending));
   totals.runMs += conclusion.finish.state.history[0]!.durationMs;
+  const { streak = 0, fight } = conclusion.finish.state;
+  if (Math.max(streak, fight?.rounds ?? 0) >= HOT_LOOP_STREAK) scope.looping.set(run.lock.key, true);
+  else scope.looping.delete(run.lock.key);
   end(ending, conclusion);
   return conclusion;
 }

@@ -276,6 +276,9 @@ describe.each([
       count: 1,
       keys: [{ key: 'ns/k', failures: 1, message: 'boom', at: 1 }],
     });
+    expect((await store.failures('fn', undefined)).items).toEqual([
+      { key: 'ns/k', failures: 1, message: 'boom', at: 1 },
+    ]);
     for (const mark of ['100', '99'])
       await store.finish((await begin()).lock, { floor: { Pod: mark }, keep: [], ahead: [] });
     expect(await store.inspect('fn', 'ns/k')).toEqual({ running: false, causes: [], dependencies: [] });

@@ -43,7 +43,7 @@ test('the commands, flags and variables are as promised', () => {
 
 test("the console API's answers and the metrics are as promised", () =>
   matches('answers.txt', [
-    ...['Status', 'Why', 'Triggered', 'Keys'].flatMap((name) => declared.shape(ANSWERS, name)),
+    ...['Status', 'Why', 'Triggered', 'Keys', 'Failing'].flatMap((name) => declared.shape(ANSWERS, name)),
     ...Object.entries(FAMILIES).map(([name, [type]]) => `${name}: ${type}`),
   ]));
 

@@ -66,19 +66,24 @@ export interface Gateway {
   intercept?: (request: http.IncomingMessage, response: http.ServerResponse) => unknown;
 }
 
-/** A TLS gateway that serves the API server under `/gateway`. */
+/** A TLS gateway that serves the API server, or a plain HTTP one, under `/gateway`. */
 export async function startGateway(upstream: string, ca: string, pair: KeyPair): Promise<Gateway> {
-  const agent = new https.Agent({ ca, keepAlive: true });
+  const client = upstream.startsWith('https:') ? https : http;
+  const agent = new client.Agent({ ca, keepAlive: true });
   onTestFinished(() => agent.destroy());
   const server = https.createServer(pair, (request, response) => {
     const { url = '', method, headers } = request;
     gateway.seen.push({ url, headers, code: () => response.statusCode });
     if (gateway.intercept?.(request, response)) return;
     if (!url.startsWith('/gateway/')) return void response.writeHead(404).end();
-    const onward = https.request(upstream, { agent, method, headers, path: url.slice('/gateway'.length) }, (answer) => {
-      response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
-      answer.on('error', () => response.destroy()).pipe(response);
-    });
+    const onward = client.request(
+      upstream,
+      { agent, method, headers, path: url.slice('/gateway'.length) },
+      (answer) => {
+        response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
+        answer.on('error', () => response.destroy()).pipe(response);
+      },
+    );
     response.on('close', () => response.writableFinished || onward.destroy());
     request.pipe(onward.on('error', () => response.destroy()));
   });

@@ -224,6 +224,10 @@ export class MemoryStore implements StateStore {
     return { count: all.length, keys: all.slice(0, limit).map(([key, failure]) => ({ key, ...failure })) };
   }
 
+  async failures(functionName: string): ReturnType<StateStore['failures']> {
+    return { items: (await this.failing(functionName, Infinity)).keys };
+  }
+
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {
     return { sources: [...this.#sources.keys()], functions: [...this.#functions.keys()] };
   }

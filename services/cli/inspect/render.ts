@@ -24,6 +24,10 @@ export function renderStatus({ at, problems, sources, functions, replicas }: Sta
   return paragraphs(
     problems.map((problem) => `Problem: ${problem}`),
     sources.flatMap(({ description, warning }) => (warning ? `Warning: ${description}: ${warning}` : [])),
+    // An instance of the first release answers without `looping`.
+    functions.flatMap(({ name, looping = [] }) =>
+      looping.map(({ key, loop }) => `Warning: ${name} ${key} is in a ${loop.replace('-', ' ')}, and is being slowed.`),
+    ),
     sources.length > 0 ? table(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT'], sourceRows) : [],
     functions.length > 0 ? table(work, functionRows) : ['No functions.'],
     failingKeys(functions, at),
@@ -40,7 +44,7 @@ function failingKeys(functions: FunctionStatus[], now: number): string[] {
   if (rows.length === 0) return [];
   const unlisted = functions.reduce((sum, { failing }) => sum + failing.count, 0) - rows.length;
   const lines = table(['FAILING KEY', 'FUNCTION', 'FAILURES', 'LAST', 'ERROR'], rows);
-  return unlisted > 0 ? [...lines, `and ${unlisted} more`] : lines;
+  return unlisted > 0 ? [...lines, `and ${unlisted} more, which the console lists by error`] : lines;
 }
 
 export function renderWhy(why: Why): string {
@@ -60,6 +64,10 @@ export function renderWhy(why: Why): string {
     ...runs.map((run) => [
       `${new Date(run.at).toISOString()} (${relative(run.at, at)})  ${run.handler}: ${run.outcome} in ${run.durationMs > 0 ? formatDuration(run.durationMs) : '<1ms'}`,
       ...[
+        ...labelled(
+          'repeats',
+          run.folded ? [`the last of ${run.folded.count} runs, the first ${relative(run.folded.since, at)}`] : [],
+        ),
         ...labelled('woken by', described(run.causes)),
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
         ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),

@@ -1,8 +1,11 @@
 const PATIENCE_MS = 10_000;
 
+// One host may serve several installations, each under its own path.
+const TOKEN_NAME = `evenkeel-token ${location.pathname}`;
+
 export const token = {
-  get: () => sessionStorage.getItem('evenkeel-token'),
-  set: (value) => sessionStorage.setItem('evenkeel-token', value),
+  get: () => sessionStorage.getItem(TOKEN_NAME),
+  set: (value) => sessionStorage.setItem(TOKEN_NAME, value),
 };
 
 /** Resolves to `{ answer }`, or to `{ error, code }`. It never rejects. */

@@ -17,25 +17,45 @@ export function h(selector, attributes, ...children) {
 function nodes(children) {
   return children
     .flat(Infinity)
-    .filter((child) => child !== undefined && child !== false && child !== '')
+    .filter((child) => child !== undefined && child !== null && child !== false && child !== '')
     .map((child) => (child instanceof Node ? child : document.createTextNode(child)));
 }
 
 /** Gives `parent` these children by changing what differs, so that focus and selected text survive a refresh. */
 export function render(parent, ...children) {
-  const wanted = nodes(children);
+  const focused = document.activeElement;
+  const findAgain = parent.contains(focused) && identity(focused) && bookmark(focused);
+  update(parent, nodes(children));
+  // A list that grew or was sorted anew has the focused control in another place.
+  if (findAgain && !focused.isConnected) findAgain()?.focus({ preventScroll: true });
+}
+
+/** What tells a link or a button from the others of its kind. */
+const identity = (node) => node.href ?? node.name;
+
+/** Gives a way to find a link or a button again once it is drawn anew, in the same part of the page if it is still there. */
+export function bookmark(control) {
+  const partOf = (each) => each.closest('section, aside')?.ariaLabel;
+  const part = partOf(control);
+  return () => {
+    const same = [...document.querySelectorAll(control.tagName)].filter((each) => identity(each) === identity(control));
+    return same.find((each) => partOf(each) === part) ?? same[0];
+  };
+}
+
+function update(parent, wanted) {
   for (const [index, next] of wanted.entries()) {
     const current = parent.childNodes[index];
     if (!current) parent.append(next);
     // A link that now leads elsewhere is another link: a click that began on the old one must not follow it.
-    else if (current.nodeName !== next.nodeName || current.href !== next.href) current.replaceWith(next);
+    else if (current.nodeName !== next.nodeName || identity(current) !== identity(next)) current.replaceWith(next);
     else if (current instanceof Text) {
       if (current.data !== next.data) current.data = next.data;
     } else {
       for (const name of current.getAttributeNames()) if (!next.hasAttribute(name)) current.removeAttribute(name);
       for (const { name, value } of next.attributes)
         if (current.getAttribute(name) !== value) current.setAttribute(name, value);
-      render(current, [...next.childNodes]);
+      update(current, [...next.childNodes]);
     }
   }
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
@@ -46,4 +66,8 @@ export const byId = (id) => document.getElementById(id);
 /** `tone` is `good`, `warn`, `bad`, `busy` or `quiet`. */
 export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
 
-export const linkTo = (name, key) => `#${new URLSearchParams({ function: name, ...(key && { key }) })}`;
+export const section = (title, note, ...content) =>
+  h('section', { 'aria-label': title }, h('h2', {}, title, h('small', {}, note)), content);
+
+/** The API's sentences mark code with backquotes. */
+export const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));

@@ -22,3 +22,5 @@ export function relative(at, now) {
   const ms = Math.round(Math.abs(at - now) / 1000) * 1000;
   return ms === 0 ? 'now' : at > now ? `in ${span(ms)}` : `${span(ms)} ago`;
 }
+
+export const total = (items, pick) => items.reduce((sum, item) => sum + pick(item), 0);

@@ -1,5 +1,8 @@
+import { CLOSED, EVERY_ERROR, linkTo, subject } from './address.js';
 import { ask } from './api.js';
-import { byId, h, linkTo, render } from './dom.js';
+import { bookmark, byId, h, render } from './dom.js';
+import { failingPage } from './failing.js';
+import { askForKeys, keyList, startSearch } from './search.js';
 import { timeline } from './timeline.js';
 
 const NOTE_MS = 4000;
@@ -7,56 +10,74 @@ const NOTE_MS = 4000;
 let asked = 0;
 let shown = 0;
 let note;
+/** Finds the link that the panel was opened from, which gets the focus back. */
+let findOpener;
 
-/** What the panel shows is in the address, so that a key's timeline can be linked to. */
-function subject() {
-  const parameters = new URLSearchParams(location.hash.slice(1));
-  return { name: parameters.get('function'), key: parameters.get('key') };
-}
+const functionLink = (name) => h('a', { href: linkTo(name) }, name);
 
-function keyList(name, { keys, more }) {
-  return [
-    h(
-      'ul.keys',
-      {},
-      keys.map((key) => h('li', {}, h('a.key', { href: linkTo(name, key) }, key))),
-    ),
-    more && h('p.muted', {}, 'There are more. Type to narrow the list.'),
-    keys.length === 0 && h('p.muted', {}, 'No such key has run. Type a whole key and press Explain to see why.'),
-  ];
-}
+/** What the panel can show. Each view has a title, a question for the API, and a body made from the answer. */
+const VIEWS = {
+  timeline: {
+    title: ({ name, key }) => [functionLink(name), h('h2', {}, key)],
+    ask: ({ name, key }) => ask('why', { function: name, key }),
+    body: (_, answer) => timeline(answer, note?.until > Date.now() && note.text),
+  },
+  failing: {
+    title: ({ name }) => [functionLink(name), h('h2', {}, 'Failing keys')],
+    ask: ({ name, failing, offset = 0 }) =>
+      ask('failing', { function: name, offset, ...(failing !== EVERY_ERROR && { group: failing }) }),
+    body: failingPage,
+  },
+  search: {
+    title: ({ name }) => [h('small', {}, 'Keys of'), h('h2', {}, name)],
+    ask: ({ name }) => askForKeys(name),
+    body: keyList,
+  },
+};
+
+const viewOf = ({ name, key, failing }) => name && VIEWS[key ? 'timeline' : failing ? 'failing' : 'search'];
 
 export async function refreshPanel() {
-  const { name, key } = subject();
-  if (!name) return;
+  const about = subject();
+  const view = viewOf(about);
+  if (!view) return;
   const turn = ++asked;
-  const { answer, error } = await (key
-    ? ask('why', { function: name, key })
-    : ask('keys', { function: name, contains: byId('search').value.trim() }));
+  const { answer, error, code } = await view.ask(about);
   // Answers may cross on the way.
   if (turn < shown) return;
   shown = turn;
-  if (!answer) render(byId('panel-body'), h('p.notice', {}, error));
-  else
-    render(byId('panel-body'), key ? timeline(answer, note?.until > Date.now() && note.text) : keyList(name, answer));
+  const body = byId('panel-body');
+  if (answer) render(body, view.body(about, answer));
+  // While the instance is away, the last answer stays on show. The header says that it is stale.
+  else if (code < 500 || !body.hasChildNodes()) render(body, h('p.notice', {}, error));
 }
 
 function follow() {
-  const { name, key } = subject();
+  const about = subject();
+  const view = viewOf(about);
+  const panel = byId('panel');
+  const wasOpen = !panel.hidden;
   shown = ++asked;
   note = undefined;
-  byId('panel').hidden = !name;
-  byId('finder').hidden = Boolean(key);
-  byId('search').value = '';
+  panel.hidden = !view;
+  byId('finder').hidden = view !== VIEWS.search;
+  byId('search').value = about.search ?? '';
   render(byId('panel-body'));
-  if (!name) return;
-  render(
-    byId('panel-title'),
-    key ? h('a', { href: linkTo(name) }, name) : h('small', {}, 'Keys of'),
-    h('h2', {}, key ?? name),
-  );
-  byId(key ? 'panel' : 'search').focus({ preventScroll: true });
+  if (!view) {
+    if (wasOpen) (findOpener?.() ?? byId('overview')).focus();
+    findOpener = undefined;
+    return;
+  }
+  render(byId('panel-title'), view.title(about));
+  byId(view === VIEWS.search ? 'search' : 'panel').focus({ preventScroll: true });
   refreshPanel();
+}
+
+/** Closes the panel at once, so that the caller may move the focus. */
+export function closePanel() {
+  if (byId('panel').hidden) return;
+  history.pushState(null, '', CLOSED);
+  follow();
 }
 
 async function runAgain() {
@@ -69,14 +90,12 @@ async function runAgain() {
 
 export function startPanel() {
   addEventListener('hashchange', follow);
-  addEventListener('keydown', ({ key }) => {
-    if (key === 'Escape' && subject().name) location.hash = '/';
-  });
-  byId('search').addEventListener('input', refreshPanel);
-  byId('finder').addEventListener('submit', (event) => {
-    event.preventDefault();
-    location.hash = linkTo(subject().name, byId('search').value.trim());
+  addEventListener('keydown', ({ key }) => key === 'Escape' && closePanel());
+  byId('overview').addEventListener('click', ({ target }) => {
+    const link = target.closest('a[href]');
+    if (link) findOpener = bookmark(link);
   });
   byId('panel-body').addEventListener('click', ({ target }) => target.id === 'trigger' && runAgain());
+  startSearch(refreshPanel);
   follow();
 }

@@ -1,5 +1,6 @@
-import { badge, h } from './dom.js';
-import { relative, span } from './format.js';
+import { badge, h, prose } from './dom.js';
+import { count, relative, span } from './format.js';
+import { LOOP_NAMES } from './health.js';
 
 const STATE_TONES = {
   idle: 'good',
@@ -13,8 +14,6 @@ const STATE_TONES = {
 const OUTCOME_TONES = { success: 'good', requeue: 'good', aborted: 'warn' };
 const CANNOT_RUN = ['not-found', 'out-of-scope', 'unsynced'];
 
-/** The API's sentences mark code with backquotes. */
-const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));
 const described = (causes) => [...new Set(causes.map(({ description }) => description))];
 const fact = (label, lines) =>
   lines.length > 0 && [
@@ -27,12 +26,13 @@ const fact = (label, lines) =>
   ];
 
 /** A key's state and its last runs. `note` is what came of pressing the button. */
-export function timeline({ at, state, summary, filtered, nextAt, pending, dependencies, runs }, note) {
+export function timeline({ at, state, loop, summary, filtered, nextAt, pending, dependencies, runs }, note) {
   return [
     h(
       'div.verdict',
       {},
       badge(STATE_TONES[state] ?? 'quiet', state.replaceAll('-', ' ')),
+      h('span', {}, loop && badge('warn', LOOP_NAMES[loop])),
       h('small', { role: 'status' }, note),
       h('button.primary', { id: 'trigger', type: 'button', disabled: CANNOT_RUN.includes(state) && '' }, 'Run again'),
     ),
@@ -53,7 +53,7 @@ export function timeline({ at, state, summary, filtered, nextAt, pending, depend
   ];
 }
 
-function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBack = [], traceId }, now) {
+function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBack = [], traceId, folded }, now) {
   const time = new Date(at).toISOString();
   return h(
     'li',
@@ -65,6 +65,7 @@ function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBa
       h('small', {}, `${handler}, ${span(durationMs)}`),
       h('time', { datetime: time, title: time }, relative(at, now)),
     ),
+    folded && h('p.muted', {}, `The last of ${count(folded.count)} runs, the first ${relative(folded.since, now)}.`),
     error && h('pre', {}, error),
     h(
       'dl',

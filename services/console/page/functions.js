@@ -1,0 +1,72 @@
+import { linkTo } from './address.js';
+import { chart } from './chart.js';
+import { badge, h, section } from './dom.js';
+import { amount, count, plural, relative, span } from './format.js';
+import { LOOP_NAMES } from './health.js';
+
+const SHORTEST_WINDOW_MS = 30_000;
+/** With more functions than this, only those in trouble show their charts unasked. */
+const FEW = 4;
+
+const CHARTS = [
+  { field: 'runs', label: 'Runs', format: (n) => `${amount(n)}/s` },
+  { field: 'errors', label: 'Errors', format: (n) => `${amount(n)}/s` },
+  { field: 'latency', label: 'Mean run time', format: span },
+  { field: 'backlog', label: 'Backlog', format: count },
+];
+
+/** What is wrong with a function, as badges. One that has any is listed first. */
+const alarms = ({ runners, failing, looping }) =>
+  [
+    runners === 0 && badge('bad', 'no runner'),
+    failing.count > 0 && badge('warn', `${count(failing.count)} failing`),
+    ...[...new Set(looping.map(({ loop }) => loop))].map((loop) => badge('warn', LOOP_NAMES[loop])),
+  ].filter(Boolean);
+
+/**
+ * `pointer` is how far along a chart the mouse is, from 0 to 1. `chosen` holds, by name, whether the user has asked for
+ * a function's charts or put them away.
+ */
+export function functionList({ at, functions }, series, { pointer, chosen }) {
+  const from = Math.min(at - SHORTEST_WINDOW_MS, ...functions.map(({ name }) => series.of(name)[0]?.at ?? at));
+  const range = { from, to: at, pointedAt: pointer === undefined ? undefined : from + pointer * (at - from) };
+  const when = pointer === undefined ? `last ${span(at - from)}` : relative(range.pointedAt, at);
+  const troubled = functions.filter((each) => alarms(each).length > 0);
+  const cards = [...new Set([...troubled, ...functions])].map((each) => {
+    const open = chosen.get(each.name) ?? (functions.length <= FEW || troubled.includes(each));
+    return card(each, series.of(each.name), open && range);
+  });
+  return section(
+    'Functions',
+    functions.length > 0 && when,
+    cards,
+    functions.length === 0 && h('p.card.empty', {}, 'None yet. Add one with ', h('code', {}, 'evenkeel deploy'), '.'),
+  );
+}
+
+/** Without a `range` it has no charts. */
+function card(each, points, range) {
+  const { name, kind, revision, runners, processes, queue, runs } = each;
+  const figures = range
+    ? [`revision ${revision}`, plural(runs, 'run'), `${count(queue.active)} running`]
+    : [`${amount(points.at(-1)?.runs ?? 0)} runs/s`, `${count(queue.waiting)} waiting`];
+  const toggle = { type: 'button', name, 'aria-expanded': String(Boolean(range)) };
+  return h(
+    'article.card.function',
+    { 'aria-label': name },
+    h(
+      'header',
+      {},
+      h('h3', {}, h('button.toggle', toggle, name)),
+      h('span.badges', {}, alarms(each), runners > 0 && processes === 0 && badge('quiet', 'scaled to zero')),
+      h('small', {}, [kind, ...figures].join(' · ')),
+      h('a.button', { href: linkTo(name) }, 'Keys'),
+    ),
+    range &&
+      h(
+        'div.charts',
+        {},
+        CHARTS.map((spec) => chart(spec, points, range)),
+      ),
+  );
+}
