@@ -52,5 +52,7 @@ export interface EventLog {
   drop(source: string): Promise<void>;
   /** Whether the server is reachable now. */
   healthy(): boolean;
+  /** Asks the server, and rejects if it cannot be used. Only a log with a server of its own has this. */
+  check?(): Promise<void>;
   close(): Promise<void>;
 }

@@ -117,6 +117,12 @@ class NatsEventLog implements EventLog {
     return this.#connected && !this.#server.connection.isClosed();
   }
 
+  /** Asks JetStream, since a node that has lost the rest of its cluster still answers pings. */
+  async check(): Promise<void> {
+    this.#requireConnection();
+    await this.#server.manager.getAccountInfo();
+  }
+
   async close(): Promise<void> {
     this.#stop.abort();
     await this.#server.connection.close();

@@ -1,6 +1,12 @@
-import { UserError } from '../base/errors.ts';
+import { messageOf, UserError } from '../base/errors.ts';
 
 export const FULL_ADVICE = 'Work waits until it has room: raise its maxmemory.';
+
+const OUTAGE =
+  /Redis (is not reachable|at \S+ is not available)|Connection is closed|Command timed out|Socket timeout|max retries per request|Stream isn't writeable|\b(OOM|READONLY|LOADING|BUSY|MISCONF|MASTERDOWN|NOREPLICAS|UNBLOCKED|ECONNRESET|EPIPE)\b/;
+
+/** Whether a command failed because Redis was away, full or failing over. The heartbeat reports that. */
+export const isOutage = (error: unknown): boolean => OUTAGE.test(messageOf(error));
 
 /** Turns the reason why the first connection failed into its cause and fix. */
 export function explainFailure(address: string, reason: string): UserError {

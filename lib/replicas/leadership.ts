@@ -14,6 +14,8 @@ export interface Duty {
   /** A duty is stopped and started afresh when this changes. */
   signature: string;
   run(lease: Lease, state: SourceState, signal: AbortSignal): Promise<void>;
+  /** Called once, when it will not be run again. */
+  end?(): void;
 }
 
 export interface LeadershipOptions {
@@ -57,8 +59,8 @@ export function leadSources(options: LeadershipOptions): () => Promise<void> {
     const peers = replicas.filter(({ roles }) => roles.includes(role)).map(({ id }) => id);
     const situation = [epoch, version, ...peers.sort()].join();
     if (situation === seen) return;
-    seen = situation;
     const duties = options.duties(functions);
+    seen = situation;
     planned = [...duties.keys()];
     const leaders = assign(planned, peers);
     for (const [source, { stop }] of held) if (leaders.get(source) !== membership.id) stop.abort();
@@ -110,6 +112,7 @@ async function lead(options: LeadershipOptions, source: string, duty: Duty, sign
       await pause(backoff(failures, RETRY), signal);
     }
   }
+  duty.end?.();
   // A lease lasts as long as its holder's heartbeats, so a replica that stays must get its release through.
   for (;;) {
     try {

@@ -4,9 +4,12 @@ import { pause } from '../base/clock.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
 import type { Manifest } from '../manifest/manifest.ts';
-import type { Logger } from '../base/log.ts';
-import type { FunctionReport, ReplicaReport, Role, SourceReport } from '../store/report.ts';
+import { logFault, type Logger } from '../base/log.ts';
+import type { FunctionReport, ReplicaReport, Role, SourceReport, Trouble } from '../store/report.ts';
 import type { ActiveFunction, Registry, Replica, Roster } from '../store/registry.ts';
+import { HandOver } from './hand-over.ts';
+import { Lateness } from './lateness.ts';
+import type { Reach } from './reach.ts';
 
 export interface Offer {
   manifest: Manifest;
@@ -26,6 +29,9 @@ export interface MembershipOptions {
   leaseMs: number;
   /** How long a function that no live replica offers is kept, so that a restart stays quiet. */
   graceMs?: number;
+  reach?: Pick<Reach, 'cutOff'>;
+  /** There is no Redis, so no lock expires and a late heartbeat does no harm. */
+  embedded?: boolean;
 }
 
 /** Of the revisions on offer, the one that appeared last. So a rolling update moves to the new code once. */
@@ -45,8 +51,8 @@ export class Membership {
   readonly sources = new Map<string, SourceReport>();
   readonly functions = new Map<string, () => FunctionReport>();
   installation: Installation = { epoch: '', version: '', replicas: [], functions: [] };
-  /** Why the last heartbeat failed, if it did. */
-  problem: string | undefined;
+  /** Why the last heartbeat failed, if it did, and since when they have. */
+  problem: Trouble | undefined;
   resigned = false;
   canDeploy = false;
 
@@ -54,6 +60,10 @@ export class Membership {
   readonly #startedAt = Date.now();
   readonly #listeners = new Set<(installation: Installation) => void>();
   readonly #stopped = new AbortController();
+  readonly #handOver = new HandOver();
+  readonly #lateness: Lateness;
+  /** The listeners that threw when last called. */
+  readonly #throwing = new WeakSet<object>();
   #offers = new Map<string, Offer & { since: number }>();
   /** When each function that nobody offers may be removed. */
   readonly #removeAt = new Map<string, number>();
@@ -62,6 +72,12 @@ export class Membership {
 
   constructor(options: MembershipOptions) {
     this.#options = options;
+    this.#lateness = new Lateness(options.embedded ? Infinity : options.leaseMs);
+  }
+
+  /** The roles that this replica leaves to its peers for now. */
+  get gaveUp(): Role[] {
+    return this.#handOver.gaveUp;
   }
 
   /** Calls back after every heartbeat. Returns the way to stop that. */
@@ -119,13 +135,10 @@ export class Membership {
   async #exchange(): Promise<void> {
     if (this.#stopped.signal.aborted) return;
     const { store, leaseMs, log } = this.#options;
-    const offers = Object.fromEntries(
-      [...this.#offers].map(([name, { revision, since }]) => [name, { revision, since }]),
-    );
-    const roles = this.resigned ? [] : this.#options.roles;
-    const steward = (this.canDeploy && !this.resigned) || undefined;
-    const replica: Replica = { id: this.id, roles, offers, steward, checksCrds: true };
-    const roster = await store.heartbeat(replica, this.#report(), leaseMs);
+    let roster = await store.heartbeat(this.#replica(), this.#report(), leaseMs);
+    const late = this.#lateness.beat(Date.now());
+    if (late) log.warn(late);
+    if (this.#reconsiderRoles(roster)) roster = await store.heartbeat(this.#replica(), this.#report(), leaseMs);
     const before = this.installation;
     let registry = before.version === roster.version ? before : await store.registry();
     for (let change; (change = this.#nextChange(registry.functions, roster.replicas));) {
@@ -139,7 +152,43 @@ export class Membership {
     if (this.problem !== undefined) log.info('the store is back');
     this.problem = undefined;
     this.installation = { ...roster, version: registry.version, functions: registry.functions };
-    for (const listener of this.#listeners) listener(this.installation);
+    for (const listener of this.#listeners) this.#tell(listener);
+  }
+
+  #replica(): Replica {
+    const { id, gaveUp, resigned } = this;
+    const roles = resigned ? [] : this.#options.roles.filter((role) => !gaveUp.includes(role));
+    // To its peers, a runner that gave up is like one that left: its revisions are not kept current for it.
+    const running = !resigned && !gaveUp.includes('runner');
+    const offers = Object.fromEntries(
+      [...(running ? this.#offers : [])].map(([name, { revision, since }]) => [name, { revision, since }]),
+    );
+    const health = { cutOff: this.#options.reach?.cutOff, gaveUp: gaveUp.length > 0 ? gaveUp : undefined };
+    return { id, roles, offers, steward: (this.canDeploy && running) || undefined, checksCrds: true, ...health };
+  }
+
+  /** Says whether this replica has given a role up or taken one back. */
+  #reconsiderRoles({ replicas }: Roster): boolean {
+    const { roles, reach, log } = this.#options;
+    const before = this.gaveUp;
+    const peers = replicas.filter(({ id }) => id !== this.id);
+    if (this.resigned || !this.#handOver.decide(roles, reach?.cutOff, peers, Date.now())) return false;
+    const given = this.gaveUp.filter((role) => !before.includes(role));
+    const taken = before.filter((role) => !this.gaveUp.includes(role));
+    if (given.length > 0) log.warn({ roles: given }, 'handing work over to the replicas that can do it');
+    if (taken.length > 0) log.info({ roles: taken }, 'taking work back');
+    return true;
+  }
+
+  /** A stage that throws must not pass for an outage of the store, nor keep the other stages from being told. */
+  #tell(listener: (installation: Installation) => void): void {
+    try {
+      listener(this.installation);
+      this.#throwing.delete(listener);
+    } catch (error) {
+      if (!this.#throwing.has(listener)) logFault(this.#options.log, error, 'following a heartbeat');
+      this.#throwing.add(listener);
+    }
   }
 
   #nextChange(functions: ActiveFunction[], replicas: Replica[]): { name: string; active?: ActiveFunction } | undefined {
@@ -164,6 +213,7 @@ export class Membership {
       host: hostname(),
       pid: process.pid,
       startedAt: this.#startedAt,
+      late: this.#lateness.trouble,
       sources: Object.fromEntries(this.sources),
       functions: Object.fromEntries([...this.functions].map(([name, report]) => [name, report()])),
     };
@@ -172,6 +222,7 @@ export class Membership {
   #failed(error: unknown): void {
     const problem = messageOf(error);
     if (this.problem === undefined) this.#options.log.warn({ error: problem }, 'the store is not usable: work waits');
-    this.problem = problem;
+    this.problem = { since: this.problem?.since ?? Date.now(), message: problem };
+    this.#lateness.failed();
   }
 }

@@ -102,7 +102,13 @@ export interface KeyState {
   /** Its last run was in a process that crashed. */
   suspect?: true;
   /** A run that was put off, by `debounce`, a hot loop or a fight, a dead runner or an unsynced source. */
-  putOff?: { why: 'debounce' | 'hot-loop' | 'interrupted' | 'unsynced'; since: number; causes: Cause[] };
+  putOff?: {
+    why: 'debounce' | 'hot-loop' | 'interrupted' | 'unsynced';
+    since: number;
+    causes: Cause[];
+    /** What interrupted it, if that was an error of the platform's own. */
+    fault?: string;
+  };
   /** When its timer fires. */
   nextAt?: number;
   /** Newest first. */

@@ -1,9 +1,19 @@
 import type { Manifest } from '../manifest/manifest.ts';
-import type { ReplicaReport, Role } from './report.ts';
+import type { ReplicaReport, Role, Trouble } from './report.ts';
+
+/** The servers that a replica can lose while its heartbeats still reach Redis. */
+export type Server = 'api-server' | 'nats';
+
+export type CutOff = Partial<Record<Server, Trouble>>;
 
 export interface Replica {
   id: string;
+  /** Those that it performs now. */
   roles: Role[];
+  /** Those that it leaves to its peers, because it is cut off from a server that they need. */
+  gaveUp?: Role[];
+  /** The servers whose last check failed. */
+  cutOff?: CutOff;
   /** By function name: the revision that this replica can run, and since when. */
   offers: Record<string, { revision: string; since: number }>;
   /** It has listed the ReconcileFunctions, and so may be chosen as the deployer. */

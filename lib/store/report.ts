@@ -1,5 +1,11 @@
 export type Role = 'ingest' | 'dispatch' | 'runner' | 'console';
 
+/** Something that is wrong, and since when. */
+export interface Trouble {
+  since: number;
+  message: string;
+}
+
 /** A source's health, as its ingest leader sees it. */
 export interface SourceReport {
   state: 'syncing' | 'live' | 'backing-off' | 'forbidden' | 'kind-missing';
@@ -8,6 +14,10 @@ export interface SourceReport {
   lastContact?: number;
   lastError?: { at: number; class: string; phase: string; message: string };
   retryAt?: number;
+  /** When the failures began that no healthy watch has followed yet. */
+  failingSince?: number;
+  /** Its batches have not been reaching the cache. */
+  undelivered?: Trouble;
   /** What it does less well than it should, though it works, and how to mend that. */
   warning?: string;
 }
@@ -29,6 +39,8 @@ export interface FunctionReport {
   runs: number;
   errors: number;
   runMs: number;
+  /** The platform's own code has lately been throwing on its keys. */
+  fault?: Trouble;
 }
 
 /** What a replica says of itself with each heartbeat. */
@@ -36,6 +48,8 @@ export interface ReplicaReport {
   host: string;
   pid: number;
   startedAt: number;
+  /** Its heartbeats keep coming too late for its lease. */
+  late?: Trouble;
   /** By source id, for the sources whose ingest it leads. */
   sources: Record<string, SourceReport>;
   /** By function name. */

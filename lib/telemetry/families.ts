@@ -53,6 +53,11 @@ export const FAMILIES = {
   evenkeel_failing_keys: ['gauge', 'Keys whose last run failed, in the whole installation.'],
   evenkeel_delayed_keys: ['gauge', 'Keys that wait for a timer, in the whole installation.'],
   evenkeel_replicas: ['gauge', 'Live replicas with a role, in the whole installation.'],
+  evenkeel_verdict: [
+    'gauge',
+    '1 for the state that the installation is in, as this replica sees it, and 0 for the others.',
+  ],
+  evenkeel_verdict_finding_seconds: ['gauge', 'The age of the oldest stuck or degraded finding with a reason, or 0.'],
   evenkeel_store_up: ['gauge', "1 if this replica's last heartbeat reached the store."],
   evenkeel_telemetry_export_failures_total: ['counter', 'Exports of spans or metrics that failed.'],
   process_cpu_seconds_total: ['counter', 'User and system CPU time of this process.'],

@@ -1,11 +1,14 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
+import { needs } from '../../lib/replicas/hand-over.ts';
 import { Membership } from '../../lib/replicas/membership.ts';
+import { checkApiServer, Reach } from '../../lib/replicas/reach.ts';
 import type { Role } from '../../lib/store/report.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { startTelemetry } from '../../lib/telemetry/start.ts';
 import { FailingKeys } from '../console/failing.ts';
 import { Gauges } from '../console/gauges.ts';
+import { VerdictReader } from '../console/read-verdict.ts';
 import { listen } from '../console/server.ts';
 import type { Inspected } from '../console/status.ts';
 import { startDispatch } from '../dispatch/service.ts';
@@ -21,6 +24,7 @@ export type PlatformFlags = ClusterFlags & ProcessFlags & Partial<BackendFlags>;
 export interface Platform extends Backend {
   client: KubeClient;
   membership: Membership;
+  reach: Reach;
   /** Present with the runner role. It has no functions until it is given some. */
   runner?: Runner;
   /** Says that start-up is over: from here `/readyz` follows the store and the event log. */
@@ -42,11 +46,14 @@ export async function startPlatform(
   const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready(), metrics, console }));
   const client = teardown.closing(await openCluster(flags, { log, telemetry }));
   const backend = await openBackend(flags, client, log, teardown);
-  const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs });
+  const reach = teardown.closing(new Reach(log));
+  const embedded = backend.mode === 'embedded';
+  const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs, reach, embedded });
   const parts = { ...backend, client, log, telemetry, onSpans, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
 
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
-  const stopIngest = roles.includes('ingest') ? startIngest(parts, membership) : undefined;
+  const { onApiServerBack } = reach;
+  const stopIngest = roles.includes('ingest') ? startIngest({ ...parts, onApiServerBack }, membership) : undefined;
   const stopDispatch = roles.includes('dispatch') ? startDispatch(parts, membership) : undefined;
   teardown.add(async () => {
     unready = () => 'shutting down';
@@ -55,18 +62,27 @@ export async function startPlatform(
     await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained]);
     await membership.stop();
   });
-  const shared = { store: backend.store, queue: backend.queue, membership };
+  const { store, queue } = backend;
+  const shared = { store, queue, membership, verdict: new VerdictReader({ store, queue, membership }, systemClock) };
   useGauges(new Gauges(shared, systemClock));
   await membership.start();
   inspected = { ...shared, failing: new FailingKeys(backend.store) };
+  for (const [server, check] of [
+    ['api-server', checkApiServer(client)],
+    ['nats', backend.eventLog.check?.bind(backend.eventLog)],
+  ] as const) {
+    if (check && roles.some((role) => needs(role, server)))
+      void reach.follow(server, check, () => void membership.beat());
+  }
   const { server, context } = client.cluster;
   log.info({ server, context, mode: backend.mode, roles, replica: membership.id }, 'connected to the cluster');
 
   const ready = (): void => {
     const needsLog = roles.includes('ingest') || roles.includes('dispatch');
     unready = () =>
-      membership.problem ?? (needsLog && !backend.eventLog.healthy() ? 'the event log is not reachable' : undefined);
+      membership.problem?.message ??
+      (needsLog && !backend.eventLog.healthy() ? 'the event log is not reachable' : undefined);
     log.info({ url: http.url }, 'ready');
   };
-  return { ...backend, client, membership, runner, ready };
+  return { ...backend, client, membership, reach, runner, ready };
 }

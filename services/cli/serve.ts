@@ -24,7 +24,7 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
   await untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const platform = await startPlatform(flags, roles, log, teardown);
-    const { client, runner } = platform;
+    const { client, runner, reach } = platform;
     if (!runner) return platform.ready();
     await expectInstalled(client);
 
@@ -33,7 +33,7 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
     const stopped = new AbortController();
     let synced = false;
     const following = mirror({
-      ...{ client, log, source: FUNCTIONS, signal: stopped.signal },
+      ...{ client, log, source: FUNCTIONS, signal: stopped.signal, onApiServerBack: reach.onApiServerBack },
       onChange(objects) {
         const functions = new Map([...objects.values()].map((fn) => [fn.metadata.name, fn as ReconcileFunction]));
         const tried = loader.follow(functions);

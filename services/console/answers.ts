@@ -1,18 +1,54 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
 import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
-import type { Role, SourceReport } from '../../lib/store/report.ts';
+import type { Role, SourceReport, Trouble } from '../../lib/store/report.ts';
 import type { Failure } from '../../lib/store/key-runs.ts';
 
 // What the API answers, and so what `-o json` prints. Times are epoch milliseconds.
 
 export interface Status {
   at: number;
-  /** What keeps work from being done, each in a sentence. Failing keys are not among them. */
+  verdict: Verdict;
+  /** The messages of the verdict's findings that are `stuck` or `degraded`. */
   problems: string[];
   sources: SourceStatus[];
   functions: FunctionStatus[];
   replicas: ReplicaStatus[];
+}
+
+/** Whether changes are being acted on. Keys that fail in a function's own code have no part in it. */
+export interface Verdict {
+  /** That of the worst finding. */
+  state: 'healthy' | Finding['state'];
+  /** These two are the first finding's, and absent when it is healthy. */
+  since?: number;
+  cause?: string;
+  /** The worst first, and of those the oldest. */
+  findings: Finding[];
+}
+
+export interface Finding {
+  /** `stuck`: some changes are not acted on. `degraded`: a part is sick, and work goes on. `syncing`: it is catching up. */
+  state: 'stuck' | 'degraded' | 'syncing';
+  reason:
+    | 'redis'
+    | 'api-server'
+    | 'nats'
+    | 'role-missing'
+    | 'late-heartbeats'
+    | 'watch'
+    | 'kind-missing'
+    | 'undelivered'
+    | 'no-runner'
+    | 'platform-error';
+  since: number;
+  message: string;
+  /** The stages that it touches. */
+  stages: Role[];
+  /** The ids of the sources whose changes it hides. */
+  sources?: string[];
+  function?: string;
+  replica?: string;
 }
 
 export interface SourceStatus extends Source, Partial<Omit<SourceReport, 'state'>> {
@@ -23,6 +59,8 @@ export interface SourceStatus extends Source, Partial<Omit<SourceReport, 'state'
   synced: boolean;
   checkpoint: string;
   objects: number;
+  /** Since when its changes have not been reaching the cache, whatever its state says. */
+  blindSince?: number;
   /** The replica that watches it. */
   replica?: string;
 }
@@ -80,6 +118,8 @@ export interface Failing {
 export interface ReplicaStatus {
   id: string;
   roles: Role[];
+  /** The roles that it leaves to its peers while it is cut off. They are not in `roles`. */
+  gaveUp?: Role[];
   host: string;
   pid: number;
   startedAt: number;
@@ -95,6 +135,8 @@ export interface Why {
   /** The state, and the reason for it, in words. */
   summary: string;
   loop?: Loop;
+  /** Present while changes to the key's object, or to what it depends on, would go unseen. */
+  blind?: Trouble;
   /** Present when `changed` kept the object's latest change from waking the key. */
   filtered?: string;
   /** Of the cached object. */

@@ -65,7 +65,8 @@ export async function createApp(inspected: Inspected): Promise<RequestListener> 
   app.notFound((c) => c.json({ error: `There is no route ${c.req.method} ${c.req.path}.` }, 404));
   app.onError((error, c) => {
     if (error instanceof Refused) return c.json({ error: error.message }, error.code);
-    return c.json({ error: `The store or the queue did not answer: ${messageOf(error)}` }, 503);
+    const verdict = inspected.verdict.afterFailedRead(error);
+    return c.json({ error: `The store or the queue did not answer: ${messageOf(error)}`, verdict }, 503);
   });
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   return (request, response) => void listener(request, response);

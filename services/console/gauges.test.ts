@@ -13,7 +13,15 @@ async function runnerOf(names: string[], answer: () => Promise<unknown>) {
   const installation = { replicas: [], functions: [] };
   const membership = { id: 'me', installation, functions, sources: new Map(), subscribe: () => () => {} };
   started.useGauges(
-    new Gauges({ membership, store: { failing: answer }, queue: { depth: answer } } as never, systemClock),
+    new Gauges(
+      {
+        membership,
+        store: { failing: answer },
+        queue: { depth: answer },
+        verdict: { read: async () => undefined },
+      } as never,
+      systemClock,
+    ),
   );
   return { ...started, functions, text: async () => (await started.metrics()).body };
 }

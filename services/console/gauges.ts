@@ -1,6 +1,5 @@
 import type { Clock } from '../../lib/base/clock.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import type { Role, SourceReport } from '../../lib/store/report.ts';
@@ -10,11 +9,15 @@ import type { Snapshot } from '../../lib/telemetry/families.ts';
 import type { GaugeReader } from '../../lib/telemetry/start.ts';
 import { sourceLabels, type Subjects } from '../../lib/telemetry/tallies.ts';
 import { within } from '../../lib/base/within.ts';
+import type { VerdictReader } from './read-verdict.ts';
+import { sourcesOf } from './reports.ts';
+import { REASONS, STATES as VERDICT_STATES } from './verdict.ts';
 
 export interface Observed {
   store: Pick<StateStore, 'failing' | 'summary'>;
   queue: Pick<WorkQueue, 'depth'>;
   membership: Membership;
+  verdict: Pick<VerdictReader, 'read'>;
 }
 
 /** A scrape waits this long for Redis, and then goes without the gauges that are kept there. */
@@ -64,13 +67,14 @@ export class Gauges implements GaugeReader {
     for (const source of led) this.#addSource(snapshot, source, sources.get(source.id)!);
     for (const name of run) this.#addFunction(snapshot, name);
     snapshot.add('evenkeel_store_up', {}, Number(problem === undefined));
-    if (problem !== undefined) return;
+    if (problem !== undefined) return this.#addVerdict(snapshot);
 
     for (const role of ROLES) {
       const count = installation.replicas.filter(({ roles }) => roles.includes(role)).length;
       snapshot.add('evenkeel_replicas', { role }, count);
     }
     await Promise.all([
+      this.#addVerdict(snapshot),
       // Dispatch reports the queues too, since a backlog matters most when no runner is left to report it.
       ...[...new Set([...run, ...queued])].map((name) => this.#addKeys(snapshot, name)),
       ...led.map((source) => this.#addCache(snapshot, source)),
@@ -79,10 +83,7 @@ export class Gauges implements GaugeReader {
 
   #sources(): Source[] {
     const { functions } = this.#observed.membership.installation;
-    if (functions !== this.#planned.functions) {
-      const all = functions.flatMap(({ manifest }) => bindingsOf(manifest)).flatMap(({ sources }) => sources);
-      this.#planned = { functions, sources: [...new Map(all.map((source) => [source.id, source])).values()] };
-    }
+    if (functions !== this.#planned.functions) this.#planned = { functions, sources: sourcesOf(functions) };
     return this.#planned.sources;
   }
 
@@ -113,6 +114,17 @@ export class Gauges implements GaugeReader {
     snapshot.add('workqueue_unfinished_work_seconds', queue, unfinished);
     snapshot.add('workqueue_longest_running_processor_seconds', queue, Math.max(0, ...ages));
     snapshot.add('evenkeel_function_processes', { controller }, report?.processes ?? 0);
+  }
+
+  async #addVerdict(snapshot: Snapshot): Promise<void> {
+    const verdict = await this.#read('verdict', () => this.#observed.verdict.read());
+    if (!verdict) return;
+    for (const state of VERDICT_STATES) snapshot.add('evenkeel_verdict', { state }, Number(state === verdict.state));
+    for (const reason of REASONS) {
+      const found = verdict.findings.filter((each) => each.reason === reason && each.state !== 'syncing');
+      const ages = found.map(({ since }) => this.#secondsSince(since));
+      snapshot.add('evenkeel_verdict_finding_seconds', { reason }, Math.max(0, ...ages));
+    }
   }
 
   async #addKeys(snapshot: Snapshot, controller: string): Promise<void> {

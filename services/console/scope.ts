@@ -6,7 +6,8 @@ import { splitName } from '../../lib/store/names.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { Digest, CachedObject } from '../../lib/store/source-cache.ts';
 import type { Why } from './answers.ts';
-import { readReports, watchOf, type Inspected } from './status.ts';
+import { readReports, watchOf } from './reports.ts';
+import type { Inspected } from './status.ts';
 import { selectorsOf } from './words.ts';
 
 /** A question that has no answer as it was put. The message names the cause and the fix. */

@@ -1,15 +1,16 @@
-import { own } from '../../lib/base/json.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import { chunks } from '../../lib/store/pages.ts';
-import type { FunctionReport, Role } from '../../lib/store/report.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { FunctionStatus, ReplicaStatus, SourceStatus, Status } from './answers.ts';
 import { shortened, type FailingKeys, type FailingList } from './failing.ts';
 import { readLoops } from './loops.ts';
+import type { VerdictReader } from './read-verdict.ts';
+import { byText, readReports, runnersOf, sourcesOf, watchOf, type Reports } from './reports.ts';
+import { blindness } from './verdict.ts';
 
 /** What the answers are read from. All but this replica's own report is shared, so every replica answers alike. */
 export interface Inspected {
@@ -17,16 +18,13 @@ export interface Inspected {
   queue: Pick<WorkQueue, 'depth' | 'add'>;
   membership: Pick<Membership, 'id' | 'sources' | 'functions'>;
   failing: FailingKeys;
+  verdict: VerdictReader;
 }
-
-type Reports = Awaited<ReturnType<StateStore['reports']>>;
 
 /** The most failing keys listed for a function. */
 const FAILING_LIMIT = 20;
 /** The most groups listed for a function, and the most keys listed for each. */
 const GROUPS_LIMIT = 3;
-
-const byText = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
 /**
  * It reads in the order in which work flows: caches, then queues, then counters. So work that moves on meanwhile is
@@ -44,58 +42,20 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
     }),
   );
   const reports = await readReports(inspected);
-  const sources = caches.map((cache) => ({ ...cache, ...watchOf(cache.id, reports) }));
+  const verdict = await inspected.verdict.read({ active, reports });
+  const problems = verdict.findings.filter(({ state }) => state !== 'syncing').map(({ message }) => message);
+  const sources = caches.map((cache) => {
+    return { ...cache, ...watchOf(cache.id, reports), blindSince: blindness(verdict, [cache.id])?.since };
+  });
   const loops = await Promise.all(active.map(({ manifest }) => readLoops(store, manifest.name, reports)));
   const functions = active.map((each, at) => ({ ...runnersOf(each, reports), ...work[at]!, looping: loops[at]! }));
   const replicas = reports.map(replicaOf);
-  return { at: Date.now(), problems: problemsOf(sources, functions, replicas), sources, functions, replicas };
-}
-
-/** This replica's own report is taken now. The others' are a heartbeat old. */
-export async function readReports({ store, membership }: Inspected): Promise<Reports> {
-  const reports = (await store.reports()).toSorted((a, b) => byText(a.id, b.id));
-  return reports.map((replica) => {
-    if (replica.id !== membership.id) return replica;
-    const functions = Object.fromEntries([...membership.functions].map(([name, report]) => [name, report()]));
-    return { ...replica, report: { ...replica.report, sources: Object.fromEntries(membership.sources), functions } };
-  });
-}
-
-/** In a handover two replicas may report a source. The later report is the new leader's. */
-export function watchOf(source: string, reports: Reports): Pick<SourceStatus, 'state' | 'lastError' | 'replica'> {
-  const watches = reports.flatMap(({ id, report }) => {
-    const watch = own(report.sources, source);
-    return watch ? [{ ...watch, replica: id }] : [];
-  });
-  return watches.sort((a, b) => b.since - a.since)[0] ?? { state: 'unassigned' };
-}
-
-export function runnersOf(
-  { manifest: { name, for: primary }, revision }: ActiveFunction,
-  reports: Reports,
-): Omit<FunctionStatus, 'queue' | 'failing' | 'looping'> {
-  const all = reports.flatMap(({ report }) => own(report.functions, name) ?? []);
-  const sum = (count: (report: FunctionReport) => number): number => all.reduce((n, each) => n + count(each), 0);
-  return {
-    name,
-    revision,
-    kind: primary.kind,
-    runners: sum((each) => Number(each.serving && each.revision === revision)),
-    processes: sum((each) => each.processes),
-    runs: sum((each) => each.runs),
-    errors: sum((each) => each.errors),
-    runMs: sum((each) => each.runMs),
-  };
+  return { at: Date.now(), verdict, problems, sources, functions, replicas };
 }
 
 function newest({ count, keys, groups }: FailingList): FunctionStatus['failing'] {
   const listed = groups.slice(0, GROUPS_LIMIT).map((group) => shortened(group, GROUPS_LIMIT));
   return { count, keys: keys.slice(0, FAILING_LIMIT), groups: listed, moreGroups: groups.length - listed.length };
-}
-
-function sourcesOf(active: ActiveFunction[]): Source[] {
-  const all = active.flatMap(({ manifest }) => bindingsOf(manifest)).flatMap(({ sources }) => sources);
-  return [...new Map(all.map((source) => [source.id, source])).values()].sort((a, b) => byText(a.id, b.id));
 }
 
 async function readCache(
@@ -125,23 +85,10 @@ async function countPutOff(store: StateStore, functionName: string): Promise<num
   return found.size;
 }
 
-function replicaOf({ id, roles, report: { host, pid, startedAt, functions } }: Reports[number]): ReplicaStatus {
+function replicaOf({ id, roles, gaveUp, report }: Reports[number]): ReplicaStatus {
+  const { host, pid, startedAt, functions } = report;
   const counters = Object.entries(functions).map(([name, { revision, runs, errors, runMs }]) => {
     return [name, { revision, runs, errors, runMs }] as const;
   });
-  return { id, roles, host, pid, startedAt, functions: Object.fromEntries(counters) };
-}
-
-function problemsOf(sources: SourceStatus[], functions: FunctionStatus[], replicas: ReplicaStatus[]): string[] {
-  const lacks = (role: Role): boolean => functions.length > 0 && !replicas.some(({ roles }) => roles.includes(role));
-  return [
-    ...(lacks('ingest') ? ['No replica has the ingest role, so nothing is watched.'] : []),
-    ...(lacks('dispatch') ? ['No replica has the dispatch role, so changes wake nothing.'] : []),
-    ...sources.flatMap(({ description, state, lastError }) =>
-      lastError && state !== 'live' && state !== 'syncing' ? `${description}: ${lastError.message}` : [],
-    ),
-    ...functions.flatMap(({ name, runners, queue }) =>
-      runners === 0 && queue.waiting > 0 ? `No replica runs ${name}, and it has keys waiting.` : [],
-    ),
-  ];
+  return { id, roles, gaveUp, host, pid, startedAt, functions: Object.fromEntries(counters) };
 }

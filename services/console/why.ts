@@ -1,13 +1,16 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { bindingsOf } from '../../lib/manifest/bindings.ts';
+import { bindingsOf, sourceFor } from '../../lib/manifest/bindings.ts';
 import { describeFight } from '../../lib/store/key-state.ts';
 import type { KeyDetails } from '../../lib/store/inspection.ts';
+import { splitName } from '../../lib/store/names.ts';
 import { reached } from '../../lib/store/resource-version.ts';
 import type { CachedObject } from '../../lib/store/source-cache.ts';
 import type { Why } from './answers.ts';
 import { loopOf } from './loops.ts';
 import { findFunction, locate } from './scope.ts';
-import { readReports, runnersOf, type Inspected } from './status.ts';
+import { readReports, runnersOf } from './reports.ts';
+import type { Inspected } from './status.ts';
+import { blindness } from './verdict.ts';
 import { describeDependency, onlyWhen, PUT_OFF, waking } from './words.ts';
 
 export async function readWhy(inspected: Inspected, functionName: string, key: string): Promise<Why> {
@@ -17,20 +20,24 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
   const { entry, obstacle } = await locate(inspected, manifest, key);
   const inspection = await inspected.store.inspect(functionName, key);
   const { runners } = runnersOf(active, await readReports(inspected));
+  const bindings = bindingsOf(manifest);
+  const primary = sourceFor(bindings[0], splitName(key).namespace);
+  const sources = [...(primary ? [primary.id] : []), ...inspection.dependencies.map(({ source }) => source)];
+  const blind = blindness(await inspected.verdict.read(), sources);
   const { state, running, causes } = inspection;
 
   const at = Date.now();
   const verdict = (running ? undefined : obstacle) ?? progress(inspection, runners, at);
+  if (blind && verdict.state === 'idle') verdict.summary = 'Its last run succeeded, but a change may have gone unseen.';
   const loop = obstacle ? undefined : loopOf(inspection, at);
   if (loop === 'fight' && state?.fight) {
     const slowed = verdict.state === 'put-off' && state.putOff?.why === 'hot-loop';
     verdict.summary = `${slowed ? '' : `${verdict.summary} `}It is in a ${describeFight(functionName, state.fight)}.`;
   }
-  const bindings = bindingsOf(manifest);
   const reads = inspection.dependencies.flatMap((dependency) => describeDependency(bindings, dependency) ?? []);
   const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;
   return {
-    ...{ at, function: functionName, key, ...verdict, loop },
+    ...{ at, function: functionName, key, ...verdict, loop, blind },
     filtered: entry && !obstacle ? filtered(manifest, entry, inspection) : undefined,
     resourceVersion: entry?.digest.resourceVersion,
     failures: state?.failures ?? 0,
@@ -52,7 +59,10 @@ function progress(
     return { state: 'running', summary };
   }
   const last = state?.history[0];
-  if (state?.putOff && causes.length === 0) return { state: 'put-off', summary: PUT_OFF[state.putOff.why] };
+  if (state?.putOff && causes.length === 0) {
+    const { why, fault } = state.putOff;
+    return { state: 'put-off', summary: fault ? `It is backing off, because ${fault}` : PUT_OFF[why] };
+  }
   if (!state || causes.length > 0 || (state.failures === 0 && (state.nextAt ?? Infinity) <= now)) {
     const waits = runners > 0 ? 'and waits for a free worker' : 'but no replica runs this function';
     return { state: 'queued', summary: `It is due to run, ${waits}.` };

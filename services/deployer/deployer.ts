@@ -8,6 +8,8 @@ import { Lifecycle, type LifecycleParts } from './lifecycle.ts';
 import { changedNames, Loops } from './loops.ts';
 import { Trials } from './trial.ts';
 
+const SUCCEEDED_LOOK_MS = 1000;
+
 /**
  * The controller of the ReconcileFunctions. Of the runners that have listed them, the first by id does the work. Every
  * status write is guarded by the object's version, so two that both believe they are first do no harm.
@@ -32,8 +34,12 @@ export class Deployer {
       if (!this.#leading || this.#functions.has(name)) return false;
       return functions.some(({ manifest }) => manifest.name === name) && currentRevision(name, replicas) === undefined;
     };
+    // Without Redis it cannot learn that a peer has taken its place, and the two would fight over each status.
+    const succeeded = (): boolean =>
+      membership.problem !== undefined && membership.installation.replicas.filter(({ steward }) => steward).length > 1;
     this.#loops = new Loops(
       async (name) => {
+        if (this.#leading && succeeded()) return SUCCEEDED_LOOK_MS;
         const fn = this.#leading ? this.#functions.get(name) : undefined;
         if (!fn) {
           this.#lifecycles.delete(name);

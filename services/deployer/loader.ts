@@ -31,7 +31,7 @@ export class Loader {
       (name, error, failures) =>
         log[failures === 1 ? 'warn' : 'debug'](
           { function: name, error: messageOf(error) },
-          'this runner cannot fetch the function, and keeps trying',
+          'this runner cannot load the function, and keeps trying',
         ),
     );
   }
@@ -65,7 +65,14 @@ export class Loader {
       const retiring = fn.metadata.deletionTimestamp !== undefined;
       this.#loaded.set(name, { manifest, bundle, env, secrets, memoryMb, client, revision, retiring, fetchedFor });
     } else this.#loaded.delete(name);
-    await this.#runner.setFunctions([...this.#loaded.values()]);
+    try {
+      await this.#runner.setFunctions([...this.#loaded.values()]);
+    } catch (error) {
+      // Left in, it would pass for loaded at the retry, and would fail the load of every other function.
+      if (known) this.#loaded.set(name, known);
+      else this.#loaded.delete(name);
+      throw error;
+    }
     this.#log.info({ function: name, revision }, revision ? 'function loaded' : 'function removed');
   }
 }

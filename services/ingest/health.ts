@@ -42,7 +42,7 @@ export class Health {
     options.report(this.#current);
   }
 
-  enter(state: SourceReport['state'], details?: Pick<SourceReport, 'lastError' | 'retryAt'>): void {
+  enter(state: SourceReport['state'], details?: Pick<SourceReport, 'lastError' | 'retryAt' | 'failingSince'>): void {
     if (state === this.#current.state && !details) return;
     const { retryAt, since, ...rest } = this.#current;
     this.#report({ ...rest, state, since: state === rest.state ? since : this.#options.clock.now(), ...details });
@@ -63,6 +63,7 @@ export class Health {
     if (this.#warned.size > 0) this.note('info', 'watching again');
     this.#warned.clear();
     this.#failingSince = undefined;
+    if (this.#current.failingSince !== undefined) this.#report({ ...this.#current, failingSince: undefined });
   }
 
   note(level: Diagnosis['level'], message: string, fields?: object): void {
@@ -78,17 +79,20 @@ export class Health {
     telemetry.watchFailed(source, diagnosis.class);
 
     const lastError = { at: now, class: diagnosis.class, phase, message };
+    // A connection that fell silent has been dead since it was last heard.
+    const failingSince =
+      this.#current.failingSince ?? ((failure.kind === 'silence' && this.#current.lastContact) || now);
     if (code) this.contact();
     if (diagnosis.action === 'use-paged-list' || (diagnosis.action === 'use-plain-json' && waitMs === 0)) {
       // Learning what the server supports is logged, but is not an error to show in the source's status.
       return this.note(diagnosis.level, message, { class: diagnosis.class, phase, code });
     }
     if (diagnosis.class === 'forbidden' || diagnosis.class === 'kind-missing') {
-      this.enter(diagnosis.class, { lastError, retryAt: now + waitMs });
+      this.enter(diagnosis.class, { lastError, failingSince, retryAt: now + waitMs });
     } else if (diagnosis.action === 'relist' && waitMs === 0) {
-      this.enter('syncing', { lastError });
+      this.enter('syncing', { lastError, failingSince });
     } else {
-      this.enter('backing-off', { lastError, retryAt: now + waitMs });
+      this.enter('backing-off', { lastError, failingSince, retryAt: now + waitMs });
     }
 
     const lastedMs = now - (this.#failingSince ??= now);

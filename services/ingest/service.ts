@@ -1,15 +1,17 @@
 import { pause } from '../../lib/base/clock.ts';
-import type { EventLog } from '../../lib/event-log/event-log.ts';
+import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { leadSources, type Duty } from '../../lib/replicas/leadership.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
+import type { SourceReport } from '../../lib/store/report.ts';
 import { KIND_GONE, type SourceCache } from '../../lib/store/source-cache.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
-import { createKnownKinds, ingestTerm } from './term.ts';
+import { Delivery } from './delivery.ts';
+import { createKnownKinds, ingestTerm, type TermOptions } from './term.ts';
 
 export interface IngestParts {
   client: KubeClient;
@@ -17,6 +19,7 @@ export interface IngestParts {
   eventLog: EventLog;
   log: Logger;
   telemetry: Telemetry;
+  onApiServerBack?: TermOptions['onApiServerBack'];
 }
 
 const LOG_POLL_MS = 100;
@@ -24,30 +27,57 @@ const LOG_POLL_MS = 100;
 /** Watches this replica's share of the sources. Returns the way to stop. */
 export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const knownKinds = createKnownKinds();
-  const duty = (source: Source, activations: string[]): Duty => ({
-    // A new revision starts a new term, which reads the CRD afresh.
-    signature: dependsOnCrd(source) ? activations.join() : '',
-    async run({ token: term }, { checkpoint, relist, sync, crd: recorded }, signal) {
-      const nothingToRead = checkpoint === '' || checkpoint === KIND_GONE;
-      // While the event log is down, each term would fail at its first batch, after a wasted list or watch.
-      while (!parts.eventLog.healthy() && !signal.aborted) await pause(LOG_POLL_MS, signal);
-      try {
-        await ingestTerm({
-          ...{ ...parts, source, term, knownKinds, signal },
-          checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
-          cached: sync !== '',
-          crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
-          report: (report) => void membership.sources.set(source.id, report),
-          async progress() {
-            const { state } = await store.load(source.id, []);
-            return state.term === term ? state.sequence : undefined;
-          },
-        });
-      } finally {
-        membership.sources.delete(source.id);
-      }
-    },
-  });
+  const duty = (source: Source, activations: string[]): Duty => {
+    const delivery = new Delivery();
+    let watch: SourceReport = { state: 'syncing', since: Date.now() };
+    const report = (latest = watch): void => {
+      watch = latest;
+      membership.sources.set(source.id, { ...watch, undelivered: delivery.trouble(Date.now()) });
+    };
+    const publish = async (id: string, batch: Batch): Promise<void> => {
+      delivery.due(Date.now());
+      await parts.eventLog.publish(id, batch).then(
+        () => delivery.published(),
+        (error: unknown) => {
+          delivery.published(error);
+          throw error;
+        },
+      );
+    };
+    return {
+      // A new revision starts a new term, which reads the CRD afresh.
+      signature: dependsOnCrd(source) ? activations.join() : '',
+      async run({ token: term }, { checkpoint, relist, sync, crd: recorded }, signal) {
+        const nothingToRead = checkpoint === '' || checkpoint === KIND_GONE;
+        // While the event log is down, each term would fail at its first batch, after a wasted list or watch.
+        while (!parts.eventLog.healthy() && !signal.aborted) {
+          delivery.due(Date.now());
+          delivery.published('it is not reachable');
+          report();
+          await pause(LOG_POLL_MS, signal);
+        }
+        try {
+          await ingestTerm({
+            ...{ ...parts, eventLog: { publish }, source, term, knownKinds, signal, report },
+            checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
+            cached: sync !== '',
+            crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
+            async progress() {
+              const { state } = await store.load(source.id, []);
+              if (state.term !== term) return undefined;
+              delivery.applied(term, state.sequence);
+              report();
+              return state.sequence;
+            },
+          });
+        } finally {
+          // Between two terms no watch is open.
+          report({ state: 'syncing', since: Date.now(), lastContact: watch.lastContact });
+        }
+      },
+      end: () => membership.sources.delete(source.id),
+    };
+  };
   /** By source: the activations that its latest term was started for. */
   let startedFor = new Map<string, string[]>();
   return leadSources({

@@ -34,6 +34,8 @@ export interface WatchOptions extends Partial<WatchSettings> {
   log: Logger;
   telemetry: Telemetry;
   signal: AbortSignal;
+  /** An outage can leave a dead connection or a long backoff behind. When this calls back, both are dropped. */
+  onApiServerBack?: (listener: () => void) => () => void;
   knownKinds?: KnownKinds;
   clock?: Clock;
   random?: () => number;
@@ -76,6 +78,8 @@ class Watcher {
   #atPosition = { position: '', count: 0 };
   /** How often in a row discovery has lacked the kind. */
   #misses = 0;
+  /** Aborted when the API server is back, to end the request or the wait in hand. */
+  #outdated = new AbortController();
 
   constructor(options: WatchOptions) {
     const { source, checkpoint, knownKinds = createKnownKinds(), clock = systemClock, random = Math.random } = options;
@@ -104,15 +108,23 @@ class Watcher {
     const { signal, crd } = this.#options;
     // A kind that is missing or forbidden must not hold up the functions that declare it.
     if (this.#crd?.due && crd?.nothingToRead) await this.#emit({ events: [], bytes: 0, crd: this.#crd.check });
-    while (!signal.aborted) {
-      const failure = await this.#attempt();
-      if (this.#sinkFailure) throw this.#sinkFailure.error;
-      if (failure && !signal.aborted) await this.#recover(failure);
+    const unsubscribe = this.#options.onApiServerBack?.(() => this.#outdated.abort());
+    try {
+      while (!signal.aborted) {
+        this.#outdated = new AbortController();
+        const current = AbortSignal.any([signal, this.#outdated.signal]);
+        const failure = await this.#attempt(current);
+        if (this.#sinkFailure) throw this.#sinkFailure.error;
+        if (current.aborted) this.#validateBeforeWatching();
+        else if (failure) await this.#recover(failure, current);
+      }
+    } finally {
+      unsubscribe?.();
     }
   }
 
-  async #attempt(): Promise<WatchFailure | undefined> {
-    const { client, source, signal } = this.#options;
+  async #attempt(signal: AbortSignal): Promise<WatchFailure | undefined> {
+    const { client, source } = this.#options;
     const call = new ApiCall(client, this.#clock, signal);
     try {
       const info = (this.#info ??= await client.resolve(source, signal));
@@ -169,7 +181,7 @@ class Watcher {
     }
   }
 
-  async #recover(failure: WatchFailure): Promise<void> {
+  async #recover(failure: WatchFailure, untilBack: AbortSignal): Promise<void> {
     const phase = this.#phase();
     const info = this.#info;
     const diagnosis = classify(phase, failure);
@@ -185,14 +197,16 @@ class Watcher {
         `listing again: ${phase} failed ${MAX_FAILURES_AT_POSITION} times in a row at the same point`,
       );
       this.#relist(phase === 'streaming-list' ? { name: 'list' } : this.#sync());
-    } else if (this.#state.name === 'watch') {
-      // etcd may have been restored from a backup during any gap in contact, so check the resourceVersion first.
-      this.#state = { name: 'validate', resourceVersion: this.#state.resourceVersion };
-    }
+    } else this.#validateBeforeWatching();
     const missed = phase === 'discovery' && diagnosis.action === 'await-kind' && this.#mayBeCached;
     this.#misses = missed && (await this.#discoveryWorks()) ? this.#misses + 1 : 0;
     if (this.#misses === MISSES_BEFORE_DELETING) await this.#deleteAll();
-    if (waitMs > 0) await pause(waitMs, this.#options.signal, this.#clock);
+    if (waitMs > 0) await pause(waitMs, retryAfterMs > 0 ? this.#options.signal : untilBack, this.#clock);
+  }
+
+  /** etcd may have been restored from a backup during any gap in contact, so the resourceVersion is checked first. */
+  #validateBeforeWatching(): void {
+    if (this.#state.name === 'watch') this.#state = { name: 'validate', resourceVersion: this.#state.resourceVersion };
   }
 
   /** Carries out the diagnosis, and returns how long to wait. */

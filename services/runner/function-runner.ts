@@ -4,12 +4,13 @@ import { messageOf } from '../../lib/base/errors.ts';
 import type { ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
-import { LOOPING_LIMIT, type FunctionReport } from '../../lib/store/report.ts';
+import { isOutage } from '../../lib/redis/diagnose.ts';
+import { LOOPING_LIMIT, type FunctionReport, type Trouble } from '../../lib/store/report.ts';
 import type { KeyRuns } from '../../lib/store/key-runs.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
-import type { Logger } from '../../lib/base/log.ts';
+import { logFault, type Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
@@ -28,6 +29,10 @@ export interface RunnerParts {
 
 /** The wait before a key is tried again when the store refused or failed its turn. */
 const TURN_RETRY_MS = 250;
+/** An error of the platform's own is logged at most this often, and is reported for this long after it last came. */
+const FAULT_MS = 60_000;
+const FAULT_RETRY_MS = 5000;
+const FAULT_CHARACTERS = 400;
 
 /** One revision of one function on this replica. It takes jobs only while that revision is the current one. */
 export class FunctionRunner {
@@ -37,6 +42,7 @@ export class FunctionRunner {
   readonly #closing = new Set<Promise<void>>();
   #worker: Worker | undefined;
   #activation = '';
+  #fault: (Trouble & { at: number; loggedAt: number }) | undefined;
 
   static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
     const { manifest, bundle, env, secrets, memoryMb, client, retiring = false } = fn;
@@ -96,6 +102,7 @@ export class FunctionRunner {
   report(): FunctionReport {
     const { host, active, totals, looping } = this.#scope;
     const { revision } = this;
+    const fault = this.#recentFault();
     return {
       revision,
       serving: !!this.#worker,
@@ -103,6 +110,7 @@ export class FunctionRunner {
       activeSince: [...active.values()],
       looping: [...looping.keys()],
       ...totals,
+      fault: fault && { since: fault.since, message: fault.message },
     };
   }
 
@@ -117,9 +125,28 @@ export class FunctionRunner {
     try {
       return await takeTurn(this.#scope, this.#activation, job);
     } catch (error) {
+      if (!(error instanceof Superseded) && !isOutage(error)) return this.#afterFault(job, error);
       const why = error instanceof Superseded ? 'another revision, run or epoch took over' : messageOf(error);
       this.#scope.log.debug({ key: job.key, error: why }, 'the turn was not completed, and is taken again');
       return TURN_RETRY_MS;
     }
+  }
+
+  /** The failed turn has left the key's lock behind. A second turn finds it, records why, and backs the key off. */
+  #afterFault(job: Job, error: unknown): Promise<number | undefined> {
+    const { log, clock } = this.#scope;
+    const at = clock.now();
+    const message = messageOf(error).slice(0, FAULT_CHARACTERS);
+    const { since = at, loggedAt = -Infinity } = this.#recentFault() ?? {};
+    const due = at - loggedAt >= FAULT_MS;
+    if (due) logFault(log, error, 'handling a key', { key: job.key });
+    this.#fault = { since, message, at, loggedAt: due ? at : loggedAt };
+    return takeTurn(this.#scope, this.#activation, job, `Evenkeel itself failed: ${message}`).catch(
+      () => FAULT_RETRY_MS,
+    );
+  }
+
+  #recentFault(): (Trouble & { loggedAt: number }) | undefined {
+    return this.#fault && this.#scope.clock.now() - this.#fault.at < FAULT_MS ? this.#fault : undefined;
   }
 }

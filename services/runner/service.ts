@@ -76,14 +76,16 @@ export class Runner {
   }
 
   #follow({ epoch, functions }: Installation): void {
-    if (epoch !== this.#epoch) {
+    const gaveUp = this.#membership.gaveUp.includes('runner');
+    if (gaveUp || epoch !== this.#epoch) {
+      const reason = gaveUp ? 'its replica is cut off from the API server' : 'the store was reset';
       const current = [...this.#current.values()].map(({ runner }) => runner);
-      for (const runner of [...current, ...this.#draining.keys()]) runner.abortRuns('the store was reset');
+      for (const runner of [...current, ...this.#draining.keys()]) runner.abortRuns(reason);
     }
     this.#epoch = epoch;
     for (const [name, { runner, gate }] of this.#current) {
       const active = functions.find(({ manifest, revision }) => manifest.name === name && revision === runner.revision);
-      gate.serve(active?.activation);
+      gate.serve(gaveUp ? undefined : active?.activation);
     }
   }
 }

@@ -50,15 +50,17 @@ export function postponed(
   { state: before, causes }: TurnStart,
   { why, ms }: PutOff,
   now: number,
+  fault?: string,
 ): { state: KeyState; failure?: Failure; delayMs?: number } {
   const delayMs = ms === Infinity ? undefined : ms;
   const since = before.putOff?.why === why ? before.putOff.since : now;
   const state = {
     ...before,
-    putOff: { why, since, causes },
+    putOff: { why, since, causes, ...(fault && why === 'interrupted' && { fault }) },
     nextAt: delayMs === undefined ? undefined : now + delayMs,
   };
-  const message = why === 'interrupted' ? 'its runner died or lost its lock' : (before.history[0]?.error ?? '');
+  const message =
+    why === 'interrupted' ? (fault ?? 'its runner died or lost its lock') : (before.history[0]?.error ?? '');
   const failure = { failures: state.failures, message, at: now, since: failingSince(before.history) };
   return { state, delayMs, failure: state.failures > 0 ? failure : undefined };
 }

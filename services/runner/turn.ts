@@ -27,8 +27,16 @@ export interface TurnScope extends FunctionScope {
   looping: LRUCache<string, true>;
 }
 
-/** One turn of one key: take its lock, run it if it is due, and store what follows. Resolves to its next timer. */
-export async function takeTurn(scope: TurnScope, activation: string, job: Job): Promise<number | undefined> {
+/**
+ * One turn of one key: take its lock, run it if it is due, and store what follows. Resolves to its next timer.
+ * `fault` says why the turn before did not end, if this runner knows.
+ */
+export async function takeTurn(
+  scope: TurnScope,
+  activation: string,
+  job: Job,
+  fault?: string,
+): Promise<number | undefined> {
   const { store, manifest, declared, clock } = scope;
   const lock = { functionName: manifest.name, key: job.key, token: randomUUID() };
   const { namespace } = splitName(job.key);
@@ -48,7 +56,7 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
     return state.nextAt && Math.max(0, state.nextAt - clock.now());
   }
   if (next !== 'run') {
-    const { delayMs, ...stored } = postponed(start, next, clock.now());
+    const { delayMs, ...stored } = postponed(start, next, clock.now(), fault);
     // Recorded as being ahead of the cache, the key is woken when the sync ends.
     const ahead =
       next.why === 'unsynced' && source && begun.primary ? [{ source: source.id, stamp: begun.primary.stamp }] : [];
@@ -81,6 +89,7 @@ export async function takeTurn(scope: TurnScope, activation: string, job: Job): 
     const { finish, delayMs } = await perform(scope, job, run, state, causes, handler);
     return (await store.finish(lock, finish)) ? 0 : delayMs;
   } finally {
+    run.abort('it has ended');
     scope.active.delete(run);
   }
 }

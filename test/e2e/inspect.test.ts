@@ -244,14 +244,18 @@ test('with a token, status names a missing kind, and then a Redis that is away',
   expect(await codes(instance.url)).toEqual([200, 200, 200, 401]);
   expect((await fetch(`${instance.url}/%61pi/v1/status`)).status).toBe(401);
   expect((await run('status', '--console-token', 'wrong')).stderr).toContain('token is wrong');
-  await waitFor(async () => /^Problem: Ghost .*kind not installed/.test((await run('status')).stdout));
+  await waitFor(async () =>
+    /^Health: degraded since .*\nProblem: Ghost .*kind not installed/.test((await run('status')).stdout),
+  );
   expect((await run('why', 'ghost', 'a/b')).stdout).toMatch(/unsynced\n.*kind-missing/);
   expect(await run('trigger', 'ghost')).toMatchObject({ code: 2, stderr: expect.stringContaining('is not synced') });
 
   await proxy.stop();
   expect(await run('status')).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining('The store or the queue did not answer'),
+    stderr: expect.stringMatching(
+      /The store or the queue did not answer.*\n\nHealth: stuck since .*\nProblem: .*Redis/,
+    ),
   });
 });
 

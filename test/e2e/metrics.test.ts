@@ -125,6 +125,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
     expect(await shown('Failing keys')).toEqual([2]);
     expect(await shown('Replicas')).toEqual([2, 2, 2, 2]);
     expect(await shown('Sources not live')).toEqual([1]);
+    await expect.poll(() => shown('Health'), { timeout: 60_000 }).toEqual([2]);
 
     await cluster.api('DELETE', `${maps()}/object-failing`);
     await until('count(evenkeel_failing_keys{controller="observed"} == 1) == 2');
@@ -144,6 +145,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
     await until('ALERTS{alertname="EvenkeelHotLoop",controller="observed",alertstate="firing"}');
     await until('ALERTS{alertname="EvenkeelKeysFailing",controller="observed"}');
     await until('ALERTS{alertname="EvenkeelSourceNotLive",kind="Widget"}');
+    await until('ALERTS{alertname="EvenkeelDegraded",reason="kind-missing"}');
     const { groups } = await prometheus.api('rules');
     expect(groups.flatMap((group: any) => group.rules).filter(({ lastError }: any) => lastError)).toEqual([]);
   });
@@ -154,7 +156,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
       new Set(Object.keys(FAMILIES)),
     );
     expect([...new Set(samples.flatMap(({ labels }) => Object.keys(labels)))].sort().join(' ')).toBe(
-      'class code controller host kind le method name result role source state watches',
+      'class code controller host kind le method name reason result role source state watches',
     );
     expect(samples.filter(({ labels }) => JSON.stringify(labels).includes('object-'))).toEqual([]);
     const input = await (await fetch(`${replicas[0]!.url}/metrics`)).text();
@@ -167,6 +169,8 @@ describe('Prometheus, scraping two replicas through faults', () => {
   test('with Redis down, scrapes are answered and say so', async () => {
     await redis.kill();
     await until('count(ALERTS{alertname="EvenkeelStoreDown"}) == 2');
+    await until('ALERTS{alertname="EvenkeelStuck"}');
+    await until('count(evenkeel_verdict_finding_seconds{reason="redis"} > 0) == 2');
     const counts = await Promise.all(replicas.map(({ url }) => total(url, 'evenkeel_hot_loops_total')));
     expect(counts.sort()).toEqual([0, 1]);
   });

@@ -153,7 +153,8 @@ export async function startFaultProxy(cluster: Upstream, { token }: { token?: st
   const server = http.createServer({ keepAliveTimeout: 0, requestTimeout: 0 }, (request, response) => {
     const seen = describe(request);
     const stream = { seen, response, stalled: false };
-    requests.push(seen);
+    // Every replica asks for this on a timer, which is of no interest to a test that counts requests.
+    if (seen.path !== '/livez') requests.push(seen);
     if (isWatch(seen)) streams.add(stream);
     response.on('error', () => {});
     response.on('close', () => {

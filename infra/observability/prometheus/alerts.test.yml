@@ -24,6 +24,35 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: 'No replica reports metrics, so the other alerts are blind.' }
 
+  - name: an installation is stuck when all of its replicas say so, and is degraded while its work goes on
+    interval: 1m
+    input_series:
+      - { series: 'evenkeel_verdict{namespace="all", instance="a", state="stuck"}', values: 1x12 }
+      - { series: 'evenkeel_verdict{namespace="all", instance="b", state="stuck"}', values: 1x12 }
+      - { series: 'evenkeel_verdict_finding_seconds{namespace="all", instance="a", reason="nats"}', values: 9+60x12 }
+      - { series: 'evenkeel_verdict{namespace="one", instance="c", state="stuck"}', values: 1x12 }
+      - { series: 'evenkeel_verdict{namespace="one", instance="d", state="stuck"}', values: 0x12 }
+      - { series: 'evenkeel_verdict_finding_seconds{namespace="one", instance="c", reason="redis"}', values: 9+60x12 }
+      - { series: 'evenkeel_verdict_finding_seconds{namespace="one", instance="d", reason="redis"}', values: 0x12 }
+      - { series: 'evenkeel_verdict{namespace="blip", instance="e", state="stuck"}', values: 0 1 1 0x9 }
+      - {
+          series: 'evenkeel_verdict_finding_seconds{namespace="blip", instance="e", reason="watch"}',
+          values: 0 9 69 0x9,
+        }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: EvenkeelStuck }
+      - eval_time: 2m
+        alertname: EvenkeelStuck
+        exp_alerts:
+          - exp_labels: { severity: critical, namespace: all }
+            exp_annotations: { summary: 'Changes are not being acted on. `evenkeel status` says why, and since when.' }
+      - { eval_time: 9m, alertname: EvenkeelDegraded }
+      - eval_time: 10m
+        alertname: EvenkeelDegraded
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: one, reason: redis }
+            exp_annotations: { summary: 'Work goes on, but a part is sick: redis. `evenkeel status` says more.' }
+
   - name: a missing role alerts once for its installation, and runners may scale to zero
     interval: 1m
     input_series:

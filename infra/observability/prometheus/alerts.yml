@@ -18,6 +18,24 @@ groups:
         annotations:
           summary: 'No replica reports metrics, so the other alerts are blind.'
 
+      # Every replica must say so: one that has lost Redis says "stuck" while its peers do its work.
+      - alert: EvenkeelStuck
+        expr: min by (namespace) (evenkeel_verdict{state="stuck"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Changes are not being acted on. `evenkeel status` says why, and since when.'
+
+      - alert: EvenkeelDegraded
+        expr: |
+          max by (namespace, reason) (evenkeel_verdict_finding_seconds) > 0
+          unless on (namespace)
+          min by (namespace) (evenkeel_verdict{state="stuck"}) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Work goes on, but a part is sick: {{ $labels.reason }}. `evenkeel status` says more.'
+
       - alert: EvenkeelRoleMissing
         expr: max by (namespace, role) (evenkeel_replicas{role=~"ingest|dispatch"}) == 0
         for: 2m

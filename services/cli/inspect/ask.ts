@@ -1,6 +1,8 @@
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { isRecord } from '../../../lib/base/json.ts';
-import { printable } from './text.ts';
+import type { Verdict } from '../../console/answers.ts';
+import { renderVerdict } from './render.ts';
+import { paragraphs, printable } from './text.ts';
 
 export interface ConsoleAddress {
   url: string;
@@ -40,7 +42,10 @@ export async function ask<T>(
   }
   const body = parse(text);
   if (response.ok && expect in body) return body as T;
-  if (!response.ok && typeof body.error === 'string') throw new UserError(printable(body.error));
+  if (!response.ok && typeof body.error === 'string') {
+    const verdict = isRecord(body.verdict) ? renderVerdict(body.verdict as unknown as Verdict, Date.now()) : [];
+    throw new UserError(paragraphs([body.error], verdict));
+  }
   throw new UserError(
     `${url} answered ${response.status}, but not as Evenkeel does. Give an instance's --listen address with --url.`,
   );

@@ -1,28 +1,41 @@
 import { formatDuration } from '../../../lib/base/duration.ts';
-import type { FunctionStatus, Status, Waking, Why } from '../../console/answers.ts';
+import type { FunctionStatus, Status, Verdict, Waking, Why } from '../../console/answers.ts';
 import { paragraphs, relative, table } from './text.ts';
 
 const MESSAGE_CHARACTERS = 120;
 
-export function renderStatus({ at, problems, sources, functions, replicas }: Status): string {
-  const sourceRows = sources.map(({ description, state, synced, objects, lastContact, metadataOnly }) => [
+/** The first lines of `status`. */
+export function renderVerdict({ state, since, cause, findings }: Verdict, now: number): string[] {
+  const problems = findings.filter((finding) => finding.state !== 'syncing');
+  return [
+    `Health: ${state}${since === undefined ? '' : ` ${sinceWhen(since, now)}`}${state === 'syncing' ? `. ${cause}` : ''}`,
+    ...problems.map(({ message }) => `Problem: ${message}`),
+  ];
+}
+
+const sinceWhen = (since: number, now: number): string =>
+  `since ${new Date(since).toISOString()} (${relative(Math.min(since, now), now)})`;
+
+export function renderStatus({ at, verdict, problems, sources, functions, replicas }: Status): string {
+  const sourceRows = sources.map(({ description, state, synced, objects, lastContact, metadataOnly, blindSince }) => [
     description + (metadataOnly ? ', metadata only' : ''),
-    state === 'live' && !synced ? 'syncing' : state,
+    state !== 'live' ? state : blindSince ? 'blind' : synced ? state : 'syncing',
     objects,
     lastContact === undefined ? '-' : relative(lastContact, at),
   ]);
   const functionRows = functions.map(({ name, revision, runners, queue, failing, runs, errors }) => [
     ...[name, revision, runners, queue.waiting, queue.active, queue.delayed, failing.count, runs, errors],
   ]);
-  const replicaRows = replicas.map(({ id, roles, startedAt }) => [
+  const replicaRows = replicas.map(({ id, roles, gaveUp, startedAt }) => [
     id,
-    roles.join(',') || 'stopping',
+    [roles.join(','), gaveUp && `(gave up ${gaveUp.join(',')})`].filter(Boolean).join(' ') || 'stopping',
     relative(startedAt, at),
     sources.filter(({ replica }) => replica === id).length,
   ]);
   const work = ['FUNCTION', 'REVISION', 'RUNNERS', 'WAITING', 'RUNNING', 'DELAYED', 'FAILING', 'RUNS', 'ERRORS'];
   return paragraphs(
-    problems.map((problem) => `Problem: ${problem}`),
+    // An instance of the first release gives no verdict.
+    verdict ? renderVerdict(verdict, at) : problems.map((problem) => `Problem: ${problem}`),
     sources.flatMap(({ description, warning }) => (warning ? `Warning: ${description}: ${warning}` : [])),
     // An instance of the first release answers without `looping`.
     functions.flatMap(({ name, looping = [] }) =>
@@ -48,11 +61,12 @@ function failingKeys(functions: FunctionStatus[], now: number): string[] {
 }
 
 export function renderWhy(why: Why): string {
-  const { at, nextAt, filtered, pending, dependencies, runs } = why;
+  const { at, nextAt, blind, filtered, pending, dependencies, runs } = why;
   return paragraphs(
     [
       `${why.function} ${why.key}: ${why.state}`,
       why.summary,
+      ...(blind ? [`Blind ${sinceWhen(blind.since, at)}. ${blind.message}`] : []),
       ...(filtered ? [filtered] : []),
       ...labelled(
         'Next run',

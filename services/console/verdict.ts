@@ -1,0 +1,158 @@
+import { own } from '../../lib/base/json.ts';
+import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
+import { needs } from '../../lib/replicas/hand-over.ts';
+import { PATIENCE_MS, SERVER_NAMES } from '../../lib/replicas/reach.ts';
+import type { Server } from '../../lib/store/registry.ts';
+import type { Role, SourceReport, Trouble } from '../../lib/store/report.ts';
+import type { Finding, Verdict } from './answers.ts';
+import { watchOf, type Reports } from './reports.ts';
+
+// The one place that decides whether the installation is healthy. Everything that shows health is fed from `judge`.
+
+export interface Facts {
+  now: number;
+  replicas: Reports;
+  sources: Source[];
+  /** The functions whose keys no replica takes. */
+  unserved: { name: string; waiting: number }[];
+  /** When this replica first saw something that nobody reports a time for, such as a missing role. */
+  firstSeen(what: string): number;
+}
+
+export const STATES: Verdict['state'][] = ['stuck', 'degraded', 'syncing', 'healthy'];
+export const REASONS: Finding['reason'][] = [
+  ...(['redis', 'api-server', 'nats', 'role-missing', 'late-heartbeats'] as const),
+  ...(['watch', 'kind-missing', 'undelivered', 'no-runner', 'platform-error'] as const),
+];
+
+const STAGES: Role[] = ['ingest', 'dispatch', 'runner'];
+const WITHOUT = { ingest: 'nothing is watched', dispatch: 'changes wake nothing' };
+
+const sentence = (text: string): string => (text.endsWith('.') ? text : `${text}.`);
+
+export function judge(facts: Facts): Verdict {
+  const general = [...missingRoles(facts), ...facts.replicas.flatMap((replica) => ofReplica(replica, facts))];
+  // A replica that is cut off would otherwise be named once more for each source that it leads.
+  const explained = new Set(general.flatMap(({ state, sources = [] }) => (state === 'stuck' ? sources : [])));
+  return verdictOf([
+    ...general,
+    ...facts.sources.flatMap((source) => (explained.has(source.id) ? [] : (ofSource(source, facts) ?? []))),
+    ...facts.unserved.flatMap((each) => ofUnserved(each, facts) ?? []),
+  ]);
+}
+
+/** Without Redis, a replica knows nothing of its peers or its sources. */
+export function judgeWithoutStore(replica: string, { since, message }: Trouble): Verdict {
+  const why = message.includes('OOM command')
+    ? 'Redis is full, so work waits. Raise its maxmemory.'
+    : `Replica ${replica} cannot use Redis: ${sentence(message)} Work waits, unless another replica can.`;
+  return verdictOf([{ state: 'stuck', reason: 'redis', since, message: why, stages: STAGES, replica }]);
+}
+
+/** The oldest of the findings that keep changes to these sources from being seen. */
+export function blindness({ findings }: Verdict, sourceIds: string[]): Trouble | undefined {
+  const [first] = findings
+    .filter(({ reason, sources }) => reason === 'redis' || sources?.some((id) => sourceIds.includes(id)))
+    .sort((a, b) => a.since - b.since);
+  return first && { since: first.since, message: first.message };
+}
+
+function verdictOf(findings: Finding[]): Verdict {
+  findings.sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || a.since - b.since);
+  const [worst] = findings;
+  return { state: worst?.state ?? 'healthy', since: worst?.since, cause: worst?.message, findings };
+}
+
+/** Hand-overs and retries take a moment, so what is young is not yet called stuck. */
+const byAge = (since: number, now: number): Finding['state'] => (now - since < PATIENCE_MS ? 'syncing' : 'stuck');
+
+function missingRoles({ replicas, sources, firstSeen }: Facts): Finding[] {
+  return (['ingest', 'dispatch'] as const)
+    .filter((role) => sources.length > 0 && !replicas.some(({ roles }) => roles.includes(role)))
+    .map((role) => ({
+      ...{ state: 'stuck', reason: 'role-missing', since: firstSeen(`role ${role}`), stages: [role] },
+      message: `No replica has the ${role} role, so ${WITHOUT[role]}.`,
+      sources: sources.map(({ id }) => id),
+    }));
+}
+
+function ofReplica({ id, roles, gaveUp = [], cutOff = {}, report }: Reports[number], { now }: Facts): Finding[] {
+  const findings: Finding[] = [];
+  for (const [server, { since, message }] of Object.entries(cutOff) as [Server, Trouble][]) {
+    if (now - since < PATIENCE_MS) continue;
+    const held = roles.filter((role) => needs(role, server));
+    const handed = gaveUp.filter((role) => needs(role, server));
+    const outcome = held.length === 0 && handed.length > 0 ? ' Its peers have taken its work over.' : '';
+    findings.push({
+      ...{ state: held.length > 0 ? 'stuck' : 'degraded', reason: server, since, replica: id },
+      message: `Replica ${id} cannot use ${SERVER_NAMES[server]}: ${sentence(message)}${outcome}`,
+      stages: held.length > 0 ? held : handed,
+      sources: held.includes('ingest') ? Object.keys(report.sources) : undefined,
+    });
+  }
+  if (report.late) {
+    const { since, message } = report.late;
+    findings.push({
+      ...{ state: 'degraded', reason: 'late-heartbeats', since, replica: id },
+      message: `On replica ${id}, ${sentence(message)}`,
+      stages: STAGES.filter((role) => roles.includes(role)),
+    });
+  }
+  for (const [name, { fault }] of Object.entries(report.functions)) {
+    if (!fault) continue;
+    findings.push({
+      ...{ state: 'degraded', reason: 'platform-error', since: fault.since, replica: id, function: name },
+      message: `Evenkeel itself fails on keys of ${name}, and retries them: ${sentence(fault.message)}`,
+      stages: ['runner'],
+    });
+  }
+  return findings;
+}
+
+function ofSource(source: Source, { now, replicas, firstSeen }: Facts): Finding | undefined {
+  const watch = watchOf(source.id, replicas);
+  const about = (state: Finding['state'], reason: Finding['reason'], since: number, text: string): Finding => ({
+    ...{ state, reason, since, message: `${describeSource(source)}: ${text}` },
+    ...{ stages: ['ingest'], sources: [source.id], replica: watch.replica },
+  });
+  if (watch.state === 'unassigned') {
+    const since = firstSeen(`source ${source.id}`);
+    return about(byAge(since, now), 'watch', since, 'no replica watches it yet.');
+  }
+  const { state, undelivered, lastError, since, failingSince = since } = watch as SourceReport;
+  if (undelivered) {
+    return { ...about('stuck', 'undelivered', undelivered.since, undelivered.message), stages: ['dispatch'] };
+  }
+  const error = lastError?.message ?? state;
+  switch (state) {
+    case 'live':
+      return undefined;
+    case 'kind-missing':
+      // A kind that is not installed has no objects, so no change is missed.
+      return { ...about('degraded', 'kind-missing', failingSince, error), sources: undefined };
+    case 'forbidden':
+      return about('stuck', 'watch', failingSince, error);
+    case 'backing-off':
+      return about(byAge(failingSince, now), 'watch', failingSince, error);
+    case 'syncing':
+      // A long list is no trouble. One that keeps failing is.
+      return lastError && byAge(failingSince, lastError.at) === 'stuck'
+        ? about('stuck', 'watch', failingSince, error)
+        : about('syncing', 'watch', failingSince, 'its cache is catching up.');
+  }
+}
+
+function ofUnserved(
+  { name, waiting }: Facts['unserved'][number],
+  { now, replicas, firstSeen }: Facts,
+): Finding | undefined {
+  const offered = replicas.some(({ offers }) => own(offers, name));
+  // Runners may scale to zero while there is nothing to do.
+  if (!offered && waiting === 0) return undefined;
+  const since = firstSeen(`function ${name}`);
+  const message = offered
+    ? `${name} takes no keys until its kinds have been checked against their CRDs.`
+    : `No replica runs ${name}, and it has keys waiting.`;
+  const state = !offered ? 'stuck' : waiting > 0 ? byAge(since, now) : 'syncing';
+  return { state, reason: 'no-runner', since, message, stages: ['runner'], function: name };
+}
