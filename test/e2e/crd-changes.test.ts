@@ -258,6 +258,25 @@ test('under the RBAC of the first release a function works, sees a new default, 
     /Warning: Widget .* may not get the CRD widgets.example.com.*Deploy the function again/,
   );
   expect(warnings(platform)).toHaveLength(1);
+
+  // Those roles reach status only through the subresource.
+  const path = '/apis/example.com/v1/namespaces/default/widgets/w';
+  const editWithoutSubresource = async (message: string): Promise<void> => {
+    const patch = [{ op: 'add', path: '/spec/versions/0/subresources', value: {} }];
+    await cluster.api('PATCH', `${CRDS}/widgets.example.com`, patch, 'application/json-patch+json');
+    await waitFor(async () => !(await cluster.get(`${path}/status`)));
+    await cluster.api('PATCH', path, { spec: { message } });
+  };
+  await editWithoutSubresource('refused');
+  await childSays('refused');
+  const why = async (): Promise<string> => (await cli(['why', 'widget', 'default/w', '--url', platform.url])).stdout;
+  await expect.poll(why, { timeout: 60_000 }).toMatch(/has no status subresource.*Deploy the function again/);
+
   expect(await cli(['deploy', dir, ...admin])).toMatchObject({ code: 0 });
   await expect.poll(printed, { timeout: 90_000 }).not.toContain('Warning');
+  await editWithoutSubresource('granted');
+  await waitFor(async () => {
+    const { metadata, status } = await cluster.get(path);
+    return status.observedGeneration === metadata.generation;
+  });
 });
