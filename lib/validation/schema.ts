@@ -33,7 +33,10 @@ export interface Crd {
     versions: CrdVersion[];
     conversion?: { strategy: string };
   };
-  status?: { storedVersions?: string[] | null };
+  status?: {
+    storedVersions?: string[] | null;
+    conditions?: { type: string; status: string; message?: string }[] | null;
+  };
 }
 
 /** Parsed JSON, in which an integer beyond 2^53 is a BigInt. */

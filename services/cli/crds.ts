@@ -1,19 +1,18 @@
 import { pause } from '../../lib/base/clock.ts';
 import { messageOf, UserError } from '../../lib/base/errors.ts';
 import { canonical } from '../../lib/base/json.ts';
+import { checkCrd } from '../../lib/deployment/crd-check.ts';
+import { applyCrd, GENERATED_LABEL, isEstablished, isGenerated } from '../../lib/deployment/crd-requests.ts';
+import { find } from '../../lib/deployment/requests.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { crdPath } from '../../lib/kube/crd.ts';
-import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
 import type { LoadedFunction } from '../../lib/function-host/types.ts';
+import type { Logger } from '../../lib/base/log.ts';
+import type { Crd } from '../../lib/validation/schema.ts';
+import { findingsOf, isUnsafe } from './crd-findings.ts';
 
-const GENERATED = 'evenkeel.dev/generated';
 const ESTABLISH_MS = 30_000;
-
-export interface Crd {
-  metadata: { name: string; labels?: Record<string, string> };
-}
-
-type Served = KubeObject & { status?: { conditions?: { type: string; status: string; message: string }[] | null } };
 
 /** The functions' CRDs, each once and labelled as generated. */
 export function crdsOf(functions: Pick<LoadedFunction, 'manifest' | 'crds'>[]): Crd[] {
@@ -30,7 +29,7 @@ export function crdsOf(functions: Pick<LoadedFunction, 'manifest' | 'crds'>[]): 
     }
   }
   return [...byName.values()].map(({ crd }) => {
-    return { ...crd, metadata: { ...crd.metadata, labels: { ...crd.metadata.labels, [GENERATED]: 'true' } } };
+    return { ...crd, metadata: { ...crd.metadata, labels: { ...crd.metadata.labels, [GENERATED_LABEL]: 'true' } } };
   });
 }
 
@@ -42,27 +41,48 @@ export async function installCrd(client: KubeClient, crd: Crd): Promise<'applied
   const { name } = crd.metadata;
   const path = crdPath(name);
   try {
-    const existing = await client.request<Served>({ method: 'GET', path }).catch((error: unknown) => {
-      if (!isApiError(error, 404)) throw error;
-    });
-    if (existing && !existing.metadata.labels?.[GENERATED]) return 'foreign';
-    const headers = { 'content-type': 'application/apply-patch+yaml' };
-    const query = { fieldManager: 'evenkeel', force: 'true' };
-    let served = await client.request<Served>({ method: 'PATCH', path, query, headers, body: crd });
-    for (const deadline = Date.now() + ESTABLISH_MS; ; served = await client.request<Served>({ method: 'GET', path })) {
-      const conditions = served.status?.conditions ?? [];
-      const refused = conditions.find(({ type, status }) => type === 'NamesAccepted' && status === 'False');
+    const existing = await find<Crd>(client, path);
+    if (existing && !isGenerated(existing)) return 'foreign';
+    let served = await applyCrd(client, crd);
+    for (const deadline = Date.now() + ESTABLISH_MS; ; served = await client.request<Crd>({ method: 'GET', path })) {
+      const refused = served.status?.conditions?.find(
+        ({ type, status }) => type === 'NamesAccepted' && status === 'False',
+      );
       if (refused) throw new Error(refused.message);
-      if (conditions.some(({ type, status }) => type === 'Established' && status === 'True')) return 'applied';
+      if (isEstablished(served)) return 'applied';
       if (Date.now() > deadline) throw new Error('the API server has not established it');
       await pause(25);
     }
   } catch (error) {
     const fix = isApiError(error, 403)
-      ? 'Have an administrator apply the output of `evenkeel generate --only crd`'
+      ? 'Have an administrator apply the output of `evenkeel generate --only crd`, and then deploy with --skip-crds or run without --install-crds'
       : 'Check its defineResource call';
     throw new UserError(`Cannot install the CRD ${name}: ${messageOf(error)}. ${fix}.`);
   }
 }
 
-export const FOREIGN_CRD = `was not made by Evenkeel, so it is left as it is. To hand it over, label it ${GENERATED}=true`;
+export const FOREIGN_CRD = `was not made by Evenkeel, so it is left as it is. To hand it over, label it ${GENERATED_LABEL}=true`;
+
+/**
+ * For `run`, which must start whatever the check finds: an old replica has to be able to restart after a newer one has
+ * changed the CRD. So an unsafe change is left out, or made with a warning if `force` is set.
+ */
+export async function installCrdsAtStart(
+  client: KubeClient,
+  crds: Crd[],
+  log: Logger,
+  { force }: { force?: boolean },
+): Promise<void> {
+  for (const crd of crds) {
+    const about = { crd: crd.metadata.name };
+    const check = await checkCrd(client, crd);
+    const findings = findingsOf(check);
+    if (isUnsafe(check) && !force) {
+      log.warn(about, `${findings}\nThe CRD is left as it is. --force-crds applies it anyway.`);
+      continue;
+    }
+    if (findings) log.warn(about, `${findings}\nGoing ahead.`);
+    if ((await installCrd(client, crd)) === 'applied') log.info(about, 'CRD installed');
+    else log.warn(about, `the CRD ${FOREIGN_CRD}`);
+  }
+}

@@ -5,7 +5,7 @@ import { functionEnv } from '../../lib/function-host/env.ts';
 import { LoadError, loadFunctions } from '../../lib/function-host/load.ts';
 import type { LoadedFunction } from '../../lib/function-host/types.ts';
 import { confine } from './confine.ts';
-import { crdsOf, FOREIGN_CRD, installCrd } from './crds.ts';
+import { crdsOf, installCrdsAtStart } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
 import { startPlatform, type Platform, type PlatformFlags } from './platform.ts';
 import { reloadOnEdit } from './reload.ts';
@@ -16,6 +16,7 @@ export type DevFlags = ProcessFlags;
 export interface RunFlags extends PlatformFlags {
   namespace?: string;
   installCrds?: boolean;
+  forceCrds?: boolean;
   watch?: boolean;
 }
 
@@ -46,7 +47,7 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
     const platform = await start(
       paths,
       loaded,
-      { ...flags, kubeconfig, installCrds: true, watch: true },
+      { ...flags, kubeconfig, installCrds: true, forceCrds: true, watch: true },
       log,
       teardown,
     );
@@ -76,11 +77,7 @@ async function start(
     });
     const revisions = runnable.map(({ revision }) => revision).join();
     if (revisions === serving) return;
-    for (const crd of flags.installCrds ? crdsOf(functions) : []) {
-      const { name } = crd.metadata;
-      if ((await installCrd(client, crd)) === 'applied') log.info({ crd: name }, 'CRD installed');
-      else log.warn({ crd: name }, `the CRD ${FOREIGN_CRD}`);
-    }
+    if (flags.installCrds) await installCrdsAtStart(client, crdsOf(functions), log, { force: flags.forceCrds });
     await platform.runner?.setFunctions(runnable);
     serving = revisions;
     for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');

@@ -276,7 +276,7 @@ export class Rig {
     const { mode, namespace, dir, broken } = this.#options;
     const { redis, nats } = this.#links[replica]!;
     const args = [
-      ...['run', this.#files[replica]!, '-n', namespace, ...(installCrds ? ['--install-crds'] : [])],
+      ...['run', this.#files[replica]!, '-n', namespace, ...(installCrds ? ['--install-crds', '--force-crds'] : [])],
       ...['--kubeconfig', this.#api.kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
       ...['--prefix', broken === 'two-installations' && replica === 0 ? `${namespace}-other` : namespace],
       ...['--lease', `${LEASE_MS}ms`, '--redis', `redis://127.0.0.1:${redis.port}`],

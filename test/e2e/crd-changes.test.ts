@@ -272,7 +272,8 @@ test('under the RBAC of the first release a function works, sees a new default, 
   const why = async (): Promise<string> => (await cli(['why', 'widget', 'default/w', '--url', platform.url])).stdout;
   await expect.poll(why, { timeout: 60_000 }).toMatch(/has no status subresource.*Deploy the function again/);
 
-  expect(await cli(['deploy', dir, ...admin])).toMatchObject({ code: 0 });
+  // The source lacks the field that was added to the CRD above.
+  expect(await cli(['deploy', dir, '--force-crds', ...admin])).toMatchObject({ code: 0 });
   await expect.poll(printed, { timeout: 90_000 }).not.toContain('Warning');
   await editWithoutSubresource('granted');
   await waitFor(async () => {

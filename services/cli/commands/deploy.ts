@@ -83,7 +83,11 @@ export function addDeployCommands(program: Command): void {
     .description('put functions on the running platform, and wait until they serve')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DeployFlags) => (await import('../deploy/deploy.ts')).deploy(paths, flags));
-  addFlags(deploy, functionFlags(), [timeoutFlag()], clusterFlags());
+  const crds = [
+    flag('--force-crds', 'apply a CRD even if stored objects would lose values or become invalid'),
+    flag('--skip-crds', 'apply no CRD'),
+  ];
+  addFlags(deploy, functionFlags(), [...crds, timeoutFlag()], clusterFlags());
 
   const undeploy = program
     .command('undeploy')

@@ -10,6 +10,7 @@ export function addRunCommands(program: Command): void {
     .action(async (paths: string[], flags: RunFlags) => (await import('../run.ts')).run(paths, flags));
   const own = [
     flag('--install-crds', "apply the functions' CRDs first"),
+    flag('--force-crds', 'with --install-crds, apply one even if stored objects would lose values or become invalid'),
     flag('--watch', 'reload the functions when their files change'),
   ];
   addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags());

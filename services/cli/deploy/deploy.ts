@@ -11,27 +11,31 @@ import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { Manifest, PolicyRule } from '../../../lib/manifest/manifest.ts';
 import { kindOf } from '../../../lib/manifest/bindings.ts';
 import { mergeRules } from '../../../lib/manifest/rbac.ts';
-import { crdsOf, FOREIGN_CRD, installCrd } from '../crds.ts';
+import { crdsOf } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { apply, onCluster, printable, say } from './apply.ts';
 import { awaitFunction, findFunction } from './await.ts';
+import { deployCrds } from './crds.ts';
 import { loadForDeploy, releaseOf, type FunctionFlags, type Release } from './generate.ts';
 import { prune } from './prune.ts';
 
 export interface DeployFlags extends FunctionFlags, ClusterFlags {
   timeout: number;
+  forceCrds?: boolean;
+  skipCrds?: boolean;
 }
 
 export async function deploy(paths: string[], flags: DeployFlags): Promise<void> {
+  if (flags.forceCrds && flags.skipCrds) {
+    throw new UserError('--force-crds applies the CRDs, and --skip-crds applies none. Give one of them.');
+  }
   const functions = await loadForDeploy(paths, flags);
   const releases = functions.map((fn) => releaseOf(fn, flags));
   const crds = crdsOf(functions);
   await onCluster(flags, 'Deploying to', async (client) => {
     await expectInstalled(client);
     for (const { secretRef } of flags.envFrom ?? []) await expectSecret(client, secretRef.name);
-    for (const crd of crds) {
-      say(`CRD ${crd.metadata.name} ${(await installCrd(client, crd)) === 'applied' ? 'applied' : FOREIGN_CRD}`);
-    }
+    if (!flags.skipCrds) await deployCrds(client, crds, { force: flags.forceCrds });
     // One function's failure does not keep the others from their turn.
     const outcomes = await Promise.allSettled(releases.map((release) => roll(client, release, flags.timeout)));
     const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));

@@ -1,0 +1,39 @@
+import { UserError } from '../../../lib/base/errors.ts';
+import { checkCrd, type CrdCheck } from '../../../lib/deployment/crd-check.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import type { Crd } from '../../../lib/validation/schema.ts';
+import { findingsOf, isUnsafe } from '../crd-findings.ts';
+import { FOREIGN_CRD, installCrd } from '../crds.ts';
+import { printable, say } from './apply.ts';
+
+const PROGRESS_EVERY = 5000;
+
+/** Checks them all, and only then applies any. `force` overrules the check, but nothing can overrule the server. */
+export async function deployCrds(client: KubeClient, crds: Crd[], { force }: { force?: boolean }): Promise<void> {
+  const checks: CrdCheck[] = [];
+  for (const crd of crds) checks.push(await checkCrd(client, crd, { onProgress: progressOf(crd) }));
+
+  const refused = checks.filter((check) => check.rejection || (!force && isUnsafe(check)));
+  if (refused.length > 0) throw new UserError(printable(refusal(refused)));
+  for (const findings of checks.map(findingsOf)) if (findings) say(`warning: ${findings}\nGoing ahead.`);
+  for (const crd of crds) {
+    say(`CRD ${crd.metadata.name} ${(await installCrd(client, crd)) === 'applied' ? 'applied' : FOREIGN_CRD}`);
+  }
+}
+
+function progressOf({ metadata }: Crd): (objects: number) => void {
+  let said = 0;
+  return (objects) => {
+    if (Math.abs(objects - said) >= PROGRESS_EVERY) say(`CRD ${metadata.name}: checked ${(said = objects)} objects`);
+  };
+}
+
+function refusal(refused: CrdCheck[]): string {
+  const reasons = refused.flatMap((check) => [
+    findingsOf(check),
+    check.rejection && `The API server refuses the CRD: ${check.rejection}. Check its defineResource call.`,
+  ]);
+  const force = refused.some((check) => check.rejection) ? '' : '--force-crds goes ahead anyway, and ';
+  const last = `Nothing was applied. ${force}--skip-crds deploys the functions without their CRDs.`;
+  return [...reasons, last].filter(Boolean).join('\n');
+}
