@@ -10,7 +10,7 @@ import { waitFor } from '../support/wait.ts';
 
 let cluster: Cluster;
 let backends: Backends;
-let collector: Promise<{ kill(): Promise<unknown> }> | undefined;
+let collector: Promise<{ pid: number; kill(): Promise<unknown> }> | undefined;
 
 beforeAll(async () => {
   [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
@@ -152,6 +152,73 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     const probe = await p.make({ run: "await ctx.delete(ConfigMap, { metadata: { name: 'leaving' } }); say('done')" });
     await probe.says('done');
     expect(p.writes('leaving').map(({ answer }) => answer?.code)).toEqual([409]);
+  });
+
+  test('nor that of an object which the cache does not know at all', async () => {
+    await p.idle();
+    holdChildren();
+    const { metadata } = await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'unseen', ...HOLD } });
+    await cluster.api('DELETE', p.core('configmaps', 'unseen'), { propagationPolicy: 'Orphan' });
+    const run = `await ctx.delete(ConfigMap, { metadata: { name: 'unseen', uid: '${metadata.uid}' } }); say('done')`;
+    await (await p.make({ run })).says('done');
+    expect(p.writes('unseen')).toEqual([]);
+  });
+
+  test('an apply to the primary does not bring it back', async () => {
+    const probe = await p.make({
+      run: `await gate('deleted'); await ctx.apply(Probe, { metadata: { name: object.metadata.name, labels: { a: 'b' } } }); say('done')`,
+    });
+    await waitFor(() => probe.runs().length === 1);
+    await probe.delete();
+    p.open('deleted');
+    await probe.says('done');
+    expect([await probe.get(), probe.errors()]).toEqual([undefined, []]);
+  });
+
+  test.each([
+    ['apply', APPLY],
+    [
+      'a JSON patch',
+      `await ctx.patch(ConfigMap, { metadata: { name: object.metadata.name } }, [{ op: 'add', path: '/metadata/ownerReferences', value: ${OWNER} }], { type: 'json' });`,
+    ],
+  ])('in a terminating primary, %s adopts no object that the cache has not seen', async (_, write) => {
+    const probe = await p.make(
+      { run: `if (object.metadata.deletionTimestamp) { ${write} say('done') }` },
+      'Probe',
+      HOLD,
+    );
+    await p.idle();
+    holdChildren();
+    const { metadata } = await cluster.api('POST', p.core('configmaps'), { metadata: { name: probe.name } });
+    await probe.delete();
+    await probe.says('done');
+    expect(await owners(probe.name)).toEqual({ uid: metadata.uid });
+  });
+
+  test("a patch of finalizers from an older copy leaves the collector's `orphan` on", async () => {
+    const release = `await gate('orphaning'); say((await ctx.patch(Probe, object, { metadata: { finalizers: [] } })).metadata.finalizers)`;
+    const probe = await made(
+      {
+        run: `${APPLY} if (object.spec.n && !globalThis[object.metadata.uid]) { globalThis[object.metadata.uid] = true; ${release} }`,
+      },
+      'Probe',
+      HOLD,
+    );
+    await p.idle();
+    await probe.edit({ n: 1 });
+    await waitFor(async () => (await child(probe.name)).data.n === '1');
+    // The collector is quick, so it is kept waiting until the patch is in.
+    const { pid } = (await collector)!;
+    process.kill(pid, 'SIGSTOP');
+    try {
+      await probe.delete('Orphan');
+      p.open('orphaning');
+      await probe.says(['orphan']);
+    } finally {
+      process.kill(pid, 'SIGCONT');
+    }
+    await gone(probe);
+    expect(await owners(probe.name)).toEqual({ uid: probe.uid });
   });
 
   test("a restored child that names its owner's old UID is taken over, and keeps its other owners", async () => {

@@ -125,7 +125,7 @@ describe.each(['embedded', 'redis'] as const)('writes, %s', (mode) => {
 
   test('a condition with a message that is too long lands cut short, and is not sent again', async () => {
     const probe = await p.make({
-      run: "await ctx.setCondition({ type: 'Ready', status: false, reason: 'Broken', message: '\u{1F600}'.repeat(40_000) })",
+      run: "await ctx.setCondition({ type: 'Ready', status: false, reason: 'Broken'.repeat(400), message: '\u{1F600}'.repeat(40_000) })",
     });
     await p.idle();
     await probe.edit({ other: 1 });
@@ -135,10 +135,29 @@ describe.each(['embedded', 'redis'] as const)('writes, %s', (mode) => {
     expect(probe.errors()).toEqual([]);
   });
 
+  test('a JSON patch whose value is undefined is refused, and erases nothing', async () => {
+    const probe = await p.make({
+      run: `const it = await ctx.apply(ConfigMap, { metadata: { name: object.metadata.name }, data: { a: 'b' } });
+        await ctx.patch(ConfigMap, it, [{ op: 'replace', path: '/data', value: object.spec.missing }], { type: 'json' }).catch((error) => say(error.message));`,
+    });
+    await probe.says("ctx.patch: [0].value is undefined. Give a value, or use the op 'remove'.");
+    expect((await configMap(probe.name)).data).toEqual({ a: 'b' });
+  });
+
+  test("a patch that empties a Secret's data and gives stringData leaves no old key", async () => {
+    const probe = await p.make({
+      run: `if (globalThis[object.metadata.uid]) return; globalThis[object.metadata.uid] = true;
+        const it = await ctx.create(Secret, { metadata: { name: object.metadata.name }, stringData: { old: 'the-old-one' } });
+        say(Object.keys((await ctx.patch(Secret, it, { data: null, stringData: { fresh: 'the-new-one' } })).data));`,
+    });
+    await probe.says(['fresh']);
+  });
+
   test('an Event that is refused, or whose reason is too long, is logged and holds no deletion up', async () => {
     const probe = await p.make(
       {
         finalize: `await ctx.recordEvent({ type: 'Normal', reason: 'Refused', message: '' });
+          await ctx.recordEvent({ type: 'Normal', reason: object.spec.missing });
           await ctx.recordEvent({ type: 'Normal', reason: 'Long'.repeat(40), message: '' });`,
       },
       'Held',
@@ -151,7 +170,10 @@ describe.each(['embedded', 'redis'] as const)('writes, %s', (mode) => {
     );
     await probe.delete();
     await waitFor(async () => !(await probe.get()));
-    expect([probe.errors(), probe.lines(/Event/).map(({ error }) => error)]).toEqual([[], ['no Events', undefined]]);
+    expect([probe.errors(), probe.lines(/Event/).map(({ error }) => error)]).toEqual([
+      [],
+      ['no Events', 'ctx.recordEvent: reason must be a string, and not empty.', undefined],
+    ]);
     const { items } = await cluster.get(`${p.core('events')}?fieldSelector=involvedObject.name=${probe.name}`);
     expect(items.map(({ reason }: any) => reason.length)).toEqual([128]);
   });

@@ -150,6 +150,10 @@ export async function carryOut(
     call.run.check();
     return await verbs[method](call, args, generation);
   } catch (error) {
-    throw error instanceof BadArgument ? new Error(`ctx.${method}: ${error.message}.`) : error;
+    if (!(error instanceof BadArgument)) throw error;
+    const message = `ctx.${method}: ${error.message}.`;
+    if (method !== 'recordEvent') throw new Error(message, { cause: error });
+    // A mistake in a report must not hold a deletion up.
+    return call.run.log.warn({ error: call.run.redactor.text(message) }, 'could not record an Event');
   }
 }

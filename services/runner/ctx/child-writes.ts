@@ -25,9 +25,12 @@ type Body = Record<string, unknown>;
 export const CONDITIONAL_ATTEMPTS = 3;
 const COLLECTOR_POLL_MS = 1000;
 
-/** The primary as the API server has it now. A deletion cannot be taken back, so one that is known needs no request. */
-export async function livePrimaryState({ run, traceparent }: Call): Promise<PrimaryState> {
-  if (run.primaryState !== 'alive') return run.primaryState;
+/**
+ * The primary as the API server has it now. A deletion cannot be taken back, so one that is known needs no request,
+ * unless `again` asks whether it has ended.
+ */
+export async function livePrimaryState({ run, traceparent }: Call, { again = false } = {}): Promise<PrimaryState> {
+  if (run.primaryState !== 'alive' && !again) return run.primaryState;
   const { metadata } = run.object;
   const { info } = await kindFor(run, run.scope.manifest.for);
   const request = { method: 'GET', path: resourcePath(info, metadata) };
@@ -61,6 +64,10 @@ export async function writeAsChild(
   const { run } = call;
   const { uid } = run.object.metadata;
   if (!referenceIn(body, uid)) return write(body, found);
+
+  // An apply would adopt an object that exists and that the cache has not seen yet.
+  if (verb === 'apply' && !found.stored && run.primaryState !== 'alive')
+    found = await readBeforeWrite(call, address, { live: true });
 
   for (let attempt = 1; ; attempt++) {
     const { stored } = found;

@@ -25,6 +25,11 @@ export function replaced({ info, key, name }: Address, cause?: unknown): ApiErro
   return new ApiError({ status: 'Failure', code: 409, reason: 'Conflict', message, details: { name } }, { cause });
 }
 
+export function notFound({ info, key, name }: Address): ApiError {
+  const message = `${info.kind} ${key} not found`;
+  return new ApiError({ status: 'Failure', code: 404, reason: 'NotFound', message, details: { name } });
+}
+
 /**
  * Patches an object only as it was seen, and looks again if it has moved on. The guard is the resourceVersion, because
  * a custom resource's /status ignores a UID in the patch. `build` returns nothing to leave the object alone.

@@ -105,7 +105,22 @@ export function referenceIn(object: { metadata?: unknown } | undefined, uid: str
   return referencesOf(object).find((reference) => reference.uid === uid && !('$patch' in reference));
 }
 
+/**
+ * A patch that replaces the list of finalizers, with the collector's `orphan` kept. A function makes its list from a copy
+ * that may be older than the deletion, and without that finalizer the children would be deleted after all.
+ */
+export function keepingOrphan(patch: Record<string, unknown>, { metadata }: KubeObject): Record<string, unknown> {
+  const given = patch.metadata as { finalizers: unknown };
+  const list = given.finalizers ?? [];
+  const orphaning = metadata.deletionTimestamp && metadata.finalizers?.includes('orphan');
+  if (!orphaning || !Array.isArray(list) || list.includes('orphan')) return patch;
+  return { ...patch, metadata: { ...given, finalizers: [...list, 'orphan'] } };
+}
+
 /** Whether it refers to the primary or to an earlier object of its name, such as the one in a backup. */
-export function hasNameOf(primary: KubeObject, { apiVersion, kind, name }: OwnerReference): boolean {
+export function hasNameOf(
+  primary: KubeObject,
+  { apiVersion, kind, name }: Pick<OwnerReference, 'apiVersion' | 'kind' | 'name'>,
+): boolean {
   return kind === primary.kind && name === primary.metadata.name && groupOf(apiVersion) === groupOf(primary.apiVersion);
 }

@@ -22,8 +22,9 @@ export interface GivenCondition {
 
 type Build = (object: KubeObject) => StatusFields;
 
-/** The limit in Kubernetes' own Condition type. */
+/** The limits in Kubernetes' own Condition type. */
 const MESSAGE_BYTES = 32_768;
+const REASON_CHARS = 1024;
 
 /**
  * A CRD may gain or lose the status subresource at any time, and discovery is late to show it. So the server's answers
@@ -92,7 +93,11 @@ export async function setCondition(
   observedGeneration: number | undefined,
   messageBytes = MESSAGE_BYTES,
 ): Promise<KubeObject> {
-  const condition = { ...given, message: truncated(given.message, messageBytes) };
+  const condition = {
+    ...given,
+    reason: given.reason.slice(0, REASON_CHARS).toWellFormed(),
+    message: truncated(given.message, messageBytes),
+  };
   let field = '';
   try {
     return await writeStatus(call, { status: { conditions: [condition] } }, ({ status }) => {

@@ -10,8 +10,8 @@ import { write } from '../consistency/write.ts';
 import { fieldsOfJsonPatch } from '../fights.ts';
 import type { Call, Run } from '../run.ts';
 import { CONDITIONAL_ATTEMPTS, holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
-import { guardedPatch, replaced } from './guarded-patch.ts';
-import { hasNameOf, referenceIn, referencesOf, referenceTo } from './ownership.ts';
+import { guardedPatch, notFound, replaced } from './guarded-patch.ts';
+import { hasNameOf, keepingOrphan, referenceIn, referencesOf, referenceTo } from './ownership.ts';
 
 /** `ctx.apply`, `create`, `patch` and `delete`. */
 
@@ -78,6 +78,10 @@ async function takeOver(call: Call, address: Address, body: Record<string, unkno
   return write(call, address, { verb: 'patch', type: 'merge', body: { metadata: { ownerReferences } }, onlyAt: child });
 }
 
+function isPrimary({ object }: Run, { info, name, namespace }: Address): boolean {
+  return hasNameOf(object, { ...info, name }) && namespace === object.metadata.namespace;
+}
+
 export async function apply(call: Call, address: Address, object: Given): Promise<KubeObject> {
   const { run } = call;
   const owned = address.declared.some(({ role }) => role === 'owns');
@@ -92,13 +96,23 @@ export async function apply(call: Call, address: Address, object: Given): Promis
     async (body, { stored, announced }, onlyAt) => {
       if (owned) await refuseIfControlled(call, address, stored);
       const before = stored && (await takeOver(call, address, body, stored));
-      const { object } = await write(call, address, {
-        ...{ verb: 'apply', type: 'apply', body, fields: body, wanted: { type: 'apply', body }, before },
-        onlyAt: onlyAt && before,
-        announced: announced && before === stored,
-        unread: owned && unread,
-      });
-      return object;
+      // Without its UID, an apply to the primary would bring it back after a deletion.
+      const uid = isPrimary(run, address) ? run.object.metadata.uid : undefined;
+      try {
+        const { object } = await write(call, address, {
+          ...{ verb: 'apply', type: 'apply', fields: body, wanted: { type: 'apply', body }, before },
+          body: uid ? { ...body, metadata: { uid, ...(body.metadata as object) } } : body,
+          onlyAt: onlyAt && before,
+          announced: announced && before === stored,
+          unread: owned && unread,
+        });
+        return object;
+      } catch (error) {
+        const refused = isApiError(error, 409) || isApiError(error, 422);
+        if (!uid || !refused || (await livePrimaryState(call, { again: true })) !== 'gone') throw error;
+        holdBack(call, 'apply', address);
+        return run.object;
+      }
     },
   );
 }
@@ -112,6 +126,8 @@ export function create(call: Call, address: Address, object: Given): Promise<Kub
   });
 }
 
+const NEED_VALUE = new Set<unknown>(['add', 'replace', 'test']);
+
 async function jsonPatch(
   call: Call,
   address: Address,
@@ -119,6 +135,9 @@ async function jsonPatch(
   operations: unknown[],
   subresource: string | undefined,
 ): Promise<KubeObject> {
+  const empty = operations.findIndex((each) => isRecord(each) && NEED_VALUE.has(each.op) && !('value' in each));
+  // The server takes a missing value for null, which would erase what is there.
+  if (empty >= 0) throw new Error(`ctx.patch: [${empty}].value is undefined. Give a value, or use the op 'remove'.`);
   const whole = !subresource || subresource === 'status';
   const { stored: before, announced } = whole ? await readBeforeWrite(call, address) : { announced: false };
   const fields = fieldsOfJsonPatch(operations);
@@ -126,9 +145,11 @@ async function jsonPatch(
   const added = operations.filter((each) => isRecord(each) && each.path === '/metadata/ownerReferences/-');
   // Operations can depend on each other, so a patch that names the primary as an owner goes whole or not at all.
   const adopts = JSON.stringify([references, added]).includes(call.run.object.metadata.uid);
-  if (adopts && before && (await livePrimaryState(call)) !== 'alive') {
+  if (adopts && (await livePrimaryState(call)) !== 'alive') {
+    const stored = before ?? (await readBeforeWrite(call, address, { live: true })).stored;
     holdBack(call, 'patch', address);
-    return before.object;
+    if (stored) return stored.object;
+    throw notFound(address);
   }
   const body = [...(uid ? [{ op: 'test', path: '/metadata/uid', value: uid }] : []), ...operations];
   const patch = { subresource, body, before, fields: before && fields, announced: announced && !adopts };
@@ -170,7 +191,8 @@ export async function patch(
   }
   if (!isRecord(change))
     throw new Error(`A ${type} patch is an object. For an array of operations, give { type: 'json' }.`);
-  const wanted = { type, subresource, body: withData(address.info, change) };
+  // `data: null` empties a Secret before its `stringData` is added, which one merged `data` cannot say.
+  const wanted = { type, subresource, body: change.data === null ? change : withData(address.info, change) };
 
   if (subresource) {
     const request = { method: 'GET', path: resourcePath(address.info, { ...address, subresource }) };
@@ -180,8 +202,17 @@ export async function patch(
     return (await guardedPatch(call, address, guard, () => wanted.body)).object;
   }
 
-  const child = { verb: 'patch', body: wanted.body, found: await beforePatch(call, address, wanted) } as const;
-  return writeAsChild(call, address, child, async (fields, { stored: before, announced }, onlyAt) => {
+  const finalizers = isRecord(change.metadata) ? change.metadata.finalizers : undefined;
+  const replacesFinalizers = finalizers === null || (finalizers !== undefined && type === 'merge');
+  let found = await beforePatch(call, address, wanted);
+  if (replacesFinalizers && !found.stored) found = await readBeforeWrite(call, address, { live: true });
+  const child = { verb: 'patch', body: wanted.body, found } as const;
+  return writeAsChild(call, address, child, async (given, { stored: before, announced }, onlyAt) => {
+    if (replacesFinalizers && before && !onlyAt) {
+      const guard = { uid: uid ?? before.object.metadata.uid, stored: before, type, fields: given };
+      return (await guardedPatch(call, address, guard, (object) => keepingOrphan(given, object))).object;
+    }
+    const fields = replacesFinalizers && before ? keepingOrphan(given, before.object) : given;
     // Another object of the same name must not excuse the write.
     const other = uid && before && uid !== before.object.metadata.uid;
     const body = uid ? { ...fields, metadata: { ...(fields.metadata as object), uid } } : fields;
@@ -208,19 +239,21 @@ export async function remove(call: Call, address: Address, uid: string | undefin
   call.run.children.remove(address.id);
   let found = await readBeforeWrite(call, address, { track: true });
   // An object that `where` leaves out wakes nobody when the cache learns of it.
-  if (!found.stored && declared?.declaration.where) found = await readBeforeWrite(call, address, { live: true });
+  const unwatched = !found.stored && declared?.declaration.where;
+  // With a UID, the function may have seen an object that the cache has not.
+  const unseen = uid && uid !== found.stored?.object.metadata.uid;
+  if (unwatched || unseen) found = await readBeforeWrite(call, address, { live: true });
   for (let attempt = 1; ; attempt++) {
     const { stored: before, announced } = found;
     const known = before?.object.metadata;
     const same = known && (!uid || uid === known.uid) ? known : undefined;
-    // With a UID, the function may have seen an object that the cache has not.
-    if (known ? same?.deletionTimestamp : !uid) return;
+    if (!same || same.deletionTimestamp) return;
     // A second DELETE replaces the propagation policy of a deletion that is under way, and would doom its orphans.
-    const resourceVersion = attempt <= CONDITIONAL_ATTEMPTS ? same?.resourceVersion : undefined;
+    const resourceVersion = attempt <= CONDITIONAL_ATTEMPTS ? same.resourceVersion : undefined;
     const body = { propagationPolicy: 'Background', preconditions: { uid, resourceVersion } };
     try {
       await write(call, address, { verb: 'delete', body, fields: {}, before, announced });
-      return call.run.ownEvents.made(`-${uid ?? known?.uid}`);
+      return call.run.ownEvents.made(`-${same.uid}`);
     } catch (error) {
       if (isApiError(error, 404) || (isApiError(error, 409) && uid && !resourceVersion)) return;
       if (!isApiError(error, 409) || !resourceVersion) throw error;
