@@ -155,8 +155,14 @@ describe('app', () => {
   });
 
   test('a converged App costs no write, though the server rewrote `1000m` and an empty value', async () => {
-    await (await shop()).rollOut(2);
-    expect(await operator.writesOnResync()).toEqual([]);
+    const { rollOut, service, deployment, namespace } = await shop();
+    await rollOut(2);
+    const touch = () => cluster.api('PATCH', service, { metadata: { annotations: { touched: 'yes' } } });
+    expect(await operator.writesOnResync(touch)).toEqual([]);
+    // A trigger forgets how the server rewrote them, so that one write is sent again.
+    expect((await operator.writesOnResync()).filter((each) => each.includes(namespace))).toEqual([
+      `PATCH ${deployment}`,
+    ]);
   });
 });
 

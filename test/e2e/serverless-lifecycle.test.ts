@@ -3,7 +3,7 @@ import { parseAllDocuments } from 'yaml';
 import { systemClock } from '../../lib/base/clock.ts';
 import { packBundle } from '../../lib/deployment/bundle.ts';
 import { connect } from '../../lib/kube/connect.ts';
-import { Collector, SWEEP_MS } from '../../services/deployer/bundle-collector.ts';
+import { BundleCollector, SWEEP_MS } from '../../services/deployer/bundle-collector.ts';
 import { clientOf } from '../../services/deployer/token.ts';
 import { Trials, type Verdicts } from '../../services/deployer/trial.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
@@ -281,7 +281,7 @@ test('a bundle whose function never arrives is collected after a wait, and no ot
   const before = await names();
   const client = await connect({ kubeconfig, env: {} });
   let now = 0;
-  const collector = new Collector(client, () => now);
+  const collector = new BundleCollector(client, () => now);
   const { items } = await cluster.get('/apis/evenkeel.dev/v1/reconcilefunctions');
   collector.follow([...items, { spec: { bundle: { parts: ['unrelated'] } } }]);
   // A watch that is behind knows none of them.

@@ -226,12 +226,18 @@ test('twenty functions on one kind share one watch, which lasts as long as one o
   const file = await fn.write({}, names);
   const deployed = await cli(['deploy', file, '-n', fn.namespace, '--kubeconfig', cluster.kubeconfig]);
   expect([deployed.stderr, deployed.stdout.match(/is serving/g)?.length]).toEqual(['', 20]);
+  // Each new revision opens the watch anew, and none runs before that.
+  await fn.create('one');
+  await waitFor(
+    async () =>
+      (await status()).functions.filter((each: any) => names.includes(each.name) && each.runs > 0).length === 20,
+  );
   await waitFor(() => watches(fn.namespace).length > 0);
   const [watch] = watches(fn.namespace);
   expect(watches(fn.namespace)).toHaveLength(1);
 
   await cluster.kubectl(['delete', 'rfn', '-n', SYSTEM, ...names.slice(1)]);
-  await fn.create('one');
+  await fn.edit('one', 1);
   await fn.converged();
   expect(watches(fn.namespace)).toEqual([watch]);
   await cluster.kubectl(['delete', 'rfn', '-n', SYSTEM, names[0]!]);

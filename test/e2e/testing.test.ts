@@ -23,8 +23,8 @@ async function outcome(name: string): Promise<string | undefined> {
   return text && atob(text);
 }
 
-test('it exports one helper, which passes on objects and variables, and keeps the log', async () => {
-  expect(Object.keys(testing)).toEqual(['startTestCluster']);
+test('it exports its helpers alone; the cluster passes on objects and variables, and keeps the log', async () => {
+  expect(Object.keys(testing).sort()).toEqual(['startTestCluster', 'validateObject']);
   expect(await outcome('seed')).toBe('>sown');
   expect(await cluster.list(ConfigMap, { labelSelector: 'task' })).toMatchObject([{ kind: 'ConfigMap' }]);
   expect(cluster.logs).toContainEqual(expect.objectContaining({ msg: 'working', key: 'default/seed', text: 'sown' }));

@@ -238,7 +238,9 @@ describe('an integer beyond 2^53', () => {
   ])('is written by %s when only its last digits differ from what is there', async (_, write, plural, part) => {
     // A number prints both as the first.
     const ids = '[1234567890123456800n, 1234567890123456789n, 1234567890123456800n]';
-    const { name } = await writer(`if (object.metadata.generation === 1) for (const id of ${ids}) await ${write};`);
+    // Only the first run writes, so that no later one is halfway when the test looks.
+    const once = 'if (globalThis[name]) return; globalThis[name] = true;';
+    const { name } = await writer(`${once} for (const id of ${ids}) await ${write};`);
     expect((await stored(`${BASE}/${plural}/${name}`))[part].v).toEqual([1234567890123456800n]);
   });
 

@@ -41,6 +41,10 @@ export async function installExamples(folders: string[]) {
     let instance = await startEvenkeel(args, { env });
     const settled = () => waitFor(() => assertSettled(instance.url, kube), { what: `${name} to settle` });
 
+    async function trigger(): Promise<void> {
+      const answer = await fetch(`${instance.url}/api/v1/trigger?function=${name}`, { method: 'POST' });
+      expect(answer.status, await answer.text()).toBe(202);
+    }
     async function restart(variables: Record<string, string>): Promise<void> {
       await instance.stop();
       instance = await startEvenkeel(args, { env: variables });
@@ -50,14 +54,13 @@ export async function installExamples(folders: string[]) {
       settled,
       restart,
       output: () => instance.stdout() + instance.stderr(),
-      /** Runs every key of a converged cluster again, and gives the writes that this caused. */
-      async writesOnResync(): Promise<string[]> {
+      /** Runs every key of a converged cluster again, or those that `wake` wakes, and gives the writes that this caused. */
+      async writesOnResync(wake: () => Promise<unknown> = trigger): Promise<string[]> {
         const runs = async (): Promise<number> =>
           ((await (await fetch(`${instance.url}/api/v1/status`)).json()) as any).functions[0].runs;
         await settled();
         const before = { requests: proxy.requests.length, runs: await runs() };
-        const answer = await fetch(`${instance.url}/api/v1/trigger?function=${name}`, { method: 'POST' });
-        expect(answer.status, await answer.text()).toBe(202);
+        await wake();
         await settled();
         expect(await runs()).toBeGreaterThan(before.runs);
         const sent = proxy.requests.slice(before.requests);
