@@ -17,6 +17,8 @@ export interface Batch {
   sequence: number;
   /** Takes effect before the events. A second one within a sync starts it over. */
   syncStart?: true;
+  /** With `syncStart`: what is cached is only stale, and may be read until the sync has replaced it. */
+  readable?: true;
   events: ObjectEvent[];
   /** Takes effect after the events, and comes with a checkpoint. */
   syncEnd?: true;

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
 import { messageOf, UserError } from '../base/errors.ts';
+import { PageSize } from '../base/page-size.ts';
 import { loadScript } from '../redis/script.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Cause, KeyState } from './key-state.ts';
@@ -140,7 +141,10 @@ export class RedisStore implements StateStore {
   }
 
   async scan(source: string, cursor: string | undefined, objects: boolean): Promise<Page<Scanned>> {
-    const page = await this.#scan(this.#ofSource(source, 'digests'), cursor);
+    // Objects may be large, so their cursor also carries how many to ask for next.
+    const size = new PageSize();
+    const [position, count = objects ? size.limit : PAGE] = cursor?.split(' ') ?? [];
+    const page = await this.#scan(this.#ofSource(source, 'digests'), position, Number(count));
     const names = page.items.map(([name]) => name);
     const stored =
       objects && names.length > 0 ? await this.#redis.hmget(this.#ofSource(source, 'objects'), ...names) : [];
@@ -149,7 +153,9 @@ export class RedisStore implements StateStore {
       digest: JSON.parse(digest) as Digest,
       object: parse<Stored>(stored[index])?.object,
     }));
-    return { ...page, items };
+    const bytes = stored.reduce((sum, text) => sum + (text?.length ?? 0), 0);
+    size.got(stored.length, bytes);
+    return { items, cursor: objects && page.cursor !== undefined ? `${page.cursor} ${size.limit}` : page.cursor };
   }
 
   async commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined> {
@@ -281,8 +287,8 @@ export class RedisStore implements StateStore {
     return this.#run(name, [lock.functionName, lock.key, lock.token, ...args]);
   }
 
-  async #scan(hash: string, cursor: string | undefined): Promise<Page<[string, string]>> {
-    const [next, fields] = await this.#redis.hscan(hash, cursor ?? '0', 'COUNT', PAGE);
+  async #scan(hash: string, cursor: string | undefined, count = PAGE): Promise<Page<[string, string]>> {
+    const [next, fields] = await this.#redis.hscan(hash, cursor ?? '0', 'COUNT', count);
     return { items: pairs(fields), cursor: next === '0' ? undefined : next };
   }
 

@@ -30,7 +30,7 @@ export interface SourceState {
   sequence: number;
   /** Empty while the source is not synced. */
   checkpoint: string;
-  /** The next term must list, although the cache stays readable until it does. */
+  /** The next term must list, although the cache is readable. It stays set until such a list has ended. */
   relist: boolean;
   /** Names the latest sync to have started. */
   sync: string;

@@ -18,9 +18,9 @@ let term: string;
 let sequence: number;
 let version: number;
 
-async function lead(declaration: object = { changed: ['generation'] }, activation = 'first') {
+async function lead(declaration: object = { changed: ['generation'] }, activation = 'first', resyncMs = 10 * HOUR) {
   const reconciler = { apiVersion: 'v1', kind: 'Thing', ...declaration };
-  const manifest: any = { name: 'fn', for: reconciler, owns: [], reads: [], resyncMs: 10 * HOUR, dedupeTtlMs: HOUR };
+  const manifest: any = { name: 'fn', for: reconciler, owns: [], reads: [], resyncMs, dedupeTtlMs: HOUR };
   const [needs] = needsBySource([{ manifest, revision: activation, activation }]).values();
   source = needs!.source.id;
   const lease = { role: 'dispatch', source, token: String(Math.random()) } as const;
@@ -144,7 +144,54 @@ test('a new revision has its view built from the cache, and every key in its sco
   expect(queued).toEqual([]);
 });
 
-test('a resync is a relist, then a pass over every key', async () => {
+test('a resync is a pass over the cache, which leaves the watch open', async () => {
+  await lead(undefined, 'first', 30_000);
+  await sync([put('a'), put('b')]);
+  for (let round = 0; round < 2; round++) {
+    await clock.advance(29_999);
+    expect(await apply([])).toEqual([]);
+    await clock.advance(1);
+    expect(await apply([])).toEqual(['backlog a', 'backlog b']);
+  }
+  expect((await summary()).state).toMatchObject({ term, relist: false, checkpoint: '2' });
+  expect((await store.inspect('fn', 'a')).causes.at(-1)?.reason).toBe('resync');
+});
+
+test.each([
+  ['unknown', true],
+  ['uid/1', false],
+])('a resync lists again only if the CRD may not be read: %s', async (crdVersion, relist) => {
+  await lead(custom, 'first', 30_000);
+  await newTerm();
+  const crd = { version: crdVersion, activations: ['first'] };
+  await apply([put('a')], { syncStart: true, syncEnd: true, checkpoint: '1', crd });
+  await clock.advance(30_000);
+  await apply([]);
+  expect((await summary()).state.relist).toBe(relist);
+});
+
+test('a synced cache stays readable through a relist, which cannot be resumed from until it ends', async () => {
+  const same = put('same');
+  await sync([same, put('edited'), put('gone')]);
+  expect(await apply([put('edited', { generation: 2 })], { syncStart: true, readable: true })).toEqual([
+    'backlog edited',
+  ]);
+  await apply([], {});
+  expect(await summary()).toMatchObject({ objects: 3, state: { checkpoint: '3', relist: true, term } });
+  expect(await apply([same], { syncEnd: true, checkpoint: '9' })).toEqual(['backlog gone']);
+  expect(await summary()).toMatchObject({ objects: 2, state: { checkpoint: '9', relist: false } });
+});
+
+test('a cache that was never whole, or was given up, does not become readable by a relist', async () => {
+  await apply([put('a')], { syncStart: true, readable: true });
+  expect((await summary()).state.checkpoint).toBe('');
+  await sync([put('a')]);
+  await apply([put('a')], { syncStart: true });
+  expect(await apply([put('b')], { syncStart: true, readable: true })).toEqual([]);
+  expect((await summary()).state.checkpoint).toBe('');
+});
+
+test('a source is listed again after ten hours, and then makes the resync that is due', async () => {
   const objects = [put('a'), put('b')];
   await sync(objects);
   await clock.advance(10 * HOUR);

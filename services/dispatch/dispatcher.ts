@@ -7,9 +7,10 @@ import { describeSource } from '../../lib/manifest/manifest.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
+import { UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import { nameOf, splitName } from '../../lib/store/names.ts';
-import type { Commit, Lease, SourceState } from '../../lib/store/source-cache.ts';
+import { KIND_GONE, type Commit, type Lease, type SourceState } from '../../lib/store/source-cache.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
@@ -29,6 +30,15 @@ export interface DispatchParts {
 }
 
 const WHERE_WARNING_EVERY_MS = 10_000;
+/** A source is listed again this often, for what no event tells of, such as a conversion webhook's new answers. */
+const RELIST_MS = 10 * 3_600_000;
+
+/** What the start of a sync changes. A cache that stays readable keeps its checkpoint, but cannot be resumed from. */
+function syncStarted({ readable }: Batch, { checkpoint }: SourceState): Partial<SourceState> {
+  return readable && checkpoint !== '' && checkpoint !== KIND_GONE
+    ? { relist: true }
+    : { checkpoint: '', relist: false };
+}
 
 /** What a batch that ends no sync changes in the record of the source's CRD. */
 function crdState({ crd }: Batch, state: SourceState): Partial<SourceState> | undefined {
@@ -97,7 +107,7 @@ export class Dispatcher {
     }
 
     const sync = batch.syncStart ? `${term.slice(0, 8)}.${sequence}` : state.sync;
-    const syncing = batch.syncStart === true || state.checkpoint === '';
+    const syncing = batch.syncEnd === true || batch.checkpoint === undefined || state.checkpoint === '';
     const span = batch.trace ? telemetry.span('dispatch', { parent: batch.trace }) : undefined;
     const how = syncing ? { listed: true as const } : { trace: span?.traceparent ?? batch.trace };
     const origin = { at: batch.receivedAt, kind: this.#needs.source.kind, ...how };
@@ -106,16 +116,19 @@ export class Dispatcher {
       syncing && dependsOnCrd(this.#needs.source) ? await findReshaped(store, this.#id, batch, digests) : [];
     events.forEach((event, index) => builder.add(names[index]!, digests[index], event, reshaped[index]));
 
-    const started = batch.syncStart && { sync, checkpoint: '', relist: false };
+    const started = batch.syncStart && { sync, ...syncStarted(batch, state) };
     const commit: Commit = { term, changes: builder.changes, signals: builder.signals, state: { ...started } };
     if (batch.syncEnd) {
       // `#endSync` records the sequence last. If it is interrupted, the next dispatcher applies this batch again.
       if (await this.#outbox.commit(commit)) await this.#endSync(batch, { ...state, sync });
     } else {
       const moved = !syncing && batch.checkpoint && { checkpoint: batch.checkpoint };
-      const resync = !syncing && this.#resyncDue(state) && { term: '', relist: true };
+      const relist = !syncing && this.#relistDue(state) && { term: '', relist: true };
       const crd = crdState(batch, state);
-      await this.#outbox.commit({ ...commit, state: { ...commit.state, sequence, ...moved, ...resync, ...crd } });
+      const next = { ...commit.state, sequence, ...moved, ...relist, ...crd };
+      // The end of a sync makes the resyncs that are due by then.
+      if ((await this.#outbox.commit({ ...commit, state: next })) && !syncing && !next.relist)
+        await this.#resync(state);
     }
     const { dropped } = builder;
     span?.end({ attributes: { 'evenkeel.events': events.length, 'evenkeel.events.dropped': dropped } });
@@ -126,7 +139,7 @@ export class Dispatcher {
     });
   }
 
-  /** Deletes the objects that the sync did not see, and only then makes the cache readable. */
+  /** Deletes the objects that the sync did not see, and only then moves the checkpoint. */
   async #endSync({ term, sequence, checkpoint, crd }: Batch, state: SourceState): Promise<void> {
     const { store, clock } = this.#parts;
     for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
@@ -146,8 +159,23 @@ export class Dispatcher {
     await this.#outbox.commit({
       term,
       settle: { cause: this.#cause('synced'), views: [] },
-      state: { sequence, checkpoint, passes, syncedAt: clock.now(), stamp: randomUUID(), ...(crd && { crd }) },
+      state: {
+        sequence,
+        checkpoint,
+        relist: false,
+        passes,
+        syncedAt: clock.now(),
+        stamp: randomUUID(),
+        ...(crd && { crd }),
+      },
     });
+  }
+
+  /** Queues the keys of each function whose `resync` has come round. It needs only the cache, and wakes no other. */
+  async #resync(state: SourceState): Promise<void> {
+    const due = this.#needs.reconcilers.filter((reconciler) => this.#allKeysDue(reconciler, state));
+    if (due.length > 0)
+      await this.#outbox.commit({ state: { passes: await this.#queueAllKeys(due, 'resync', state) } });
   }
 
   /**
@@ -192,10 +220,12 @@ export class Dispatcher {
     return this.#parts.clock.now() - (passes[activation] ?? Infinity) >= resyncMs;
   }
 
-  #resyncDue(state: SourceState): boolean {
-    if (state.relist) return false;
-    const stale = this.#parts.clock.now() - state.syncedAt >= this.#needs.resyncMs;
-    return stale || this.#needs.reconcilers.some((reconciler) => this.#allKeysDue(reconciler, state));
+  #relistDue({ relist, crd, syncedAt }: SourceState): boolean {
+    const { resyncMs } = this.#needs;
+    // Where the CRD may not be read, only a list shows an edit of it that was missed.
+    const everyMs = crd?.version === UNKNOWN_CRD ? resyncMs : Math.max(resyncMs, RELIST_MS);
+    // A replica of the first release leaves `relist` set if it takes over within a list. It would then never be cleared.
+    return relist || this.#parts.clock.now() - syncedAt >= everyMs;
   }
 
   #cause(reason: Cause['reason']): Cause {

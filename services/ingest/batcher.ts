@@ -26,10 +26,10 @@ export class Batcher {
     return this.#drafts.length > (this.#open ? 1 : 0);
   }
 
-  add({ syncStart, events, syncEnd, checkpoint, crd, crdChangedAt, bytes }: Update, now: number): void {
+  add({ syncStart, readable, events, syncEnd, checkpoint, crd, crdChangedAt, bytes }: Update, now: number): void {
     const live = checkpoint !== undefined && !syncEnd;
     const eventBytes = Math.max(1, bytes / Math.max(1, events.length));
-    if (syncStart) this.#begin(now).syncStart = true;
+    if (syncStart) Object.assign(this.#begin(now), { syncStart }, readable && { readable });
     let taken = 0;
     do {
       const draft = this.#open ?? this.#begin(now);

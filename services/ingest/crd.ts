@@ -43,6 +43,8 @@ const AS_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v
 export class CrdTracker {
   /** Whether to read the CRD before the next request, without waiting for a watch to open. */
   due: boolean;
+  /** The cached objects may have an earlier CRD's shape, and no sync has replaced them yet. */
+  reshaping = false;
   readonly #parts: Parts;
   readonly #start: CrdStart;
   /** Of the CRD that the latest sync was made under. Empty if that was not recorded. */
@@ -82,6 +84,7 @@ export class CrdTracker {
     const { client, health, settings, clock, signal } = this.#parts;
     const { version, metadata } = await this.#read(info);
     const differs = version !== this.#version;
+    this.reshaping ||= differs || this.#mustList;
     const edited = differs && metadata !== undefined && this.#version.startsWith(`${metadata.uid}/`);
     if (edited) {
       health.note('info', 'listing again: its CRD has changed');
@@ -104,7 +107,7 @@ export class CrdTracker {
   describe(update: Update): Update {
     if (update.checkpoint !== undefined && !update.syncEnd) return update;
     const described = { ...update, crdChangedAt: this.#changedAt, ...(update.syncEnd && { crd: this.check }) };
-    if (update.syncEnd) this.#changedAt = undefined;
+    if (update.syncEnd) [this.#changedAt, this.reshaping] = [undefined, false];
     return described;
   }
 

@@ -10,7 +10,7 @@ import { pageRequest, probeRequest, watchRequest, type Collection } from './requ
 import type { WatchSettings } from './settings.ts';
 
 /** One chunk's or page's worth of changes. The fields that `Batch` also has mean the same there. */
-export interface Update extends Pick<Batch, 'crd' | 'crdChangedAt'> {
+export interface Update extends Pick<Batch, 'readable' | 'crd' | 'crdChangedAt'> {
   syncStart?: true;
   events: ObjectEvent[];
   syncEnd?: true;

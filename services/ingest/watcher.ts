@@ -80,6 +80,8 @@ class Watcher {
   #misses = 0;
   /** Aborted when the API server is back, to end the request or the wait in hand. */
   #outdated = new AbortController();
+  /** The server is behind the cache, whose versions therefore prove nothing until the next sync has ended. */
+  #rewound = false;
 
   constructor(options: WatchOptions) {
     const { source, checkpoint, knownKinds = createKnownKinds(), clock = systemClock, random = Math.random } = options;
@@ -140,7 +142,7 @@ class Watcher {
         clock: this.#clock,
         random: this.#random,
         pageSize: this.#pageSize,
-        emit: (update) => this.#emit(this.#crd?.describe(update) ?? update),
+        emit: (update) => this.#emit(this.#describe(update)),
         onOpen: async () => ((await this.#crd?.outdated(info)) ? this.#relist(this.#sync()) : undefined),
         onEnd: (early) => this.#crd?.watchEnded(early),
         onHealthy: () => {
@@ -165,6 +167,14 @@ class Watcher {
     if (this.#state.name === 'streaming-list' || this.#state.name === 'list') await crd.beforeSync(info);
   }
 
+  /** Adds what dispatch needs to know of a sync: whether the cache may be read meanwhile, and the CRD. */
+  #describe(update: Update): Update {
+    const readable = update.syncStart && !this.#rewound && !this.#crd?.reshaping;
+    if (update.syncEnd) this.#rewound = false;
+    const described = this.#crd?.describe(update) ?? update;
+    return readable ? { ...described, readable } : described;
+  }
+
   #emit(update: Update): Promise<void> | undefined {
     const { sink, signal } = this.#options;
     if (signal.aborted) return undefined;
@@ -185,6 +195,7 @@ class Watcher {
     const phase = this.#phase();
     const info = this.#info;
     const diagnosis = classify(phase, failure);
+    this.#rewound ||= diagnosis.class === 'rewound';
     const giveUp = diagnosis.blamesPosition === true && phase !== 'discovery' && this.#countAtPosition();
     const retryAfterMs = Math.min((failure.kind === 'status' && failure.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS);
     const ownWaitMs = this.#act(diagnosis);

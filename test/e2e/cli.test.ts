@@ -196,7 +196,7 @@ describe.each(MODES)('%s', (mode) => {
     ]);
   });
 
-  test('a resync lists again and runs every key', async () => {
+  test('a resync runs every key again, and lists nothing', async () => {
     const [namespace, proxy] = await Promise.all([cluster.namespace(), startFaultProxy(cluster)]);
     await cluster.api('POST', `/api/v1/namespaces/${namespace}/configmaps`, { metadata: { name: 'still' } });
     const path = await project({ 'fn.ts': definition("resync: '500ms'") });
@@ -210,9 +210,9 @@ describe.each(MODES)('%s', (mode) => {
       'debug',
       ...backends.flags(mode),
     );
-    await waitFor(() => evenkeel.logs.filter(({ msg }) => msg === 'reconciled').length >= 2);
+    await waitFor(() => evenkeel.logs.filter(({ msg }) => msg === 'reconciled').length >= 3);
     await evenkeel.stop();
-    expect(proxy.requests.filter(({ type }) => type === 'list').length).toBeGreaterThanOrEqual(2);
+    expect(proxy.requests.filter(({ type }) => type === 'list')).toHaveLength(1);
     await proxy.stop();
   });
 });

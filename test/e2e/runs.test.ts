@@ -38,6 +38,30 @@ describe.each(MODES)('when a key runs, %s', (mode) => {
     expect(probe.runs().map(({ generation }) => generation)).toEqual([1, 4]);
   });
 
+  test('a synced cache is read while its source is listed again, and the end of the list wakes the reader', async () => {
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name: 'relisted' }, data: { k: 'old' } });
+    await p.idle();
+    const maps = ({ path }) => path.endsWith('/configmaps');
+    const end = Promise.withResolvers<void>();
+    const unfinished = { metadata: { resourceVersion: '1', continue: 'more' }, items: [] };
+    p.proxy.inject((request) => maps(request) && request.type === 'watch', { code: 410, body: {} }, 1);
+    p.proxy.inject((request) => request.type === 'streaming-list', { code: 422, body: {} }, 1);
+    p.proxy.inject((request) => maps(request) && request.type === 'list', { code: 200, body: unfinished }, 1);
+    const page = p.proxy.inject(
+      ({ type }) => type === 'page',
+      (response) => end.promise.then(() => response.writeHead(410).end('{}')),
+      1,
+    );
+    p.proxy.end(maps);
+    await waitFor(() => page.hits === 1);
+    await cluster.api('DELETE', p.core('configmaps', 'relisted'));
+    const probe = await p.make({ run: "say((await ctx.get(ConfigMap, 'relisted'))?.data.k)" });
+    await probe.says('old');
+    end.resolve();
+    await probe.says(null);
+    expect(probe.errors()).toEqual([]);
+  });
+
   test('failures are retried and counted, and an edit does not wait out a backoff or a timer', async () => {
     const probe = await p.make({ run: "throw new Error('boom')" });
     await waitFor(() => probe.errors().length >= 8);

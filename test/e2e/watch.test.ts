@@ -547,9 +547,10 @@ describe('a saved version', () => {
 
   test('from the future leads to a relist', async () => {
     await create('a');
-    const { matches, failures } = follow({ checkpoint: '999999999' });
+    const { matches, failures, batches } = follow({ checkpoint: '999999999' });
     await matches(list);
     expect(failures).toEqual(['rewound']);
+    expect(batches.find(({ syncStart }) => syncStart)!.readable).toBeUndefined();
   });
 
   test("that cannot be compared is left to the server's 504", async () => {
