@@ -1,7 +1,11 @@
-import { pino, type Logger } from 'pino';
+import type { Writable } from 'node:stream';
+import { pino, type DestinationStream, type Logger } from 'pino';
 import { messageOf } from './errors.ts';
 
 export type { Logger };
+
+/** What may wait for a slow reader of standard output. */
+const MAX_UNREAD_CHARS = 8 * 1024 * 1024;
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error' | 'silent';
 
@@ -16,6 +20,24 @@ export function logFault(log: Logger, error: unknown, during: string, fields?: o
   );
 }
 
+const SLOW_READER = 'Standard output was read too slowly, so log lines were dropped';
+
+/** Node does not wait for a pipe, but keeps what is unread. Past a bound, lines are dropped until all that is read. */
+export function withoutWaiting(stream: Writable, onDropped: (lines: number) => void): DestinationStream {
+  let dropped = 0;
+  stream.on('drain', () => {
+    const lines = dropped;
+    dropped = 0;
+    if (lines > 0) onDropped(lines);
+  });
+  return {
+    write(line) {
+      if (dropped > 0 || stream.writableLength > MAX_UNREAD_CHARS) dropped++;
+      else stream.write(line);
+    },
+  };
+}
+
 /** JSON lines on standard output, or pretty lines on a terminal. */
 export async function createLog(level: LogLevel, pretty: boolean): Promise<Logger> {
   const options = {
@@ -24,7 +46,13 @@ export async function createLog(level: LogLevel, pretty: boolean): Promise<Logge
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label: string) => ({ level: label }) },
   };
-  if (!pretty) return pino(options, pino.destination({ sync: true }));
+  if (!pretty) {
+    const log: Logger = pino(
+      options,
+      withoutWaiting(process.stdout, (dropped) => log.warn({ dropped }, SLOW_READER)),
+    );
+    return log;
+  }
   const { default: prettyStream } = await import('pino-pretty');
   return pino(options, prettyStream({ singleLine: true, sync: true, translateTime: 'SYS:HH:MM:ss' }));
 }

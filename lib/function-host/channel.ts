@@ -46,7 +46,12 @@ export class Channel<In, Out> {
 
   /** Throws, and sends nothing, when the message cannot be written as JSON. `exact`: it holds raw JSON. */
   send(message: Out, exact = false): void {
-    this.#outgoing += toLine(message, exact) + '\n';
+    this.sendLine(toLine(message, exact));
+  }
+
+  /** Sends what `toLine` gave. */
+  sendLine(line: string): void {
+    this.#outgoing += line + '\n';
     if (this.#scheduled) return;
     this.#scheduled = true;
     setImmediate(this.#flushScheduled);
@@ -68,7 +73,7 @@ export class Channel<In, Out> {
   };
 }
 
-function toLine(message: unknown, exact: boolean): string {
+export function toLine(message: unknown, exact = false): string {
   try {
     if (!exact) return JSON.stringify(message);
   } catch {

@@ -1,8 +1,9 @@
 import { systemClock } from '../base/clock.ts';
 import { formatDuration } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
+import { containerMemory, type ContainerMemory, type Tenant } from './container-memory.ts';
+import { inMib, LOG_CHARS_PER_SECOND, LOG_LINES_PER_SECOND } from './limits.ts';
 import type { HostOptions, HostTimings } from './options.ts';
-import { LineBudget } from './output.ts';
 import type { CallError, FromChild } from './protocol.ts';
 import { Redaction } from './redaction.ts';
 import { Subprocess } from './subprocess.ts';
@@ -35,6 +36,12 @@ export class FunctionProcess {
   readonly #timings: HostTimings;
   readonly #events: ProcessEvents;
   readonly #subprocess: Subprocess;
+  readonly #container: ContainerMemory;
+  readonly #tenant: Tenant = {
+    residentMb: () => this.#subprocess.residentMb(),
+    busy: () => this.#runs.size > 0,
+    kill: (cause) => this.#subprocess.kill(cause),
+  };
   readonly #runs = new Map<number, PendingInvocation>();
   /** Runs that were aborted or timed out, but whose handler has not returned. */
   readonly #abandoned = new Set<number>();
@@ -51,17 +58,14 @@ export class FunctionProcess {
     this.#timings = timings;
     this.#events = events;
     const { name, bundle, env, secrets, memoryMb, log } = options;
-    const budget = new LineBudget((limit) =>
-      log.warn({ function: name }, `The function prints over ${limit} lines a second; the rest are dropped`),
-    );
+    this.#container = options.container ?? containerMemory;
     this.#subprocess = new Subprocess({
       env,
       redaction: new Redaction(secrets),
       memoryMb,
       onMessage: (message) => this.#receive(message),
-      onOutput: (stream, line) => {
-        if (budget.take()) log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line);
-      },
+      onOutput: (stream, line) => log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line),
+      onDropped: (lines) => this.#onDropped(lines),
       onGone: (cause) => this.#onGone(cause),
     });
     this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name });
@@ -138,6 +142,8 @@ export class FunctionProcess {
           if (run) run.invocation.log(message.level, message.message, message.fields);
           else log[message.level]({ fields: message.fields, function: name }, message.message);
         });
+      case 'dropped':
+        return this.#onDropped(message.lines);
       case 'pong':
         this.#silentMs = undefined;
         return;
@@ -154,6 +160,13 @@ export class FunctionProcess {
       case 'dying':
         return log.error({ function: name, stack: message.stack }, `Uncaught exception: ${message.message}`);
     }
+  }
+
+  #onDropped(lines: number): void {
+    const { name, log, telemetry } = this.#options;
+    const limit = `${LOG_LINES_PER_SECOND} lines or ${inMib(LOG_CHARS_PER_SECOND)} a second`;
+    telemetry.logLinesDropped(name, lines);
+    log.warn({ function: name, dropped: lines }, `The function logs over ${limit}; the rest are dropped`);
   }
 
   /** The logger and the exporter are given what the function chose. If they choke on it, only the report is lost. */
@@ -185,6 +198,7 @@ export class FunctionProcess {
     if (this.#silentMs !== undefined) this.#silentMs += tickMs;
     if (this.#runs.size + this.#abandoned.size === 0 && this.#ticks % IDLE_TICKS !== 0) return;
     subprocess.enforceMemoryCap();
+    if (subprocess.alive) this.#container.check(this.#tenant);
     if (!subprocess.alive) return;
     if (!this.#ready) {
       if (this.#ticks * tickMs > loadMs) subprocess.kill(`was killed after ${formatDuration(loadMs)}`);
@@ -213,6 +227,7 @@ export class FunctionProcess {
   #onGone(cause: string): void {
     const { name, log } = this.#options;
     clearInterval(this.#watchdog);
+    this.#container.leave(this.#tenant);
     const message = `The process of function ${name} ${cause}`;
     let outcome: Outcome = { type: 'crashed', message, alone: this.#holdsOneRun() };
     if (this.#runs.size === 0) {

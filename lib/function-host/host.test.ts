@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { ApiError } from '../kube/api-error.ts';
 import type { ForeignSpan } from '../telemetry/foreign-span.ts';
 import { waitFor } from '../../test/support/wait.ts';
+import { ContainerMemory } from './container-memory.ts';
 import { createFunctionHost, functionEnv } from './host.ts';
 import type { HostOptions } from './options.ts';
 import { loadFunctions } from './load.ts';
@@ -47,6 +48,13 @@ const acts: Record<string, (ctx: any) => unknown> = {
   uncaught: () => new Promise(() => setTimeout(() => { throw new Error('stray'); })),
   fillsHeap() { for (;;) hoard.push(new Array(100_000).fill(1)); },
   fillsBuffers() { for (let i = 0; i < 30; i++) hoard.push(Buffer.alloc(10_000_000, 1)); return new Promise(() => {}); },
+  floodsCalls: (ctx) => Promise.all(Array.from({ length: 500 }, (_, n) => ctx.get(Thing, 'x' + n))).then(() => {}),
+  floodsLog(ctx) { for (let n = 0; n < 50_000; n++) { ctx.log.debug('noise'); ctx.log.info('flood'); } },
+  floodsOutput() { for (let n = 0; n < 20_000; n++) console.log('flood'); },
+  sendsHuge: (ctx) => ctx.apply(Thing, { spec: { text: 'x'.repeat(200_000_000) } }),
+  sendsEscapes: (ctx) => ctx.apply(Thing, { spec: { text: '\\n'.repeat(5_000_000) } }),
+  deletesHuge: (ctx) => ctx.delete(Thing, { metadata: { name: 'x' }, spec: 'x'.repeat(200_000_000) }),
+  returnsHuge: () => ({ requeueAfter: 'x'.repeat(200_000_000) }),
   resists() { process.on('SIGTERM', () => console.log('got SIGTERM')); setInterval(() => {}, 1000); return acts.pid(0); },
   traces: (ctx) => tracer.startActiveSpan('work', { attributes: { n: 1 } }, async (span) => {
     await null; await ctx.get(Thing, 'x'); span.addEvent('got'); span.end();
@@ -78,13 +86,14 @@ function createHost(options: Partial<HostOptions> = {}) {
   const lines: any[] = [];
   const spans: ForeignSpan[] = [];
   const coldStarts: string[] = [];
+  const dropped = { lines: 0 };
   const host = createFunctionHost({
     name: 'things',
     bundle,
     env: { ONLY: 'this' },
     idleTimeoutMs: 600_000,
     log: pino({}, { write: (line) => lines.push(JSON.parse(line)) }),
-    telemetry: { coldStart: (name) => coldStarts.push(name) },
+    telemetry: { coldStart: (name) => coldStarts.push(name), logLinesDropped: (_, count) => (dropped.lines += count) },
     onSpans: (batch) => spans.push(...batch),
     ...options,
   });
@@ -102,7 +111,7 @@ function createHost(options: Partial<HostOptions> = {}) {
   const run = (act: string, more?: Partial<Invocation>): Promise<any> => invoke(act, more).outcome;
   const pid = async (more?: Partial<Invocation>): Promise<number> => (await run('pid', more)).requeueAfter;
   const logged = (pattern: RegExp) => waitFor(() => lines.find((line) => pattern.test(line.msg)));
-  return { host, invoke, run, pid, logged, lines, spans, coldStarts };
+  return { host, invoke, run, pid, logged, lines, spans, coldStarts, dropped };
 }
 
 function ownHost(options?: Partial<HostOptions>) {
@@ -282,6 +291,50 @@ describe('a crash', () => {
     expect(isRunning(shared) && (await innocent) !== shared && (await innocent) > 0).toBe(true);
     await waitFor(() => h.host.processes === 1);
     expect(await h.pid()).toBe(shared);
+  });
+});
+
+describe('a function that does its worst', () => {
+  test('has its calls carried out a few at a time', async () => {
+    let [now, most, all] = [0, 0, 0];
+    const call = async () => {
+      most = Math.max(most, ++now);
+      await new Promise((resolve) => setImmediate(resolve));
+      [now, all] = [now - 1, all + 1];
+    };
+    expect(await ownHost().run('floodsCalls', { call })).toEqual({ type: 'done' });
+    expect([most, all]).toEqual([9, 500]);
+  });
+
+  test.each([
+    ['floodsLog', 100_000],
+    ['floodsOutput', 20_000],
+  ])('has each line either logged or counted as dropped: %s', async (act, total) => {
+    const h = ownHost();
+    await h.run(act);
+    const kept = (pattern) => h.lines.filter(({ msg }) => pattern.test(msg)).length;
+    await waitFor(() => kept(/^(flood|noise)$/) + h.dropped.lines === total);
+    expect(kept(/^flood$/)).toBeGreaterThanOrEqual(1000);
+    expect(h.dropped.lines).toBeGreaterThan(total / 2);
+    await h.logged(/logs over 1000 lines or 1 MiB a second/);
+  });
+
+  test('is refused a huge argument, result or return value, and its process lives', async () => {
+    const h = ownHost({ memoryMb: 64 });
+    const before = await h.pid();
+    expect((await h.run('sendsHuge')).message).toMatch(/spec.text takes the call over its limit of 8 MiB/);
+    expect((await h.run('sendsEscapes')).message).toMatch(/arguments are over the limit of 8 MiB/);
+    expect((await h.run('returnsHuge')).message).toMatch(/requeueAfter of over 65536 characters/);
+    expect(await h.run('deletesHuge', { call: async () => {} })).toEqual({ type: 'done' });
+    const call = async () => 'x'.repeat(129 * 2 ** 20);
+    expect((await h.run('get', { call })).message).toMatch(/result is over the limit of 128 MiB/);
+    expect(await h.pid()).toBe(before);
+  });
+
+  test.runIf(process.platform === 'linux')("is killed before it fills the replica's container", async () => {
+    const h = ownHost({ memoryMb: 8192, container: new ContainerMemory(300, () => 50) });
+    await h.logged(/cap of 8192 MiB cannot fit/);
+    expect((await h.run('fillsBuffers')).message).toMatch(/to keep its container within the memory limit of 300 MiB/);
   });
 });
 

@@ -1,4 +1,5 @@
 import { systemClock } from '../base/clock.ts';
+import { containerMemory } from './container-memory.ts';
 import { FunctionProcess, type PendingInvocation } from './function-process.ts';
 import { TIMINGS, type HostOptions } from './options.ts';
 import type { FunctionHost, Invocation, Outcome, RunningInvocation } from './types.ts';
@@ -27,6 +28,8 @@ export function createFunctionHost(options: HostOptions): FunctionHost {
   let failedStart: { outcome: Outcome; until: number } | undefined;
   let lastId = 0;
   let closed = false;
+  const tooLarge = options.memoryMb && (options.container ?? containerMemory).cannotFit(options.memoryMb);
+  if (tooLarge) options.log.warn({ function: options.name }, tooLarge);
 
   function start(slot: Slot): FunctionProcess {
     const process: FunctionProcess = new FunctionProcess(options, timings, {

@@ -1,6 +1,7 @@
 import type { ForeignSpan } from '../telemetry/foreign-span.ts';
 import type { Logger } from '../base/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { ContainerMemory } from './container-memory.ts';
 import type { Bundle } from './types.ts';
 
 export const TIMINGS = {
@@ -30,9 +31,11 @@ export interface HostOptions {
   secrets?: unknown[];
   /** Caps the heap and, on Linux, all that the process holds beyond Node's own needs. */
   memoryMb?: number;
+  /** Default: the one that this process runs in. */
+  container?: ContainerMemory;
   idleTimeoutMs: number;
   log: Logger;
-  telemetry: Pick<Telemetry, 'coldStart'>;
+  telemetry: Pick<Telemetry, 'coldStart' | 'logLinesDropped'>;
   onSpans?: (spans: ForeignSpan[]) => void;
   timings?: Partial<HostTimings>;
 }

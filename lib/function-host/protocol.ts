@@ -51,6 +51,8 @@ export type FromChild =
   | ({ type: 'unloadable' } & LoadFailure)
   | { type: 'call'; run: number; call: number; method: CtxMethod; args: unknown[]; traceparent?: string }
   | { type: 'log'; run?: number; level: Level; message: string; fields?: Record<string, unknown> }
+  /** This many log lines came too fast. */
+  | { type: 'dropped'; lines: number }
   /** The handler has settled. It is sent for an aborted run too. */
   | { type: 'ended'; run: number; outcome: Extract<Outcome, { type: 'done' | 'failed' }> }
   /** The answer to `abort`, and so proof that the event loop turns. */

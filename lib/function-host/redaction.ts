@@ -52,6 +52,7 @@ export class Redaction {
       case 'described':
       case 'ready':
       case 'aborted':
+      case 'dropped':
       case 'pong':
         return message;
     }

@@ -4,15 +4,17 @@ import { extname } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { messageOf } from '../base/errors.ts';
-import { Channel } from './channel.ts';
+import { Channel, toLine } from './channel.ts';
+import { RUNTIME_MB } from './container-memory.ts';
+import { MAX_RESULT_CHARS, RESULT_TOO_LARGE } from './limits.ts';
+import { LineBudget } from './line-budget.ts';
 import { readLines } from './output.ts';
 import type { FromChild, ToChild } from './protocol.ts';
 import type { Redaction } from './redaction.ts';
 
 const MAIN = fileURLToPath(new URL(`./child/main${extname(import.meta.url)}`, import.meta.url));
-/** What Node itself and its young generation take, on top of the function's cap. */
-const RUNTIME_MB = 64;
 const DRAIN_MS = 1000;
+const HEAP_FULL = /^(FATAL ERROR:|# Fatal) .*(out of memory|OOM|invalid (size|array length))/im;
 
 export interface SubprocessOptions {
   env: Record<string, string | undefined>;
@@ -20,6 +22,8 @@ export interface SubprocessOptions {
   memoryMb?: number;
   onMessage(message: FromChild): void;
   onOutput(stream: 'stdout' | 'stderr', line: string): void;
+  /** It printed more than its share, and this many lines were dropped. */
+  onDropped?(lines: number): void;
   /** Called once, after its last message. `cause` completes the sentence "The process …". */
   onGone(cause: string): void;
 }
@@ -53,9 +57,12 @@ export class Subprocess {
     return !this.#exited && this.#cause === undefined;
   }
 
+  /** Throws, and sends nothing, if it is a result that is too large. */
   send(message: ToChild): void {
     this.#redaction.toChild(message);
-    this.#channel?.send(message);
+    const line = toLine(message);
+    if (message.type === 'reply' && line.length > MAX_RESULT_CHARS) throw new Error(RESULT_TOO_LARGE);
+    this.#channel?.sendLine(line);
   }
 
   kill(cause: string): void {
@@ -76,7 +83,17 @@ export class Subprocess {
   /** V8 caps only the heap. This covers Buffers and native memory as well, where there is a /proc. */
   enforceMemoryCap(): void {
     if (this.#memoryMb === undefined || !this.alive) return;
-    if (residentMb(this.#child?.pid) > this.#memoryMb + RUNTIME_MB) this.kill(this.#outOfMemory());
+    if (this.residentMb() > this.#memoryMb + RUNTIME_MB) this.kill(this.#outOfMemory());
+  }
+
+  /** Without mapped files, such as Node's own program, which processes share. 0 where there is no /proc. */
+  residentMb(): number {
+    try {
+      const status = readFileSync(`/proc/${this.#child?.pid}/status`, 'latin1');
+      return Number((/^RssAnon:\s*(\d+)/m.exec(status) ?? /^VmRSS:\s*(\d+)/m.exec(status))?.[1] ?? 0) / 1024;
+    } catch {
+      return 0;
+    }
   }
 
   /** Nothing if it is JSON, but has not the shape of a message. */
@@ -92,7 +109,7 @@ export class Subprocess {
     return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
   }
 
-  async #live({ env, memoryMb, onMessage, onOutput }: SubprocessOptions): Promise<string> {
+  async #live({ env, memoryMb, onMessage, onOutput, onDropped }: SubprocessOptions): Promise<string> {
     // Left to itself, a busy process's young generation grows to over 100 MiB.
     const flags = ['--max-semi-space-size=8', ...(memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`])];
     // Detached, it is out of reach of a terminal's Ctrl-C, and leads a group that holds whatever it starts.
@@ -109,11 +126,10 @@ export class Subprocess {
     const guard = startGuard(pid);
 
     let heapFull = false;
-    readLines(child.stdout!, this.#redaction.text, (line) => onOutput('stdout', line));
-    readLines(child.stderr!, this.#redaction.text, (line) => {
-      heapFull ||= /^(FATAL ERROR:|# Fatal) .*(out of memory|OOM|invalid (size|array length))/i.test(line);
-      onOutput('stderr', line);
-    });
+    const budget = new LineBudget((lines) => onDropped?.(lines));
+    readLines(child.stdout!, this.#redaction.text, budget, (line) => onOutput('stdout', line));
+    readLines(child.stderr!, this.#redaction.text, budget, (line) => onOutput('stderr', line));
+    child.stderr!.on('data', (text: string) => (heapFull ||= HEAP_FULL.test(text)));
     const onGarbage = (): void => this.kill('wrote to file descriptor 3, which belongs to the platform');
     this.#channel = new Channel<FromChild, ToChild>(
       child.stdio[3] as Duplex,
@@ -136,6 +152,7 @@ export class Subprocess {
     });
     await new Promise((resolve) => child.on('close', resolve));
     clearTimeout(drain);
+    budget.report();
 
     if (this.#cause) return this.#cause;
     if (heapFull) return this.#outOfMemory();
@@ -165,15 +182,5 @@ function killGroup(pid: number): void {
     process.kill(-pid, 'SIGKILL');
   } catch {
     // It left nothing behind.
-  }
-}
-
-/** Without mapped files, such as Node's own program, which processes share. */
-function residentMb(pid: number | undefined): number {
-  try {
-    const status = readFileSync(`/proc/${pid}/status`, 'latin1');
-    return Number((/^RssAnon:\s*(\d+)/m.exec(status) ?? /^VmRSS:\s*(\d+)/m.exec(status))?.[1] ?? 0) / 1024;
-  } catch {
-    return 0;
   }
 }

@@ -18,6 +18,9 @@ export interface Findings {
 interface Walk extends Findings {
   path: Path;
   parents: object[];
+  /** No more than its JSON has so far. */
+  chars: number;
+  maxChars: number;
 }
 
 const MAX_PATH_CHARS = 300;
@@ -25,8 +28,9 @@ const BROKEN_TEXT =
   'holds half of a surrogate pair, which UTF-8 cannot carry. Cut text between characters, or call toWellFormed()';
 
 /** Throws an error that names the field and the fix. It never quotes a value, which may be a Secret's. */
-export function checkBody(body: unknown, root: Path = []): Findings {
-  const walk: Walk = { exactIntegers: false, brokenMessage: false, longestKey: 0, path: [...root], parents: [] };
+export function checkBody(body: unknown, root: Path = [], maxChars = Infinity): Findings {
+  const found: Findings = { exactIntegers: false, brokenMessage: false, longestKey: 0 };
+  const walk: Walk = Object.assign(found, { path: [...root], parents: [], chars: 0, maxChars });
   try {
     checkValue(body, walk);
   } catch (error) {
@@ -46,6 +50,10 @@ function refuse({ path }: Walk, problem: string): never {
 }
 
 function checkValue(value: unknown, walk: Walk, converted = false): void {
+  walk.chars += typeof value === 'string' ? value.length + 2 : value === undefined ? 0 : 1;
+  if (walk.chars > walk.maxChars) {
+    refuse(walk, `takes the call over its limit of ${walk.maxChars / 2 ** 20} MiB. Send less at a time`);
+  }
   switch (typeof value) {
     case 'string':
       if (value.isWellFormed()) return;
@@ -114,6 +122,7 @@ function checkObject(value: object, walk: Walk, converted: boolean): void {
       // In an instance of a class, a function is a method and no part of the data.
       if (typeof field === 'function' && (key === 'toJSON' || (!plain && prototype !== null))) continue;
       path.push(key);
+      if (field !== undefined) walk.chars += key.length;
       if (!key.isWellFormed()) refuse(walk, `has a name that ${BROKEN_TEXT}`);
       if (key.length > walk.longestKey) walk.longestKey = key.length;
       checkValue(field, walk);

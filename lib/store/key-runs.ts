@@ -28,6 +28,8 @@ export interface CacheRead {
   stamp: string;
   /** Whether or not they are in the view. */
   entries: CachedObject[];
+  /** There are no entries because they are more than a function may be given, and would have had to be copied. */
+  tooLarge?: true;
 }
 
 export interface Dependency {

@@ -11,7 +11,7 @@ import {
 } from './source-cache.ts';
 
 export type Text = string | null;
-export type AnswerReply = [checkpoint: Text, stamp: Text, digests: Text[], objects: Text[]];
+export type AnswerReply = [checkpoint: Text, stamp: Text, digests: Text[], objects: Text[], tooLarge?: 1];
 
 export function parse<T>(text: Text | undefined): T | undefined {
   return text ? (JSON.parse(text) as T) : undefined;
@@ -33,11 +33,12 @@ export function toEntry(digest: Text | undefined, stored: Text | undefined): Cac
   return digest && stored ? { ...(JSON.parse(stored) as Stored), digest: JSON.parse(digest) as Digest } : undefined;
 }
 
-export function toAnswer([checkpoint, stamp, digests, objects]: AnswerReply): CacheRead {
+export function toAnswer([checkpoint, stamp, digests, objects, tooLarge]: AnswerReply): CacheRead {
   return {
     checkpoint: parse<string>(checkpoint) ?? '',
     stamp: parse<string>(stamp) ?? '',
     entries: digests.flatMap((digest, index) => toEntry(digest, objects[index]) ?? []),
+    ...(tooLarge && { tooLarge: true }),
   };
 }
 

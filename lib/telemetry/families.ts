@@ -49,6 +49,7 @@ export const FAMILIES = {
   evenkeel_event_to_run_seconds: ['histogram', 'Time from the first event that woke a key until its run began.'],
   evenkeel_cold_start_seconds: ['histogram', 'How long a function process took to start.'],
   evenkeel_hot_loops_total: ['counter', 'Times that a key was found to keep waking itself, or to fight over a field.'],
+  evenkeel_log_lines_dropped_total: ['counter', 'Lines that a function logged or printed beyond its share.'],
   evenkeel_function_processes: ['gauge', 'Live function processes on this replica.'],
   evenkeel_failing_keys: ['gauge', 'Keys whose last run failed, in the whole installation.'],
   evenkeel_delayed_keys: ['gauge', 'Keys that wait for a timer, in the whole installation.'],

@@ -59,6 +59,7 @@ export class Tallies {
     results: { success: 0, error: 0, requeue: 0, requeue_after: 0 } satisfies Record<RunResult, number>,
     retries: 0,
     hotLoops: 0,
+    droppedLines: 0,
     time: new Histogram(RECONCILE_BOUNDS),
     work: new Histogram(WORKQUEUE_BOUNDS),
     inQueue: new Histogram(WORKQUEUE_BOUNDS),
@@ -104,6 +105,9 @@ export class Tallies {
     hotLoop: (name) => {
       this.#run.of(name).hotLoops++;
     },
+    logLinesDropped: (name, count) => {
+      this.#run.of(name).droppedLines += count;
+    },
   };
 
   /** Starts these subjects' series at zero, and forgets all others. */
@@ -129,6 +133,7 @@ export class Tallies {
       snapshot.add('evenkeel_event_to_run_seconds', { controller }, tally.sinceEvent, since);
       snapshot.add('evenkeel_cold_start_seconds', { controller }, tally.coldStart, since);
       snapshot.add('evenkeel_hot_loops_total', { controller }, tally.hotLoops, since);
+      snapshot.add('evenkeel_log_lines_dropped_total', { controller }, tally.droppedLines, since);
     }
     for (const [controller, { adds, since }] of this.#queued) {
       snapshot.add('workqueue_adds_total', { name: controller, controller }, adds, since);

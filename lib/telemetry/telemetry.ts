@@ -59,6 +59,7 @@ export interface Telemetry {
   runEnded(functionName: string, result: RunResult, durationMs: number, terminal?: boolean): void;
   coldStart(functionName: string, durationMs: number): void;
   hotLoop(functionName: string): void;
+  logLinesDropped(functionName: string, count: number): void;
 }
 
 export const noSpan: Span = { sampled: false, end() {} };
@@ -74,4 +75,5 @@ export const noTelemetry: Telemetry = {
   runEnded() {},
   coldStart() {},
   hotLoop() {},
+  logLinesDropped() {},
 };

@@ -24,3 +24,5 @@ try {
 }
 // The command is over: a connection that is slow to close must not keep the process.
 setTimeout(() => process.stdout.write('', () => process.exit()), 250).unref();
+// Nor must a log that nobody reads. Other output, such as YAML for a pager, is waited for.
+if (['run', 'dev', 'serve'].includes(program.args[0] ?? '')) setTimeout(() => process.exit(), 5000).unref();

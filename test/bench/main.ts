@@ -10,9 +10,22 @@ import { Rig } from './rig.ts';
 import type { Bench, Scenario } from './scenario.ts';
 
 /** The files in scenarios/, in the order in which they run. */
-const SCENARIOS = 'startup converge latency dropped restart root-ca failover replicas idle wake tracing growth'.split(
-  ' ',
-);
+const SCENARIOS = [
+  'startup',
+  'converge',
+  'latency',
+  'dropped',
+  'restart',
+  'root-ca',
+  'failover',
+  'replicas',
+  'idle',
+  'wake',
+  'tracing',
+  'neighbour',
+  'growth',
+  'large',
+];
 
 const above0 = (whole: boolean) => (text: string) => {
   if (Number(text) > 0 && (whole ? Number.isInteger : Number.isFinite)(Number(text))) return Number(text);

@@ -33,7 +33,7 @@ export function usageOf(roots: number[]): ProcessUsage[] {
   for (const { pid } of found) found.push(...all.filter(({ parent }) => parent === pid));
   return found.map(({ pid, ticks }) => ({
     pid,
-    isFunction: read(pid, 'cmdline').includes('/process/child/main.'),
+    isFunction: read(pid, 'cmdline').includes('/function-host/child/main.'),
     cpuSeconds: ticks / TICKS_PER_SECOND,
     memoryMb: memoryOf(pid),
   }));

@@ -99,6 +99,16 @@ describe.each([
     await expect(begin()).rejects.toThrow(Superseded);
   });
 
+  test('a list past 128 MiB is not copied out of Redis, and its objects can still be read by name', async () => {
+    const text = 'x'.repeat(2_000_000);
+    for (let n = 0; n < 68; n++)
+      await commit({ changes: [{ ...put(`a/${n}`, ['big']), stored: { object: { text } } }] });
+    const { lock } = await begin();
+    const { entries, tooLarge } = await read(lock, { tag: 'big' });
+    expect([entries.length, tooLarge]).toEqual(store instanceof RedisStore ? [0, true] : [68, undefined]);
+    expect((await read(lock, { name: 'a/1' })).entries).toHaveLength(1);
+  });
+
   test('objects are found by name and by tag, within a namespace or all', async () => {
     await commit({ changes: [put('a/x', ['red']), put('ab/y', ['red']), put('a/z', ['redder'])] });
     const { lock } = await begin();

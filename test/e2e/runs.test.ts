@@ -62,6 +62,19 @@ describe.each(MODES)('when a key runs, %s', (mode) => {
     expect(probe.errors()).toEqual([]);
   });
 
+  test('a flood of calls is carried out whole, over a few connections', async () => {
+    let [open, most] = [0, 0];
+    const count = (response) => {
+      most = Math.max(most, ++open);
+      setTimeout(() => (open--, response.writeHead(200).end('{}')), 5);
+    };
+    const flood = p.proxy.inject(({ path }) => path === '/flood', count);
+    const run = "await Promise.all(Array.from({ length: 300 }, () => ctx.request('GET', '/flood'))); say('done')";
+    await (await p.make({ run })).says('done');
+    expect(flood.hits).toBe(300);
+    expect(most).toBeLessThanOrEqual(9);
+  });
+
   test('failures are retried and counted, and an edit does not wait out a backoff or a timer', async () => {
     const probe = await p.make({ run: "throw new Error('boom')" });
     await waitFor(() => probe.errors().length >= 8);

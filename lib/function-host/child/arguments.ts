@@ -1,6 +1,7 @@
 import { isRecord } from '../../base/json.ts';
 import { BIGINT_HEADER } from '../../base/large-integers.ts';
 import { checkBody } from '../../kube/check-body.ts';
+import { inMib, MAX_CALL_CHARS } from '../limits.ts';
 import type { CtxMethod } from '../types.ts';
 
 /** The arguments of a `ctx` call are checked here, because the JSON that the runner gets no longer shows the mistake. */
@@ -19,6 +20,9 @@ const ROOTS: Record<CtxMethod, (string[] | undefined)[]> = {
   request: [['method'], ['path'], []],
 };
 
+/** Well above what the runner cuts a report's message to, so that a Secret's value is still found whole at that cut. */
+const MAX_REPORT_CHARS = 1_200_000;
+
 export interface Prepared {
   args: unknown[];
   /** They hold a BigInt, or raw JSON. */
@@ -33,8 +37,10 @@ export function prepare(method: CtxMethod, given: unknown[]): Prepared {
   const { args } = prepared;
   if ((method === 'setCondition' || method === 'recordEvent') && isRecord(args[0]))
     args[0] = fitToSend(method, args[0]);
+  if (method === 'patch' || method === 'delete') args[1] = identityOf(args[1]);
   ROOTS[method].forEach((root, index) => {
-    if (root && args[index] !== undefined && checkBody(args[index], root).exactIntegers) prepared.exactIntegers = true;
+    if (!root || args[index] === undefined) return;
+    if (checkBody(args[index], root, MAX_CALL_CHARS).exactIntegers) prepared.exactIntegers = true;
   });
   if (method === 'request' && isRecord(args[2]) && 'bigint' in args[2]) {
     const { bigint = false, ...options } = args[2];
@@ -45,6 +51,19 @@ export function prepare(method: CtxMethod, given: unknown[]): Prepared {
   return prepared;
 }
 
+/** `checkBody` has refused most of what is too large, before it was copied. This is the exact measure. */
+export function checkSize(line: string): void {
+  if (line.length <= MAX_CALL_CHARS) return;
+  throw new RangeError(`its arguments are over the limit of ${inMib(MAX_CALL_CHARS)}. Send less at a time.`);
+}
+
+/** All that the runner needs of an object that only names a target. */
+function identityOf(object: unknown): unknown {
+  if (!isRecord(object) || !isRecord(object.metadata)) return object;
+  const { name, namespace, uid } = object.metadata;
+  return { metadata: { name, namespace, uid } };
+}
+
 /** A report often tells of a failure. Its words are made fit to send, so that the report does not fail too. */
 function fitToSend(method: 'setCondition' | 'recordEvent', report: Record<string, unknown>): Record<string, unknown> {
   const { type, status, reason, message } = report;
@@ -52,7 +71,7 @@ function fitToSend(method: 'setCondition' | 'recordEvent', report: Record<string
     // A condition's other fields are not written, so they may hold anything.
     ...(method === 'setCondition' ? { type, status } : report),
     reason: typeof reason === 'string' ? reason.toWellFormed() : reason,
-    message: textOf(message).toWellFormed(),
+    message: textOf(message).slice(0, MAX_REPORT_CHARS).toWellFormed(),
   };
 }
 

@@ -1,8 +1,10 @@
 import { parseExactly } from '../../base/large-integers.ts';
 import { ApiError, TerminalError } from '../../sdk/index.ts';
-import type { CallError, Level, RunRequest, ToChild } from '../protocol.ts';
+import { toLine } from '../channel.ts';
+import type { CallError, FromChild, Level, RunRequest, ToChild } from '../protocol.ts';
 import type { CtxMethod } from '../types.ts';
-import { prepare, type Prepared } from './arguments.ts';
+import { checkSize, prepare, type Prepared } from './arguments.ts';
+import { CallGate } from './call-gate.ts';
 import type { Link } from './link.ts';
 import { sendLog } from './log.ts';
 import { describeThrown } from './stacks.ts';
@@ -11,6 +13,7 @@ const RESOURCE_METHODS: CtxMethod[] = ['get', 'list', 'apply', 'create', 'patch'
 const OTHER_METHODS: CtxMethod[] = ['patchStatus', 'setCondition', 'recordEvent', 'request'];
 /** Every call pays for these. The default of ten would be half of its cost. */
 const CALL_SITE_FRAMES = 3;
+const ENDED = 'the run has ended. Await every ctx call before the handler returns.';
 
 interface PendingCall {
   run: RunContext;
@@ -23,8 +26,10 @@ interface PendingCall {
 
 const pending = new Map<number, PendingCall>();
 let lastCall = 0;
+let gate: CallGate | undefined;
 
 export function settleCall({ call, value, error }: Extract<ToChild, { type: 'reply' }>): void {
+  gate?.answered(call);
   const waiting = pending.get(call);
   if (!waiting) return;
   pending.delete(call);
@@ -67,11 +72,15 @@ export class RunContext {
 
   end(): void {
     this.#ended = true;
+    for (const call of gate?.withdraw(this.#id) ?? []) {
+      settleCall({ type: 'reply', call, error: { name: 'Error', message: `A ctx call was refused: ${ENDED}` } });
+    }
   }
 
   abort(reason: string, timedOut: boolean): void {
     const error = new DOMException(`The run was aborted: ${reason}`, timedOut ? 'TimeoutError' : 'AbortError');
     this.#abortReason = error;
+    gate?.withdraw(this.#id);
     for (const [call, waiting] of pending) {
       if (waiting.run !== this) continue;
       pending.delete(call);
@@ -102,16 +111,17 @@ export class RunContext {
   #call(method: CtxMethod, args: unknown[], site: PendingCall['site']): Promise<unknown> {
     const refuse = (why: string): Promise<never> => Promise.reject(thrownAt(site, new Error(`ctx.${method} ${why}`)));
     if (this.#abortReason) return refuse(`was refused. ${this.#abortReason.message}`);
-    if (this.#ended) return refuse('was refused: the run has ended. Await every ctx call before the handler returns.');
+    if (this.#ended) return refuse(`was refused: ${ENDED}`);
     const call = ++lastCall;
     let prepared: Prepared;
     try {
       prepared = prepare(method, args);
       const traceparent = this.activeTraceparent?.();
-      this.#link.send(
-        { type: 'call', run: this.#id, call, method, args: prepared.args, traceparent },
-        prepared.exactIntegers,
-      );
+      const message: FromChild = { type: 'call', run: this.#id, call, method, args: prepared.args, traceparent };
+      const line = toLine(message, prepared.exactIntegers);
+      checkSize(line);
+      const link = this.#link;
+      (gate ??= new CallGate((next) => link.sendLine(next))).add(this.#id, call, line);
     } catch (error) {
       return refuse(`was refused: ${describeThrown(error).message}`);
     }

@@ -1,3 +1,5 @@
+import { toLine } from '../channel.ts';
+import { LineBudget } from '../line-budget.ts';
 import type { Level } from '../protocol.ts';
 import { MAX_BACKLOG, type Link } from './link.ts';
 import { cut, describeThrown } from './stacks.ts';
@@ -6,19 +8,28 @@ const MAX_TEXT_CHARS = 8192;
 const MAX_LINE_CHARS = 65_536;
 const MAX_DEPTH = 8;
 
-let dropped = 0;
+/** `debug` has a budget of its own, so that lines which are seldom shown push out no others. */
+let budgets: Record<'debug' | 'others', LineBudget> | undefined;
 
 /** Takes `(message, fields?)` or `(fields, message)`, and never throws. */
 export function sendLog(link: Link, run: number | undefined, level: Level, first: unknown, second?: unknown): void {
-  if (link.backlog > MAX_BACKLOG) return void dropped++;
-  if (dropped > 0) link.send({ type: 'log', level: 'warn', message: `${dropped} log lines came too fast to keep` });
-  dropped = 0;
-  link.send({ type: 'log', run, level, ...toLine(first, second) });
+  budgets ??= { debug: newBudget(link), others: newBudget(link) };
+  const budget = level === 'debug' ? budgets.debug : budgets.others;
+  if (!budget.open || link.backlog > MAX_BACKLOG) return budget.drop();
+  const line = toLine({ type: 'log', run, level, ...printable(first, second) });
+  budget.spend(line.length);
+  link.sendLine(line);
   // At once: the line before an endless loop is the one that its author needs.
   link.flush();
 }
 
-function toLine(first: unknown, second?: unknown): { message: string; fields?: Record<string, unknown> } {
+function newBudget(link: Link): LineBudget {
+  const budget = new LineBudget((lines) => link.send({ type: 'dropped', lines }));
+  process.prependListener('exit', () => budget.report());
+  return budget;
+}
+
+function printable(first: unknown, second?: unknown): { message: string; fields?: Record<string, unknown> } {
   const [text, given] = typeof first === 'object' && first !== null ? [second, first] : [first, second];
   let message = '';
   try {

@@ -24,6 +24,8 @@ interface ServedFunction {
   check(object: RunRequest['object']): string | undefined;
 }
 
+const MAX_DELAY_CHARS = 65_536;
+
 const runs = new Map<number, RunContext>();
 let served: ServedFunction;
 let tracing: Promise<Tracing | undefined> | undefined;
@@ -118,6 +120,10 @@ function toEnding(handler: string, result: unknown): HandlerResult {
   const keys = isPlain ? Object.keys(result) : [];
   if (isPlain && keys.every((key) => key === 'requeueAfter')) {
     const { requeueAfter } = result as { requeueAfter?: unknown };
+    if (typeof requeueAfter === 'string' && requeueAfter.length > MAX_DELAY_CHARS) {
+      const message = `${handler} returned a requeueAfter of over ${MAX_DELAY_CHARS} characters. Give a duration, such as '30s'.`;
+      return { type: 'failed', message, terminal: false };
+    }
     // JSON would turn NaN or a function into nothing, and the mistake would pass unseen.
     const survives = requeueAfter == null || typeof requeueAfter === 'string' || Number.isFinite(requeueAfter);
     return { type: 'done', requeueAfter: survives ? requeueAfter : inspect(requeueAfter, { depth: -1 }) };

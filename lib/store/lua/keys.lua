@@ -28,13 +28,20 @@ local function undepend(name, read)
   end
 end
 
--- Returns { checkpoint, stamp, digests, objects }, the first two as JSON. No checkpoint: the view cannot be read.
+-- Returns { checkpoint, stamp, digests, objects, too large }, the first two as JSON.
+-- No checkpoint: the view cannot be read.
 local function answer(source, view, names)
   local state = call('HMGET', of_source(source, 'state'), 'checkpoint', 'stamp', 'views')
   if not state[1] or state[1] == '""' or not (state[3] or ''):find('"' .. view .. '"', 1, true) then
     return { false, state[2], {}, {} }
   end
   local found = names()
+  -- A list of over 128 MiB is refused before it is copied. No object is over 2 MiB, so a short one needs no measuring.
+  if #found > 64 then
+    local objects, bytes = of_source(source, 'objects'), 0
+    for i = 1, #found do bytes = bytes + call('HSTRLEN', objects, found[i]) end
+    if bytes > 128 * 1024 * 1024 then return { state[1], state[2], {}, {}, 1 } end
+  end
   return {
     state[1],
     state[2],

@@ -1,3 +1,4 @@
+import { RESULT_TOO_LARGE } from '../../../lib/function-host/limits.ts';
 import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
@@ -46,6 +47,7 @@ export async function readCache(
     if (answer.checkpoint !== '') {
       for (const viewTag of query.viewTags) run.dependencies.add(source.id, viewTag);
       run.dependencies.readAt(source.id, answer.stamp);
+      if (answer.tooLarge) throw new Error(RESULT_TOO_LARGE);
       return answer;
     }
     if (waited >= SYNC_WAIT_MS) {
