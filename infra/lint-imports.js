@@ -12,7 +12,7 @@ const LAYERS = [
   ['lib/kube', 'lib/queue'],
   ['lib/manifest'],
   ['lib/sdk', 'lib/store', 'lib/telemetry', 'lib/validation'],
-  ['lib/deployment', 'lib/event-log', 'lib/replicas', 'lib/function-host'],
+  ['lib/deployment', 'lib/dry-run', 'lib/event-log', 'lib/replicas', 'lib/function-host'],
   ['lib/testing'],
   ['services/ingest', 'services/dispatch', 'services/runner', 'services/deployer', 'services/console'],
   ['services/cli'],

@@ -74,12 +74,14 @@ export default defineFunction({
       // The cluster is told first, so that Redis never has a user or a password that nobody knows.
       await ctx.patchStatus({ username });
       await ctx.apply(Secret, { metadata: { name }, stringData: { username, password, url } });
-      await setUser(username, [
+      const rules = [
         'on',
         `#${createHash('sha256').update(password).digest('hex')}`,
         ...spec.keys.map((pattern) => `~${namespace}:${pattern}`),
         ...`resetchannels -@all +@connection ${GRANTED[spec.access]} ${WITHHELD}`.split(' '),
-      ]);
+      ];
+      // `evenkeel plan` can hold back writes to the cluster, but not those to Redis.
+      if (!ctx.dryRun) await setUser(username, rules);
     } catch (error) {
       await ready('NotSynced', (error as Error).message);
       throw error;
@@ -89,8 +91,8 @@ export default defineFunction({
     return { requeueAfter: '1m' };
   },
 
-  async finalize({ metadata, status }) {
+  async finalize({ metadata, status }, ctx) {
     // With no REDIS_URL no user was made, and nothing should hold the deletion up.
-    if (status?.username) await acl('DELUSER', usernameOf(metadata));
+    if (status?.username && !ctx.dryRun) await acl('DELUSER', usernameOf(metadata));
   },
 });

@@ -38,8 +38,8 @@ export function withoutWaiting(stream: Writable, onDropped: (lines: number) => v
   };
 }
 
-/** JSON lines on standard output, or pretty lines on a terminal. */
-export async function createLog(level: LogLevel, pretty: boolean): Promise<Logger> {
+/** JSON lines, or pretty lines on a terminal. */
+export async function createLog(level: LogLevel, pretty: boolean, to: 'stdout' | 'stderr' = 'stdout'): Promise<Logger> {
   const options = {
     level,
     base: undefined,
@@ -49,10 +49,13 @@ export async function createLog(level: LogLevel, pretty: boolean): Promise<Logge
   if (!pretty) {
     const log: Logger = pino(
       options,
-      withoutWaiting(process.stdout, (dropped) => log.warn({ dropped }, SLOW_READER)),
+      withoutWaiting(process[to], (dropped) => log.warn({ dropped }, SLOW_READER)),
     );
     return log;
   }
   const { default: prettyStream } = await import('pino-pretty');
-  return pino(options, prettyStream({ singleLine: true, sync: true, translateTime: 'SYS:HH:MM:ss' }));
+  return pino(
+    options,
+    prettyStream({ destination: process[to].fd, singleLine: true, sync: true, translateTime: 'SYS:HH:MM:ss' }),
+  );
 }

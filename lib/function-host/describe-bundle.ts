@@ -2,6 +2,7 @@ import { formatDuration } from '../base/duration.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import { parseManifest } from '../manifest/validate.ts';
+import type { DryRun } from './dry-run.ts';
 import { sentence, shown } from './place.ts';
 import type { FromChild } from './protocol.ts';
 import { Redaction } from './redaction.ts';
@@ -18,6 +19,7 @@ export interface DescribeOptions {
   memoryMb?: number;
   /** For the module to load. */
   timeoutMs?: number;
+  dryRun?: DryRun;
 }
 
 export interface DescribedFunction {
@@ -108,6 +110,6 @@ function evaluate(
       subprocess.enforceMemoryCap();
       if ((waitedMs += TICK_MS) > timeoutMs) subprocess.kill(`was still at it after ${formatDuration(timeoutMs)}`);
     }, TICK_MS);
-    subprocess.send({ type: 'load', code, entry });
+    subprocess.send({ type: 'load', code, entry, dryRun: options.dryRun });
   });
 }

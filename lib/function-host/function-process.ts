@@ -68,7 +68,7 @@ export class FunctionProcess {
       onDropped: (lines) => this.#onDropped(lines),
       onGone: (cause) => this.#onGone(cause),
     });
-    this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name });
+    this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name, dryRun: options.dryRun });
     this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
   }
 

@@ -2,6 +2,7 @@ import type { ForeignSpan } from '../telemetry/foreign-span.ts';
 import type { Logger } from '../base/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import type { ContainerMemory } from './container-memory.ts';
+import type { DryRun } from './dry-run.ts';
 import type { Bundle } from './types.ts';
 
 export const TIMINGS = {
@@ -33,6 +34,7 @@ export interface HostOptions {
   memoryMb?: number;
   /** Default: the one that this process runs in. */
   container?: ContainerMemory;
+  dryRun?: DryRun;
   idleTimeoutMs: number;
   log: Logger;
   telemetry: Pick<Telemetry, 'coldStart' | 'logLinesDropped'>;

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../kube/types.ts';
 import type { ForeignSpan } from '../telemetry/foreign-span.ts';
+import type { DryRun } from './dry-run.ts';
 import type { CtxMethod, Invocation, Outcome } from './types.ts';
 
 export type Level = Parameters<Invocation['log']>[0];
@@ -38,7 +39,7 @@ export interface LoadFailure {
 
 export type ToChild =
   /** Always first. With `name` the process serves that function; without, it describes them all. */
-  | { type: 'load'; code: string; entry?: string; name?: string }
+  | { type: 'load'; code: string; entry?: string; name?: string; dryRun?: DryRun }
   | RunRequest
   | { type: 'reply'; call: number; value?: unknown; error?: CallError }
   | { type: 'abort'; run: number; reason: string; timedOut: boolean }

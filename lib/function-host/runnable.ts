@@ -1,5 +1,6 @@
 import type { KubeClient } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
+import type { DryRun } from './dry-run.ts';
 import type { Bundle } from './types.ts';
 
 /** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
@@ -16,4 +17,5 @@ export interface RunnableFunction {
   client: KubeClient;
   /** It is being removed, and only finalizes the objects that still hold its finalizer. */
   retiring?: boolean;
+  dryRun?: DryRun;
 }

@@ -8,3 +8,8 @@ const GROUPS = new Set(Object.values(kinds).map(({ apiVersion }) => groupOf(apiV
 export function isBuiltIn({ apiVersion }: Pick<ResourceRef, 'apiVersion'>): boolean {
   return GROUPS.has(groupOf(apiVersion));
 }
+
+/** The built-in kind that has this plural. */
+export function builtInKind(apiVersion: string, plural: string): string | undefined {
+  return Object.values(kinds).find((each) => each.apiVersion === apiVersion && each.plural === plural)?.kind;
+}

@@ -147,4 +147,6 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   readonly signal: AbortSignal;
   /** This key's failures in a row, plus one. */
   readonly attempt: number;
+  /** True under `evenkeel plan`, where `ctx` changes nothing. Skip your own calls to other systems then. */
+  readonly dryRun: boolean;
 }

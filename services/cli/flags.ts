@@ -92,12 +92,15 @@ export const namespaceFlag = (): Option[] => [
   parsed(flag('-n, --namespace <name>', 'confine the declarations that name no namespaces to this one'), dnsLabel),
 ];
 
+export const logLevelFlag = (byDefault: LogLevel): Option =>
+  flag('--log-level <level>', 'the least important lines to log')
+    .choices(['debug', 'info', 'warn', 'error', 'silent'] satisfies LogLevel[])
+    .default(byDefault);
+
 export const processFlags = (): Option[] => [
   parsed(flag('--listen <host:port>', 'where to serve probes, metrics and the console'), address, '127.0.0.1:9440'),
   tokenFlag('the token that the console and its API ask for; without one they answer only on loopback'),
-  flag('--log-level <level>', 'the least important lines to log')
-    .choices(['debug', 'info', 'warn', 'error', 'silent'] satisfies LogLevel[])
-    .default('info'),
+  logLevelFlag('info'),
   parsed(flag('--idle-timeout <duration>', 'how long an unused function process lives'), parseDuration, '5m'),
   parsed(flag('--drain-timeout <duration>', 'how long runs may go on after SIGTERM'), parseDuration, '20s'),
 ];

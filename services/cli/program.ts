@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { addDeployCommands } from './commands/deploy.ts';
 import { addInitCommand } from './commands/init.ts';
 import { addInspectCommands } from './commands/inspect.ts';
+import { addPlanCommand } from './commands/plan.ts';
 import { addRunCommands } from './commands/run.ts';
 import { readSwitches } from './flags.ts';
 
@@ -17,6 +18,7 @@ export function createProgram(): Command {
     .hook('preAction', (_, command) => readSwitches(command, process.env));
   addRunCommands(program);
   addDeployCommands(program);
+  addPlanCommand(program);
   addInspectCommands(program);
   addInitCommand(program);
   return program;

@@ -36,7 +36,11 @@ export async function manifestOf(name: string, spec: FunctionSpec): Promise<Mani
   );
 }
 
-function readSecrets(client: KubeClient, spec: FunctionSpec, headers?: Record<string, string>): Promise<Secret[]> {
+export function readSecrets(
+  client: KubeClient,
+  spec: Pick<FunctionSpec, 'envFrom'>,
+  headers?: Record<string, string>,
+): Promise<Secret[]> {
   return Promise.all(
     spec.envFrom.map(async ({ secretRef: { name } }) => {
       const secret = await find<Secret>(client, `${CORE_PATH}/secrets/${name}`, headers);
@@ -59,7 +63,7 @@ export async function bundleVersion(client: KubeClient, { bundle }: FunctionSpec
 }
 
 /** As in a Pod: a later Secret overrides an earlier one, and `env` overrides them all. */
-function environment(spec: FunctionSpec, secrets: Secret[]): Record<string, string> {
+export function environment(spec: Pick<FunctionSpec, 'env'>, secrets: Secret[]): Record<string, string> {
   const given = [
     ...secrets.flatMap(({ metadata, data = {} }) =>
       Object.entries(data).map(([name, value]) => {

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import type { ResourceRef } from '../../lib/kube/types.ts';
+import type { KubeClient, ResourceRef } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
 import { isOutage } from '../../lib/redis/diagnose.ts';
@@ -58,6 +58,7 @@ export class FunctionRunner {
         env,
         secrets,
         memoryMb,
+        dryRun: fn.dryRun,
         idleTimeoutMs,
         log: parts.log,
         telemetry,
@@ -87,6 +88,11 @@ export class FunctionRunner {
       this.#closing.add(closed);
       this.#worker = undefined;
     }
+  }
+
+  /** One turn that no queue asked for, with a client of its own. A plan learns that way which key made a request. */
+  async takeTurnWith(client: KubeClient, activation: string, job: Job): Promise<void> {
+    await takeTurn({ ...this.#scope, client }, activation, job);
   }
 
   /** Drops what the API server has said of a kind, and every remembered answer to a write. */

@@ -48,7 +48,7 @@ export class RunContext {
   #abortReason: Error | undefined;
   #ended = false;
 
-  constructor(link: Link, { run, attempt }: RunRequest) {
+  constructor(link: Link, { run, attempt }: RunRequest, dryRun: boolean) {
     this.#link = link;
     this.#id = run;
     const logAt = (level: Level) => (first: unknown, second?: unknown) => sendLog(link, run, level, first, second);
@@ -56,6 +56,7 @@ export class RunContext {
     // Own closures, so that `{ get, log }` and `{ ...ctx }` work.
     const ctx: Record<string, unknown> = {
       attempt,
+      dryRun,
       log: { debug: logAt('debug'), info: logAt('info'), warn: logAt('warn'), error: logAt('error') },
       get signal() {
         return signal();

@@ -12,6 +12,7 @@ import { RunContext, settleCall } from './context.ts';
 import { connect } from './link.ts';
 import { sendLog } from './log.ts';
 import { importBundle, importsOpenTelemetry } from './modules.ts';
+import type { Guarded } from './network-guard.ts';
 import type { Tracing } from './spans.ts';
 import { cut, describeThrown, userFrames } from './stacks.ts';
 
@@ -28,6 +29,9 @@ const MAX_DELAY_CHARS = 65_536;
 
 const runs = new Map<number, RunContext>();
 let served: ServedFunction;
+let dryRun = false;
+/** Set in a plan that may not use the network. */
+let guarded: Guarded | undefined;
 let tracing: Promise<Tracing | undefined> | undefined;
 
 const link = connect((message) => {
@@ -60,6 +64,8 @@ process.on('unhandledRejection', (error) => {
 
 async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> {
   try {
+    dryRun = request.dryRun !== undefined;
+    if (request.dryRun?.allowNetwork === false) guarded = (await import('./network-guard.ts')).guardNetwork();
     if (request.name === undefined) {
       const { describeExports } = await import('./describe.ts');
       return link.send(await describeExports(request));
@@ -80,11 +86,13 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
 }
 
 async function serve(request: RunRequest): Promise<void> {
-  const run = new RunContext(link, request);
+  const run = new RunContext(link, request, dryRun);
   runs.set(request.run, run);
   let outcome: HandlerResult;
   try {
-    outcome = await callHandler(request, run);
+    const call = (): Promise<HandlerResult> => callHandler(request, run);
+    // Aborted, so that what the handler would write about the failed attempt is not taken for part of the plan.
+    outcome = await (guarded ? guarded(call, (reason) => run.abort(reason, false)) : call());
   } catch (error) {
     outcome = { type: 'failed', ...describeThrown(error), terminal: error instanceof TerminalError };
   }

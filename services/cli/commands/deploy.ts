@@ -36,11 +36,15 @@ function memory(given: string, name: string): number {
   );
 }
 
-const functionFlags = (): Option[] => [
+export const functionFlags = (): Option[] => [
   ...namespaceFlag(),
   flag('--env <name=value>', "a variable for the function's process; may be repeated").argParser(variable),
   flag('--env-from <secret/name>', 'variables from a Secret in evenkeel-system; may be repeated').argParser(secret),
   parsed(flag('--memory <size>', "the cap on each of the function's processes"), memory, `${MEMORY_MB.byDefault}Mi`),
+];
+export const crdFlags = (): Option[] => [
+  flag('--force-crds', 'apply a CRD even if stored objects would lose values or become invalid'),
+  flag('--skip-crds', 'apply no CRD'),
 ];
 const outputFlag = (): Option =>
   flag('-o, --output <format>', 'how to print the objects').choices(['yaml', 'json']).default('yaml');
@@ -83,11 +87,7 @@ export function addDeployCommands(program: Command): void {
     .description('put functions on the running platform, and wait until they serve')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DeployFlags) => (await import('../deploy/deploy.ts')).deploy(paths, flags));
-  const crds = [
-    flag('--force-crds', 'apply a CRD even if stored objects would lose values or become invalid'),
-    flag('--skip-crds', 'apply no CRD'),
-  ];
-  addFlags(deploy, functionFlags(), [...crds, timeoutFlag()], clusterFlags());
+  addFlags(deploy, functionFlags(), [...crdFlags(), timeoutFlag()], clusterFlags());
 
   const undeploy = program
     .command('undeploy')

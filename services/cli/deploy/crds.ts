@@ -8,6 +8,17 @@ import { printable, say } from './apply.ts';
 
 const PROGRESS_EVERY = 5000;
 
+export interface CrdFlags {
+  forceCrds?: boolean;
+  skipCrds?: boolean;
+}
+
+export function checkCrdFlags({ forceCrds, skipCrds }: CrdFlags): void {
+  if (forceCrds && skipCrds) {
+    throw new UserError('--force-crds applies the CRDs, and --skip-crds applies none. Give one of them.');
+  }
+}
+
 /** Checks them all, and only then applies any. `force` overrules the check, but nothing can overrule the server. */
 export async function deployCrds(client: KubeClient, crds: Crd[], { force }: { force?: boolean }): Promise<void> {
   const checks: CrdCheck[] = [];

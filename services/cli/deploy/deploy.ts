@@ -15,20 +15,16 @@ import { crdsOf } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { apply, onCluster, printable, say } from './apply.ts';
 import { awaitFunction, findFunction } from './await.ts';
-import { deployCrds } from './crds.ts';
+import { checkCrdFlags, deployCrds, type CrdFlags } from './crds.ts';
 import { loadForDeploy, releaseOf, type FunctionFlags, type Release } from './generate.ts';
 import { prune } from './prune.ts';
 
-export interface DeployFlags extends FunctionFlags, ClusterFlags {
+export interface DeployFlags extends FunctionFlags, CrdFlags, ClusterFlags {
   timeout: number;
-  forceCrds?: boolean;
-  skipCrds?: boolean;
 }
 
 export async function deploy(paths: string[], flags: DeployFlags): Promise<void> {
-  if (flags.forceCrds && flags.skipCrds) {
-    throw new UserError('--force-crds applies the CRDs, and --skip-crds applies none. Give one of them.');
-  }
+  checkCrdFlags(flags);
   const functions = await loadForDeploy(paths, flags);
   const releases = functions.map((fn) => releaseOf(fn, flags));
   const crds = crdsOf(functions);

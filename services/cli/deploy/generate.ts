@@ -2,6 +2,7 @@ import { packBundle } from '../../../lib/deployment/bundle.ts';
 import type { ObjectToApply, FunctionSpec } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
 import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE } from '../../../lib/deployment/names.ts';
+import type { DryRun } from '../../../lib/function-host/dry-run.ts';
 import { functionEnv } from '../../../lib/function-host/env.ts';
 import { loadFunctions } from '../../../lib/function-host/load.ts';
 import type { LoadedFunction } from '../../../lib/function-host/types.ts';
@@ -33,9 +34,14 @@ export async function loadForDeploy(
   paths: string[],
   { namespace, env = [] }: FunctionFlags,
   selfContained = true,
+  dryRun?: DryRun,
 ): Promise<LoadedFunction[]> {
   const given = Object.fromEntries(env.map(({ name, value }) => [name, value]));
-  const { functions } = await loadFunctions(paths, { selfContained, env: { ...functionEnv(process.env), ...given } });
+  const { functions } = await loadFunctions(paths, {
+    selfContained,
+    dryRun,
+    env: { ...functionEnv(process.env), ...given },
+  });
   return functions
     .map((fn) => ({ ...fn, manifest: confine(fn.manifest, namespace) }))
     .sort((a, b) => (a.manifest.name < b.manifest.name ? -1 : 1));

@@ -11,21 +11,31 @@ const RBAC = ['RoleBinding', 'ClusterRoleBinding', 'Role', 'ClusterRole'].map((k
 const HOME = ['ServiceAccount', 'ConfigMap'].map((kind) => ({ apiVersion: 'v1', kind }));
 
 /**
- * Deletes what was made for a function, but for the grants to keep. With none to keep, its bundles go as well. The
- * platform does this too, so what the caller may not touch is passed over.
+ * The paths of what was made for a function, but for the grants to keep. With none to keep, its bundles are among
+ * them. A kind that the caller may not list is passed over.
  */
-export async function prune(client: KubeClient, name: string, keep: ObjectToApply[] = []): Promise<void> {
+export async function* leftOver(client: KubeClient, name: string, keep: ObjectToApply[]): AsyncGenerator<string> {
   const labelSelector = `${names.FUNCTION_LABEL}=${name}`;
   const ours = [names.functionRoleOf(name), names.platformRoleOf(name), names.accountOf(name)];
-  const sweep = async (resource: (typeof RBAC)[number]): Promise<void> => {
-    const info = await client.resolve(resource);
-    const path = resourcePath(info, { namespace: HOME.includes(resource) ? names.NAMESPACE : undefined });
-    for await (const found of listMetadata(client, path, { labelSelector })) {
-      const same = ({ kind, metadata }: ObjectToApply): boolean =>
-        kind === resource.kind && metadata.name === found.name && metadata.namespace === found.namespace;
-      if (keep.some(same) || !(ours.includes(found.name) || found.labels?.[names.BUNDLE_LABEL])) continue;
-      await client.request({ method: 'DELETE', path: resourcePath(info, found) }).catch(ignoring(404));
+  for (const resource of keep.length > 0 ? RBAC : [...RBAC, ...HOME]) {
+    try {
+      const info = await client.resolve(resource);
+      const path = resourcePath(info, { namespace: HOME.includes(resource) ? names.NAMESPACE : undefined });
+      for await (const found of listMetadata(client, path, { labelSelector })) {
+        const same = ({ kind, metadata }: ObjectToApply): boolean =>
+          kind === resource.kind && metadata.name === found.name && metadata.namespace === found.namespace;
+        if (keep.some(same) || !(ours.includes(found.name) || found.labels?.[names.BUNDLE_LABEL])) continue;
+        yield resourcePath(info, found);
+      }
+    } catch (error) {
+      ignoring(403)(error);
     }
-  };
-  for (const resource of keep.length > 0 ? RBAC : [...RBAC, ...HOME]) await sweep(resource).catch(ignoring(403));
+  }
+}
+
+/** Deletes what is left over. The platform does this too, so what the caller may not touch is passed over. */
+export async function prune(client: KubeClient, name: string, keep: ObjectToApply[] = []): Promise<void> {
+  for await (const path of leftOver(client, name, keep)) {
+    await client.request({ method: 'DELETE', path }).catch(ignoring(403, 404));
+  }
 }

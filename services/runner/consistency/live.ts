@@ -10,7 +10,7 @@ import type { Call, Run } from '../run.ts';
 
 /** Reads that go to the API server. */
 
-const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
 /** A server's answer as the runner keeps it. A Secret still has its data. */
 export function received(run: Run, { apiVersion, kind }: ResourceInfo, raw: KubeObject): Stored {

@@ -1,0 +1,85 @@
+// What `deploy` itself would change before any key runs: CRDs and rights.
+import { messageOf } from '../../../lib/base/errors.ts';
+import { checkCrd } from '../../../lib/deployment/crd-check.ts';
+import type { ObjectToApply } from '../../../lib/deployment/format.ts';
+import { functionGrants } from '../../../lib/deployment/grants.ts';
+import * as names from '../../../lib/deployment/names.ts';
+import { find, ignoring } from '../../../lib/deployment/requests.ts';
+import type { CrdChange } from '../../../lib/dry-run/kinds.ts';
+import { mergePatched } from '../../../lib/dry-run/patches.ts';
+import type { LoadedFunction } from '../../../lib/function-host/types.ts';
+import { isApiError } from '../../../lib/kube/api-error.ts';
+import { resourcePath } from '../../../lib/kube/paths.ts';
+import type { KubeClient, KubeObject } from '../../../lib/kube/types.ts';
+import type { Crd } from '../../../lib/validation/schema.ts';
+import { findingsOf, isUnsafe } from '../crd-findings.ts';
+import { crdsOf, FOREIGN_CRD } from '../crds.ts';
+import type { CrdFlags } from '../deploy/crds.ts';
+import type { FunctionFlags } from '../deploy/generate.ts';
+import { leftOver } from '../deploy/prune.ts';
+import type { Findings } from './report.ts';
+
+type Part = Pick<Findings, 'written' | 'errors' | 'warnings'>;
+
+export async function planCrds(
+  client: KubeClient,
+  functions: LoadedFunction[],
+  { forceCrds, skipCrds }: CrdFlags,
+  onProgress: (name: string, objects: number) => void,
+): Promise<Part & { applied: CrdChange[] }> {
+  const part: Part & { applied: CrdChange[] } = { written: [], errors: [], warnings: [], applied: [] };
+  for (const crd of skipCrds ? [] : crdsOf(functions)) {
+    const { name } = crd.metadata;
+    const check = await checkCrd(client, crd, { onProgress: (objects) => onProgress(name, objects) });
+    const { existing: before, result, rejection } = check;
+    const findings = findingsOf(check);
+    if (findings && isUnsafe(check) && !forceCrds)
+      part.errors.push(`${findings}\nWithout --force-crds, deploy refuses.`);
+    else if (findings) part.warnings.push(findings);
+    if (rejection)
+      part.errors.push(`The API server refuses the CRD ${name}: ${rejection}. Check its defineResource call.`);
+    if (check.foreign) part.warnings.push(`The CRD ${name} ${FOREIGN_CRD}.`);
+    // If the cluster's could not be read, it is not known to be missing.
+    if (rejection || check.foreign || (check.unchecked && !before)) continue;
+
+    const after = result ?? (mergePatched(before, crd) as Crd);
+    part.applied.push({ before, after });
+    const unverified = result ? undefined : 'you may not apply CRDs';
+    part.written.push({ before: withoutStatus(before), after: withoutStatus(after), by: [], unverified });
+  }
+  return part;
+}
+
+function withoutStatus(crd: Crd | undefined): KubeObject | undefined {
+  if (!crd) return undefined;
+  const { status, ...rest } = crd;
+  return rest as unknown as KubeObject;
+}
+
+/** It only reads, so that whoever plans need not be allowed to grant these rights. */
+export async function planRights(client: KubeClient, functions: LoadedFunction[], flags: FunctionFlags): Promise<Part> {
+  const part: Part = { written: [], errors: [], warnings: [] };
+  const stored = async (object: ObjectToApply): Promise<KubeObject | undefined> =>
+    find(client, resourcePath(await client.resolve(object), object.metadata));
+  const request = { method: 'GET', path: names.FUNCTIONS_PATH, query: { limit: '1' } };
+  const hasPlatform = await client.request(request).catch(ignoring(403, 404));
+  for (const { manifest } of functions) {
+    try {
+      const account = `${names.CORE_PATH}/serviceaccounts/${names.accountOf(manifest.name)}`;
+      // Under `run` with other credentials, nothing would ever make these.
+      if (!hasPlatform && !(await find(client, account))) continue;
+      const grants = functionGrants({ manifest, envFrom: flags.envFrom ?? [] });
+      for (const grant of grants) {
+        const before = await stored(grant);
+        part.written.push({ before, after: mergePatched(before, grant) as KubeObject, by: [] });
+      }
+      for await (const path of leftOver(client, manifest.name, grants)) {
+        part.written.push({ before: await find(client, path), by: [] });
+      }
+    } catch (error) {
+      if (!isApiError(error, 403)) throw error;
+      part.warnings.push(`${manifest.name}: its roles were not compared with the cluster's: ${messageOf(error)}.`);
+    }
+  }
+  return part;
+}

@@ -1,0 +1,85 @@
+// Gives each key of a function one real turn, over a snapshot and with a client that changes nothing.
+import { systemClock } from '../../../lib/base/clock.ts';
+import type { Logger } from '../../../lib/base/log.ts';
+import type { DryRunCluster } from '../../../lib/dry-run/cluster.ts';
+import type { Author } from '../../../lib/dry-run/overlay.ts';
+import { BLOCKED } from '../../../lib/function-host/dry-run.ts';
+import type { RunnableFunction } from '../../../lib/function-host/runnable.ts';
+import { bindingsOf } from '../../../lib/manifest/bindings.ts';
+import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import { MemoryQueue } from '../../../lib/queue/memory.ts';
+import type { KeyState } from '../../../lib/store/key-state.ts';
+import { noTelemetry } from '../../../lib/telemetry/telemetry.ts';
+import { FunctionRunner } from '../function-runner.ts';
+import type { Snapshot } from './snapshot.ts';
+
+export interface KeyPlan extends Author {
+  /** `not-planned`: it needed something that a plan holds back, so its writes are shown only up to there. */
+  outcome: 'planned' | 'failed' | 'not-planned';
+  error?: string;
+  events: { type: string; reason: string; message: string }[];
+  /** Requests that are not known to be harmless. */
+  unsent: string[];
+}
+
+export interface PlanParts {
+  cluster: DryRunCluster;
+  snapshot: Snapshot;
+  log: Logger;
+  onPlanned(plan: KeyPlan | undefined): void;
+}
+
+/** Of a key's Events, and of its unsent requests. */
+const MOST_NOTED = 100;
+const ACTIVATION = 'plan';
+const IDLE_TIMEOUT_MS = 60_000;
+
+/** The keys that a new revision would run. One that is being deleted may need `finalize` although it is out of scope. */
+export async function keysOf({ store }: Snapshot, manifest: Manifest): Promise<string[]> {
+  const [{ sources, view }] = bindingsOf(manifest);
+  const pages = await Promise.all(sources.map(({ id }) => store.scan(id)));
+  const due = pages.flatMap(({ items }) => items).filter(({ digest }) => view.id in digest.views || digest.terminating);
+  return [...new Set(due.map(({ name }) => name))].sort();
+}
+
+/** `onPlanned` is called for each key, with nothing if it turns out to need no run. */
+export async function planKeys(parts: PlanParts, fn: RunnableFunction, keys: string[]): Promise<void> {
+  const { manifest, revision } = fn;
+  const { store } = parts.snapshot;
+  await store.register((await store.registry()).version, manifest.name, { manifest, revision, activation: ACTIVATION });
+  const idle = { queue: new MemoryQueue(), telemetry: noTelemetry, idleTimeoutMs: IDLE_TIMEOUT_MS };
+  const runner = await FunctionRunner.create({ ...idle, store, log: parts.log, clock: systemClock }, fn, 'plan');
+  const waiting = keys.values();
+  const work = async (): Promise<void> => {
+    for (const key of waiting) parts.onPlanned(await planKey(parts, runner, { function: manifest.name, key }));
+  };
+  try {
+    await Promise.all(Array.from({ length: Math.min(manifest.concurrency, keys.length) }, work));
+  } finally {
+    await Promise.all([runner.close(), idle.queue.close()]);
+  }
+}
+
+async function planKey(parts: PlanParts, runner: FunctionRunner, author: Author): Promise<KeyPlan | undefined> {
+  const notes: Pick<KeyPlan, 'events' | 'unsent'> = { events: [], unsent: [] };
+  const note = <T>(list: T[], item: T): void => void (list.length < MOST_NOTED && list.push(item));
+  const client = parts.cluster.clientFor({
+    author,
+    onUnsent: (request) => note(notes.unsent, request),
+    onEvent: ({ type = 'Normal', reason = '', message = '', note: text = message }) =>
+      note(notes.events, { type: String(type), reason: String(reason), message: String(text) }),
+  });
+  const turn = async (): Promise<KeyState | undefined> => {
+    const job = { key: author.key, queuedAt: systemClock.now(), onLost() {}, held: () => true };
+    await runner.takeTurnWith(client, ACTIVATION, job);
+    return (await parts.snapshot.store.inspect(author.function, author.key)).state;
+  };
+  let state = await turn();
+  // It died beside other keys. Its second turn is alone in a process, which shows whether it was the cause.
+  if (state?.suspect && state.failures === 0) state = await turn();
+  const run = state?.history[0];
+  if (!run) return undefined;
+  if (run.outcome === 'success' || run.outcome === 'requeue') return { ...author, ...notes, outcome: 'planned' };
+  const hindered = run.outcome === 'aborted' || notes.unsent.length > 0 || run.error?.includes(BLOCKED);
+  return { ...author, ...notes, outcome: hindered ? 'not-planned' : 'failed', error: run.error };
+}
