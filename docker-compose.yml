@@ -75,6 +75,11 @@ services:
     <<: *role
     command: [serve, runner]
 
+  webhooks:
+    <<: *role
+    command: [serve, webhooks, --webhook-listen, '0.0.0.0:9443', --webhook-url, 'https://webhooks:9443']
+    expose: [9440, 9443]
+
   console:
     <<: *role
     command: [serve, console]
@@ -112,6 +117,7 @@ services:
       dispatch: { condition: service_healthy }
       runner-1: { condition: service_healthy }
       runner-2: { condition: service_healthy }
+      webhooks: { condition: service_healthy }
       examples-redis: { condition: service_healthy }
 
   # The server on which the redis-user example makes its users.

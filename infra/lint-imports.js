@@ -14,7 +14,14 @@ const LAYERS = [
   ['lib/sdk', 'lib/store', 'lib/telemetry', 'lib/validation'],
   ['lib/deployment', 'lib/dry-run', 'lib/event-log', 'lib/replicas', 'lib/function-host'],
   ['lib/testing'],
-  ['services/ingest', 'services/dispatch', 'services/runner', 'services/deployer', 'services/console'],
+  [
+    'services/ingest',
+    'services/dispatch',
+    'services/runner',
+    'services/deployer',
+    'services/webhooks',
+    'services/console',
+  ],
   ['services/cli'],
 ];
 

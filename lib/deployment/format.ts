@@ -39,6 +39,7 @@ export type Reason =
   | 'Forbidden'
   | 'KindMissing'
   | 'RoleMissing'
+  | 'WebhooksPending'
   | 'Unavailable'
   | 'Finalizing'
   | 'Removed';

@@ -2,6 +2,7 @@ import type { PolicyRule } from '../manifest/manifest.ts';
 import { functionRules, mergeRules, RBAC_GROUP, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
 import type { ObjectToApply, FunctionSpec } from './format.ts';
 import * as names from './names.ts';
+import { needsWebhooks, webhookObjects, webhookRules } from './webhooks.ts';
 
 const { NAMESPACE, PLATFORM_ACCOUNT } = names;
 
@@ -40,14 +41,15 @@ const ownRules = ({ manifest }: Granted): Rules => mergeRules(functionRules(mani
 
 /** Whether the function's ClusterRoles serve only to read its kinds' CRDs, which it can do without. */
 export function worksWithoutClusterRoles({ manifest }: Granted): boolean {
-  return functionRules(manifest).cluster.length === 0;
+  return functionRules(manifest).cluster.length === 0 && !needsWebhooks(manifest);
 }
 
 /** The namespaces in which a function has roles. `undefined` stands for the cluster. */
 export function scopesOf(spec: Granted): (string | undefined)[] {
   const { cluster, namespaced } = ownRules(spec);
   const watched = Object.keys(watchRules(spec.manifest).namespaced);
-  return [...(cluster.length > 0 ? [undefined] : []), ...new Set([...Object.keys(namespaced), ...watched, NAMESPACE])];
+  const inCluster = cluster.length > 0 || needsWebhooks(spec.manifest);
+  return [...(inCluster ? [undefined] : []), ...new Set([...Object.keys(namespaced), ...watched, NAMESPACE])];
 }
 
 /** To watch the function's kinds, act as it, read its Secrets, and take these very grants away when it is removed. */
@@ -69,14 +71,18 @@ function servingRules(spec: Granted): Rules {
     rule('', 'serviceaccounts', ['delete'], [names.accountOf(name)]),
     ...spec.envFrom.map(({ secretRef }) => rule('', 'secrets', ['get'], [secretRef.name])),
   ];
-  return mergeRules(watchRules(spec.manifest), ...removal, { cluster: [], namespaced: { [NAMESPACE]: home } });
+  return mergeRules(watchRules(spec.manifest), webhookRules(spec.manifest), ...removal, {
+    cluster: [],
+    namespaced: { [NAMESPACE]: home },
+  });
 }
 
-/** A function's ServiceAccount, its rights, and the platform's rights on its behalf. */
+/** A function's ServiceAccount, its rights, the platform's rights on its behalf, and the webhooks that it may fill in. */
 export function functionGrants(spec: Granted): ObjectToApply[] {
   const { name } = spec.manifest;
   const labels = { [names.FUNCTION_LABEL]: name };
   return [
+    ...webhookObjects(spec.manifest),
     account(names.accountOf(name), labels),
     ...roles(names.functionRoleOf(name), ownRules(spec), names.accountOf(name), labels),
     ...roles(names.platformRoleOf(name), servingRules(spec), PLATFORM_ACCOUNT, labels),

@@ -9,7 +9,8 @@ export interface RunRequest {
   type: 'run';
   run: number;
   handler: Invocation['handler'];
-  object: KubeObject;
+  object?: KubeObject;
+  admission?: Invocation['admission'];
   attempt: number;
   traceparent?: string;
 }

@@ -25,6 +25,8 @@ export class Redaction {
 
   toChild(message: ToChild): void {
     const given = message.type === 'run' ? message.object : message.type === 'reply' ? message.value : undefined;
+    const before = message.type === 'run' ? message.admission?.oldObject : undefined;
+    if (isKind(before, 'Secret')) this.#redactor.learn(before);
     if (isKind(given, 'SecretList')) for (const item of [given.items].flat()) this.#redactor.learn(item);
     for (const each of Array.isArray(given) ? given : [given]) if (isKind(each, 'Secret')) this.#redactor.learn(each);
   }
@@ -41,6 +43,9 @@ export class Redaction {
       case 'ended': {
         const { outcome } = message;
         if (outcome.type === 'failed') return { ...message, outcome: this.#texts(outcome, 'message', 'stack') };
+        if (outcome.verdict) {
+          return { ...message, outcome: { ...outcome, verdict: this.#texts(outcome.verdict, 'denial', 'warnings') } };
+        }
         // A delay that makes no sense is quoted in the run's error. One that does may well come from a Secret.
         const quoted = typeof outcome.requeueAfter === 'string' && !isDuration(outcome.requeueAfter);
         return quoted ? { ...message, outcome: this.#texts(outcome, 'requeueAfter') } : message;

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../kube/types.ts';
-import type { Manifest } from '../manifest/manifest.ts';
+import type { Manifest, Operation } from '../manifest/manifest.ts';
 
 /** A function file and what it imports, as one ES module with an inline source map. `evenkeel` stays an import. */
 export interface Bundle {
@@ -21,9 +21,27 @@ export interface LoadedFunction {
 export type CtxMethod =
   'get' | 'list' | 'apply' | 'create' | 'patch' | 'delete' | 'patchStatus' | 'setCondition' | 'recordEvent' | 'request';
 
+/** What `mutate` and `validate` find in `ctx` of the request that they judge. */
+export interface AdmissionRequest {
+  operation: Operation;
+  subresource?: string;
+  oldObject?: KubeObject;
+  user: unknown;
+  dryRun: boolean;
+}
+
+/** What they came to, unless they failed. `patch` is a JSON Patch, as text. */
+export interface Verdict {
+  denial?: string;
+  warnings: string[];
+  patch?: string;
+}
+
 export interface Invocation {
-  handler: 'reconcile' | 'finalize';
-  object: KubeObject;
+  /** `none` calls nothing: it starts the process, and is done once the function has loaded. */
+  handler: 'reconcile' | 'finalize' | 'mutate' | 'validate' | 'none';
+  object?: KubeObject;
+  admission?: AdmissionRequest;
   attempt: number;
   timeoutMs: number;
   /** The key is suspected of a crash: it runs alone, in a process apart from the one that serves the other keys. */
@@ -36,7 +54,7 @@ export interface Invocation {
 
 export type Outcome =
   /** `requeueAfter` is as the function gave it, unchecked. */
-  | { type: 'done'; requeueAfter?: unknown }
+  | { type: 'done'; requeueAfter?: unknown; verdict?: Verdict }
   /** `terminal` is a `TerminalError`, or a primary that fails its schema. */
   | { type: 'failed'; message: string; stack?: string; terminal: boolean }
   /** The process lives on. A run that blocks the event loop is `crashed` instead. */

@@ -21,6 +21,7 @@ interface Walk extends Findings {
   /** No more than its JSON has so far. */
   chars: number;
   maxChars: number;
+  allowRounded: boolean;
 }
 
 const MAX_PATH_CHARS = 300;
@@ -28,9 +29,9 @@ const BROKEN_TEXT =
   'holds half of a surrogate pair, which UTF-8 cannot carry. Cut text between characters, or call toWellFormed()';
 
 /** Throws an error that names the field and the fix. It never quotes a value, which may be a Secret's. */
-export function checkBody(body: unknown, root: Path = [], maxChars = Infinity): Findings {
+export function checkBody(body: unknown, root: Path = [], maxChars = Infinity, allowRounded = false): Findings {
   const found: Findings = { exactIntegers: false, brokenMessage: false, longestKey: 0 };
-  const walk: Walk = Object.assign(found, { path: [...root], parents: [], chars: 0, maxChars });
+  const walk: Walk = Object.assign(found, { path: [...root], parents: [], chars: 0, maxChars, allowRounded });
   try {
     checkValue(body, walk);
   } catch (error) {
@@ -63,7 +64,7 @@ function checkValue(value: unknown, walk: Walk, converted = false): void {
       return;
     case 'number':
       if (!Number.isFinite(value)) refuse(walk, `is ${value}, which JSON would turn into null. Give a finite number`);
-      if (!mayBeRounded(value) || isSchemaBound(walk.path)) return;
+      if (!mayBeRounded(value) || walk.allowRounded || isSchemaBound(walk.path)) return;
       return refuse(
         walk,
         "is an integer beyond 2^53, so it may have been rounded. Leave it out of the write, or give a BigInt; ctx.request('GET', path, { bigint: true }) reads one exactly",

@@ -20,7 +20,7 @@ export interface ViewSpec {
 export interface Binding {
   role: 'for' | 'owns' | 'reads';
   declaration: Declaration;
-  /** One per declared namespace, or one for all. */
+  /** One per declared namespace, or one for all. None for the primary of a function that does not reconcile. */
   sources: Source[];
   view: ViewSpec;
 }
@@ -53,7 +53,8 @@ function bind(manifest: Manifest, role: Binding['role'], declaration: Declaratio
   const selectLocally = role === 'for' && manifest.finalizer !== undefined;
 
   const namespaces = declaration.scope === 'Cluster' ? undefined : declaration.namespaces;
-  const sources = (namespaces ? [...new Set(namespaces)] : [undefined]).map((namespace) => {
+  const places = namespaces ? [...new Set(namespaces)] : [undefined];
+  const sources = (role === 'for' && manifest.reconciles === false ? [] : places).map((namespace) => {
     const source = { apiVersion, kind, namespace, metadataOnly, ...(selectLocally ? {} : selectors) };
     return { id: `${kind.toLowerCase().replace(/[^a-z0-9]/g, '')}-${digest(source, 12)}`, ...source };
   });

@@ -22,6 +22,18 @@ export interface Declaration extends ResourceRef {
   metadataOnly?: boolean;
 }
 
+export const OPERATIONS = ['CREATE', 'UPDATE', 'DELETE'] as const;
+export type Operation = (typeof OPERATIONS)[number];
+
+/** Which requests the API server puts to a function before it stores them. */
+export interface Admission {
+  handlers: ('mutate' | 'validate')[];
+  operations: Operation[];
+  subresources: string[];
+  failurePolicy: 'Fail' | 'Ignore';
+  timeoutSeconds: number;
+}
+
 /** A function's definition as plain JSON, checked and with defaults filled in. It is stored, so it is versioned. */
 export interface Manifest {
   format: 1;
@@ -37,6 +49,10 @@ export interface Manifest {
   debounceMs: number;
   dedupeTtlMs: number;
   permissions: PolicyRule[];
+  /** Present when it has neither `reconcile` nor `finalize`. It then has no keys, and `for` is not watched. */
+  reconciles?: false;
+  /** Present exactly when it has `mutate` or `validate`. */
+  admission?: Admission;
 }
 
 /** What one watch covers. Functions that need the same source share it. */

@@ -30,7 +30,7 @@ interface RbacResource {
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
-function resourceOf(declaration: Declaration, { name }: Manifest): RbacResource {
+export function resourceOf(declaration: Declaration, { name }: Manifest): RbacResource {
   const { apiVersion, kind } = declaration;
   const group = groupOf(apiVersion);
   const builtIn = Object.values(builtInKinds).find(
@@ -54,7 +54,7 @@ function grant({ group, plural, namespaces }: RbacResource, verbs: string[], sub
 
 /** What the platform needs to watch a function's kinds, and to notice when the CRD of one changes. */
 export function watchRules(manifest: Manifest): Rules {
-  const declarations = [manifest.for, ...manifest.owns, ...manifest.reads];
+  const declarations = [...(manifest.reconciles === false ? [] : [manifest.for]), ...manifest.owns, ...manifest.reads];
   const crds = declarations.filter(dependsOnCrd).map((declaration) => {
     const name = crdName(declaration.apiVersion, resourceOf(declaration, manifest).plural);
     return { apiGroups: [CRD_GROUP], resources: [CRD_PLURAL], resourceNames: [name], verbs: ['get'] };
@@ -68,6 +68,10 @@ export function functionRules(manifest: Manifest): Rules {
   const primary = resourceOf(manifest.for, manifest);
   const owned = manifest.owns.map((declaration) => resourceOf(declaration, manifest));
   const read = manifest.reads.map((declaration) => resourceOf(declaration, manifest));
+  const reading = [primary, ...owned, ...read].map((resource) => grant(resource, ['get', 'list']));
+  const permissions = { cluster: manifest.permissions, namespaced: {} };
+  // Admission only reads.
+  if (manifest.reconciles === false) return mergeRules(...reading, permissions);
   const events: RbacResource = {
     group: 'events.k8s.io',
     plural: 'events',
@@ -75,7 +79,7 @@ export function functionRules(manifest: Manifest): Rules {
     namespaces: primary.clusterScoped ? ['default'] : primary.namespaces,
   };
   return mergeRules(
-    ...[primary, ...owned, ...read].map((resource) => grant(resource, ['get', 'list'])),
+    ...reading,
     grant(primary, ['patch'], 'status'),
     // A CRD may lose its status subresource at any time, and its status is then written on the object itself.
     ...(manifest.finalizer || !isBuiltIn(manifest.for) ? [grant(primary, ['patch'])] : []),
@@ -83,7 +87,7 @@ export function functionRules(manifest: Manifest): Rules {
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
     ...owned.map((resource) => grant(resource, ['create', 'patch', 'delete'])),
     grant(events, ['get', 'create', 'patch']),
-    { cluster: manifest.permissions, namespaced: {} },
+    permissions,
   );
 }
 

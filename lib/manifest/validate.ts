@@ -4,6 +4,7 @@ import { expectInteger, expectList, expectOneOf, expectOptions, expectText, plac
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
 import { isDnsLabel, isQualifiedName } from './names.ts';
 import { parseFieldSelector } from './selector.ts';
+import { checkAdmission } from './validate-admission.ts';
 import { checkDeclaration, expectCached } from './validate-declaration.ts';
 import { whereFields } from './where.ts';
 
@@ -11,6 +12,7 @@ const FORMAT: Manifest['format'] = 1;
 const FIELDS = [
   ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
   ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],
+  ...['reconciles', 'admission'],
 ];
 const RULE_FIELDS = ['apiGroups', 'resources', 'resourceNames', 'nonResourceURLs', 'verbs'] as const;
 const KUBERNETES_FINALIZERS = ['kubernetes', 'orphan', 'foregroundDeletion'];
@@ -101,6 +103,8 @@ export function checkManifest(json: unknown): Manifest {
         (text) => isQualifiedName(text) && !KUBERNETES_FINALIZERS.includes(text),
       );
     }
+    if (json.reconciles !== undefined) manifest.reconciles = expectOneOf(json.reconciles, 'reconciles', [false]);
+    if (json.admission !== undefined) manifest.admission = checkAdmission(json.admission);
     checkCoherence(manifest);
     return manifest;
   });

@@ -5,7 +5,7 @@ import { messageOf, UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import { logFault, type Logger } from '../base/log.ts';
-import type { FunctionReport, ReplicaReport, Role, SourceReport, Trouble } from '../store/report.ts';
+import type { FunctionReport, ReplicaReport, Role, SourceReport, Trouble, WebhookReport } from '../store/report.ts';
 import type { ActiveFunction, Registry, Replica, Roster } from '../store/registry.ts';
 import { HandOver } from './hand-over.ts';
 import { Lateness } from './lateness.ts';
@@ -50,6 +50,8 @@ export class Membership {
   /** The stages keep their parts of the report here. */
   readonly sources = new Map<string, SourceReport>();
   readonly functions = new Map<string, () => FunctionReport>();
+  /** Set by a replica that listens for the API server's calls. */
+  webhooks: { signer?: string; functions: Map<string, WebhookReport> } | undefined;
   installation: Installation = { epoch: '', version: '', replicas: [], functions: [] };
   /** Why the last heartbeat failed, if it did, and since when they have. */
   problem: Trouble | undefined;
@@ -164,7 +166,12 @@ export class Membership {
       [...(running ? this.#offers : [])].map(([name, { revision, since }]) => [name, { revision, since }]),
     );
     const health = { cutOff: this.#options.reach?.cutOff, gaveUp: gaveUp.length > 0 ? gaveUp : undefined };
-    return { id, roles, offers, steward: (this.canDeploy && running) || undefined, checksCrds: true, ...health };
+    const webhooks = this.webhooks && {
+      signer: this.webhooks.signer,
+      revisions: Object.fromEntries([...this.webhooks.functions].map(([name, { revision }]) => [name, revision])),
+    };
+    const steward = (this.canDeploy && running) || undefined;
+    return { id, roles, offers, steward, checksCrds: true, ...health, webhooks };
   }
 
   /** Says whether this replica has given a role up or taken one back. */
@@ -216,6 +223,7 @@ export class Membership {
       late: this.#lateness.trouble,
       sources: Object.fromEntries(this.sources),
       functions: Object.fromEntries([...this.functions].map(([name, report]) => [name, report()])),
+      webhooks: this.webhooks && Object.fromEntries(this.webhooks.functions),
     };
   }
 

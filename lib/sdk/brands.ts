@@ -10,7 +10,7 @@ export type Handler = (object: KubeObject, ctx: unknown) => unknown;
 
 export interface FunctionInternals {
   manifest: Manifest;
-  handlers: { reconcile: Handler; finalize?: Handler };
+  handlers: { reconcile?: Handler; finalize?: Handler; mutate?: Handler; validate?: Handler };
   /** In the order `for`, `owns`, `reads`. */
   resources: ResourceName[];
 }

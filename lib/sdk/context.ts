@@ -18,7 +18,7 @@ export interface DeclarationOptions {
 /** A function's `for`, or an entry of its `owns` or `reads`. */
 export type Declaration = ResourceName | ({ resource: ResourceName } & DeclarationOptions);
 
-type ResourceOf<D> = D extends { resource: infer R extends ResourceName } ? R : Extract<D, ResourceName>;
+export type ResourceOf<D> = D extends { resource: infer R extends ResourceName } ? R : Extract<D, ResourceName>;
 /** A plain resource whose kind was widened to `string` stands for every plain resource, but for no typed one. */
 type NameOf<R> = R extends ResourceName
   ? string extends R['kind']
@@ -87,6 +87,12 @@ export type Context<For extends Declaration, Others extends Declaration = never>
       Declared<Exclude<For | Others, { metadataOnly: true }>>
     >
   : never;
+
+/** The reads of a `Context`, by themselves. */
+export type Reader<For extends Declaration, Others extends Declaration> = Pick<
+  RunContext<never, never, Declared<For | Others>, Declared<Exclude<For | Others, { metadataOnly: true }>>>,
+  'get' | 'list' | 'log' | 'signal'
+>;
 
 // Contexts are compared by these parameters, so one with more kinds serves a helper that names fewer. The condition
 // above is always true: it keeps the compiler from comparing the declarations themselves.

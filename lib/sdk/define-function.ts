@@ -5,6 +5,7 @@ import { expectList, expectOptions, within, wrong } from '../manifest/expect.ts'
 import type { PolicyRule } from '../manifest/manifest.ts';
 import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { checkManifest, checkName } from '../manifest/validate.ts';
+import { readAdmission, type AdmissionHandler, type AdmissionOptions } from './admission.ts';
 import { FUNCTION, type FunctionInternals, type Handler } from './brands.ts';
 import type { Context, Declaration, DeclarationOptions, Handed } from './context.ts';
 import type { ResourceName } from '../kinds/objects.ts';
@@ -30,13 +31,19 @@ interface FunctionOptions<
   owns?: Owns & NoInfer<{ [I in keyof Owns]: Exact<Owns[I]> }>;
   /** The other kinds that it uses. */
   reads?: Reads & NoInfer<{ [I in keyof Reads]: Exact<Reads[I]> }>;
-  reconcile: NoInfer<
+  reconcile?: NoInfer<
     (object: Handed<For>, ctx: Context<For, Owns[number] | Reads[number]>) => Result | Promise<Result>
   >;
   /** Runs in place of `reconcile` on deletion. The object stays until this has succeeded. */
   finalize?: NoInfer<
     (object: Handed<For>, ctx: Context<For, Owns[number] | Reads[number]>) => Result | Promise<Result>
   >;
+  /** Edits an object in place before it is stored. It may be called more than once for one request. */
+  mutate?: NoInfer<AdmissionHandler<For, Owns[number] | Reads[number]>>;
+  /** Judges an object before it is stored. A `TerminalError` denies the request. */
+  validate?: NoInfer<AdmissionHandler<For, Owns[number] | Reads[number]>>;
+  /** Which requests `mutate` and `validate` get, and what happens when they fail. */
+  admission?: AdmissionOptions;
   /** Default: `evenkeel.dev/<name>`. */
   finalizer?: string;
   /** Runs at once, per replica. Default: 16. */
@@ -62,6 +69,7 @@ export interface FunctionDefinition {
 
 const OPTIONS = [
   ...['name', 'for', 'owns', 'reads', 'reconcile', 'finalize', 'finalizer'],
+  ...['mutate', 'validate', 'admission'],
   ...['concurrency', 'timeout', 'resync', 'debounce', 'dedupeTtl', 'permissions'],
 ];
 
@@ -110,9 +118,15 @@ function readOptions(options: Record<string, unknown>, name: string) {
   const primary = readDeclaration(options.for, 'for');
   const owns = expectList(options.owns ?? [], 'owns', readDeclaration);
   const reads = expectList(options.reads ?? [], 'reads', readDeclaration);
-  const handlers: FunctionInternals['handlers'] = { reconcile: readHandler(options, 'reconcile') };
-  if (options.finalize !== undefined) handlers.finalize = readHandler(options, 'finalize');
-  else if (options.finalizer !== undefined) {
+  const handlers: FunctionInternals['handlers'] = {};
+  for (const what of ['reconcile', 'finalize', 'mutate', 'validate'] as const) {
+    if (options[what] !== undefined) handlers[what] = readHandler(options, what);
+  }
+  const admission = readAdmission(options.admission, handlers);
+  if (!handlers.reconcile && (handlers.finalize || !admission)) {
+    throw wrong('reconcile', undefined, 'a function of (object, ctx), unless there is only mutate or validate');
+  }
+  if (!handlers.finalize && options.finalizer !== undefined) {
     throw new UserError('finalizer is set, but nothing would take it off again. Add finalize, or remove finalizer.');
   }
   const json = {
@@ -128,6 +142,8 @@ function readOptions(options: Record<string, unknown>, name: string) {
     debounceMs: parseDuration(options.debounce ?? '0s', 'debounce'),
     dedupeTtlMs: positiveDuration(options.dedupeTtl ?? '1h', 'dedupeTtl'),
     permissions: options.permissions ?? [],
+    reconciles: handlers.reconcile ? undefined : false,
+    admission,
   };
   return { json, handlers, resources: [primary, ...owns, ...reads].map((entry) => entry.resource) };
 }

@@ -4,5 +4,6 @@ export { ApiError } from '../kube/api-error.ts';
 export { defineFunction, type FunctionDefinition, type Result } from './define-function.ts';
 export { defineResource } from './define-resource.ts';
 export { TerminalError } from './terminal-error.ts';
+export type { AdmissionContext, Admitted } from './admission.ts';
 export type { Context } from './context.ts';
 export type { Condition, Desired, Metadata, ObjectOf, Resource } from '../kinds/objects.ts';

@@ -88,6 +88,8 @@ export interface KeyRuns {
   begin(lock: Lock, begin: Begin): Promise<Begun>;
   /** This, `announceWrite` and `finish` throw `Superseded` under a lost lock. */
   read(lock: Lock, query: Query): Promise<CacheRead>;
+  /** Reads the cache for no key: it needs no lock, and nothing comes to depend on the answer. */
+  lookUp(query: Pick<Query, 'source' | 'view' | 'find'>): Promise<CacheRead>;
   /** Notes that a write of this kind is about to be sent. If this run never finishes, the next one learns of it. */
   announceWrite(lock: Lock, kind: string): Promise<void>;
   /** The event at this version is the key's own doing, and need not wake it as an owner. Under a lost lock, nothing. */

@@ -186,6 +186,11 @@ export class RedisStore implements StateStore {
     return toAnswer(await this.#runFor<AnswerReply>(lock, 'read', readArguments(query)));
   }
 
+  async lookUp(query: Pick<Query, 'source' | 'view' | 'find'>): Promise<CacheRead> {
+    const noKey = ['', '', ''];
+    return toAnswer(await this.#run<AnswerReply>('read', [...noKey, ...readArguments({ ...query, viewTags: [] })]));
+  }
+
   async announceWrite(lock: Lock, kind: string): Promise<void> {
     await this.#runFor(lock, 'read', [kind, '']);
   }

@@ -20,6 +20,13 @@ export interface Replica {
   steward?: boolean;
   /** It keeps `SourceState.crd`, which the first release does not. */
   checksCrds?: true;
+  /** Present if it listens for the API server's calls. */
+  webhooks?: {
+    /** A digest of the authority that signed its certificate, once it has one. */
+    signer?: string;
+    /** By function name: the revision that would answer. */
+    revisions: Record<string, string>;
+  };
 }
 
 export interface Roster {

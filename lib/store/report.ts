@@ -1,4 +1,4 @@
-export type Role = 'ingest' | 'dispatch' | 'runner' | 'console';
+export type Role = 'ingest' | 'dispatch' | 'runner' | 'console' | 'webhooks';
 
 /** Something that is wrong, and since when. */
 export interface Trouble {
@@ -43,6 +43,29 @@ export interface FunctionReport {
   fault?: Trouble;
 }
 
+/** A request that admission turned down, because a handler denied it or failed. */
+export interface Denial {
+  at: number;
+  operation: string;
+  key: string;
+  user: string;
+  /** Redacted, and cut short. */
+  message: string;
+  failed: boolean;
+}
+
+/** A function on one replica of the webhooks role. Counters run from the replica's start. */
+export interface WebhookReport {
+  revision: string;
+  /** Why the API server does not call it yet. Absent once it does. */
+  problem?: string;
+  requests: number;
+  denied: number;
+  failed: number;
+  /** The latest few, newest first. */
+  denials: Denial[];
+}
+
 /** What a replica says of itself with each heartbeat. */
 export interface ReplicaReport {
   host: string;
@@ -54,4 +77,6 @@ export interface ReplicaReport {
   sources: Record<string, SourceReport>;
   /** By function name. */
   functions: Record<string, FunctionReport>;
+  /** By function name, on a replica that serves webhooks. */
+  webhooks?: Record<string, WebhookReport>;
 }

@@ -1,6 +1,6 @@
 import type { Source } from '../manifest/manifest.ts';
 import { Histogram, type Labels, type Snapshot } from './families.ts';
-import { WATCH_ERRORS, type RunResult, type Telemetry } from './telemetry.ts';
+import { WATCH_ERRORS, WEBHOOK_RESULTS, type RunResult, type Telemetry } from './telemetry.ts';
 
 const RECONCILE_BOUNDS = [
   0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 1.75, 2,
@@ -68,6 +68,12 @@ export class Tallies {
   }));
   readonly #watched = new Table(() => ({ relists: 0, errors: new Table(() => ({ count: 0 })) }));
   readonly #dispatched = new Table(() => ({ events: 0, dropped: 0, lag: new Histogram(LATENCY_BOUNDS) }));
+  readonly #webhooks = new Table(() => ({
+    inFlight: 0,
+    codes: { 200: 0, 500: 0 } as Record<number, number>,
+    results: { allowed: 0, denied: 0, failed: 0 },
+    latency: new Histogram(LATENCY_BOUNDS),
+  }));
   #subjects: Subjects = { run: [], queued: [], watched: [], dispatched: [] };
 
   readonly record: Omit<Telemetry, 'span'> = {
@@ -108,6 +114,18 @@ export class Tallies {
     logLinesDropped: (name, count) => {
       this.#run.of(name).droppedLines += count;
     },
+    webhookStarted: (webhook) => {
+      this.#webhooks.of(webhook).inFlight++;
+    },
+    webhookEnded: (webhook, code, result, durationMs) => {
+      const tally = this.#webhooks.get(webhook);
+      if (!tally?.inFlight) return;
+      tally.inFlight--;
+      tally.codes[code] = (tally.codes[code] ?? 0) + 1;
+      tally.results[result]++;
+      tally.latency.observeMs(durationMs);
+    },
+    webhooksServed: (webhooks) => this.#webhooks.keepOnly(webhooks),
   };
 
   /** Starts these subjects' series at zero, and forgets all others. */
@@ -151,6 +169,16 @@ export class Tallies {
       snapshot.add('evenkeel_events_total', sourceLabels(source), events, since);
       snapshot.add('evenkeel_events_dropped_total', sourceLabels(source), dropped, since);
       snapshot.add('evenkeel_log_lag_seconds', sourceLabels(source), lag, since);
+    }
+    for (const [webhook, { inFlight, codes, results, latency, since }] of this.#webhooks) {
+      for (const [code, count] of Object.entries(codes)) {
+        snapshot.add('controller_runtime_webhook_requests_total', { webhook, code }, count, since);
+      }
+      for (const result of WEBHOOK_RESULTS) {
+        snapshot.add('evenkeel_webhook_results_total', { webhook, result }, results[result], since);
+      }
+      snapshot.add('controller_runtime_webhook_requests_in_flight', { webhook }, inFlight);
+      snapshot.add('controller_runtime_webhook_latency_seconds', { webhook }, latency, since);
     }
     for (const [request, { count }] of this.#requests) {
       const [code = '', method = '', host = ''] = request.split(' ');

@@ -43,6 +43,10 @@ export const WATCH_ERRORS = [
 
 export type RunResult = 'success' | 'error' | 'requeue' | 'requeue_after';
 
+/** `failed` is a handler that threw, hung or crashed, whatever its `failurePolicy` made of that. */
+export const WEBHOOK_RESULTS = ['allowed', 'denied', 'failed'] as const;
+export type WebhookResult = (typeof WEBHOOK_RESULTS)[number];
+
 /** What the stages report. Every method is cheap, and none throws. */
 export interface Telemetry {
   span(name: string, options?: SpanOptions): Span;
@@ -60,6 +64,11 @@ export interface Telemetry {
   coldStart(functionName: string, durationMs: number): void;
   hotLoop(functionName: string): void;
   logLinesDropped(functionName: string, count: number): void;
+  /** `webhook` is its path without the secret part, such as `/validate/widget`. */
+  webhookStarted(webhook: string): void;
+  webhookEnded(webhook: string, code: number, result: WebhookResult, durationMs: number): void;
+  /** Starts these webhooks' series at zero, and forgets all others. */
+  webhooksServed(webhooks: string[]): void;
 }
 
 export const noSpan: Span = { sampled: false, end() {} };
@@ -76,4 +85,7 @@ export const noTelemetry: Telemetry = {
   coldStart() {},
   hotLoop() {},
   logLinesDropped() {},
+  webhookStarted() {},
+  webhookEnded() {},
+  webhooksServed() {},
 };

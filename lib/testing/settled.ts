@@ -77,7 +77,7 @@ function failures({ functions }: ReportedStatus): string {
 }
 
 function assertIdle(status: ReportedStatus): void {
-  if (status.functions.length === 0 || status.sources.length === 0) throw new Error('No function is serving yet.');
+  if (status.functions.length === 0) throw new Error('No function is serving yet.');
   for (const { name, queue, putOff } of status.functions) {
     // A debounced run is still owed, unlike one that `requeueAfter` asked for.
     const waiting = queue.waiting + putOff;

@@ -61,7 +61,7 @@ export function dnsLabel(value: string, name: string): string {
   throw new UserError(`${name} is ${JSON.stringify(value)}. Use up to 63 lower-case letters, digits and inner dashes.`);
 }
 
-function address(value: string, name: string): ListenAddress {
+export function address(value: string, name: string): ListenAddress {
   const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:/\s]*)):(\d{1,5})$/.exec(value) ?? [];
   if (port === undefined || Number(port) > 65_535) {
     throw new UserError(`${name} is ${JSON.stringify(value)}. Write HOST:PORT, such as 127.0.0.1:9440.`);

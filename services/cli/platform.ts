@@ -1,4 +1,5 @@
 import { systemClock } from '../../lib/base/clock.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { needs } from '../../lib/replicas/hand-over.ts';
 import { Membership } from '../../lib/replicas/membership.ts';
@@ -14,12 +15,15 @@ import type { Inspected } from '../console/status.ts';
 import { startDispatch } from '../dispatch/service.ts';
 import { startIngest } from '../ingest/service.ts';
 import { Runner } from '../runner/service.ts';
+import type { WebhookOptions, Webhooks } from '../webhooks/service.ts';
 import { openBackend, type Backend } from './backend.ts';
 import { openCluster } from './cluster.ts';
 import type { BackendFlags, ClusterFlags, ProcessFlags } from './flags.ts';
 import type { Teardown } from './teardown.ts';
+import { checkWebhookFlags, type WebhookFlags } from './webhook-flags.ts';
+import { startWebhooks } from './webhooks.ts';
 
-export type PlatformFlags = ClusterFlags & ProcessFlags & Partial<BackendFlags>;
+export type PlatformFlags = ClusterFlags & ProcessFlags & Partial<BackendFlags> & WebhookFlags;
 
 export interface Platform extends Backend {
   client: KubeClient;
@@ -27,17 +31,23 @@ export interface Platform extends Backend {
   reach: Reach;
   /** Present with the runner role. It has no functions until it is given some. */
   runner?: Runner;
-  /** Says that start-up is over: from here `/readyz` follows the store and the event log. */
+  /** Present with `--webhook-listen`, and likewise. */
+  webhooks?: Webhooks;
+  /** Gives both their whole set of functions. */
+  setFunctions(functions: RunnableFunction[]): Promise<void>;
+  /** Says that start-up is over: from here `/readyz` follows the store and the event log, or else the webhooks. */
   ready(): void;
 }
 
-/** Wires the stages that these roles name to one cluster and one backend, and starts them. */
+/** Wires the stages that these roles name to one cluster and one backend, and starts them. `own` is for `run`. */
 export async function startPlatform(
   flags: PlatformFlags,
   roles: Role[],
   log: Logger,
   teardown: Teardown,
+  own?: WebhookOptions['own'],
 ): Promise<Platform> {
+  checkWebhookFlags(flags);
   let unready = (): string | undefined => 'starting';
   let inspected: Inspected | undefined = undefined;
   // Started first, so that it is closed last and exports the spans of the drain.
@@ -51,6 +61,7 @@ export async function startPlatform(
   const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs, reach, embedded });
   const parts = { ...backend, client, log, telemetry, onSpans, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
 
+  const webhooks = own || roles.includes('webhooks') ? await startWebhooks(flags, parts, membership, own) : undefined;
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
   const { onApiServerBack } = reach;
   const stopIngest = roles.includes('ingest') ? startIngest({ ...parts, onApiServerBack }, membership) : undefined;
@@ -59,7 +70,9 @@ export async function startPlatform(
     unready = () => 'shutting down';
     // Peers take the sources over at once, while the runs in hand finish here.
     const drained = runner?.stop(flags.drainTimeout);
-    await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained]);
+    // The last runs' writes may need this replica's own webhooks.
+    const closed = webhooks?.stop(flags.drainTimeout, drained);
+    await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained, closed]);
     await membership.stop();
   });
   const { store, queue } = backend;
@@ -79,10 +92,16 @@ export async function startPlatform(
 
   const ready = (): void => {
     const needsLog = roles.includes('ingest') || roles.includes('dispatch');
-    unready = () =>
+    const backendProblem = (): string | undefined =>
       membership.problem?.message ??
       (needsLog && !backend.eventLog.healthy() ? 'the event log is not reachable' : undefined);
+    // A Service sends nothing to an unready Pod, and webhooks must outlast an outage of Redis.
+    unready = () => (webhooks?.serving ? webhooks.unready : backendProblem());
+    webhooks?.ready();
     log.info({ url: http.url }, 'ready');
   };
-  return { ...backend, client, membership, reach, runner, ready };
+  const setFunctions = async (functions: RunnableFunction[]): Promise<void> => {
+    await Promise.all([webhooks?.setFunctions(functions), runner?.setFunctions(functions)]);
+  };
+  return { ...backend, client, membership, reach, runner, webhooks, setFunctions, ready };
 }

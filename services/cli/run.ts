@@ -4,12 +4,14 @@ import { createLog, type Logger } from '../../lib/base/log.ts';
 import { functionEnv } from '../../lib/function-host/env.ts';
 import { LoadError, loadFunctions } from '../../lib/function-host/load.ts';
 import type { LoadedFunction } from '../../lib/function-host/types.ts';
+import type { Role } from '../../lib/store/report.ts';
 import { confine } from './confine.ts';
 import { crdsOf, installCrdsAtStart } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
 import { startPlatform, type Platform, type PlatformFlags } from './platform.ts';
 import { reloadOnEdit } from './reload.ts';
 import { untilSignalled, type Teardown } from './teardown.ts';
+import { expectWebhookFlags, sayWhatStays } from './webhooks.ts';
 
 export type DevFlags = ProcessFlags;
 
@@ -27,7 +29,11 @@ const load = (paths: string[]): Promise<Loaded> => loadFunctions(paths, { env: f
 export function run(paths: string[], flags: RunFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
-    (await start(paths, await load(paths), flags, log, teardown)).ready();
+    const loaded = await load(paths);
+    expectWebhookFlags(loaded.functions, flags);
+    const platform = await start(paths, loaded, flags, log, teardown);
+    teardown.add(() => sayWhatStays(platform.webhooks, log));
+    platform.ready();
   });
 }
 
@@ -47,7 +53,14 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
     const platform = await start(
       paths,
       loaded,
-      { ...flags, kubeconfig, installCrds: true, forceCrds: true, watch: true },
+      {
+        ...flags,
+        kubeconfig,
+        installCrds: true,
+        forceCrds: true,
+        watch: true,
+        webhookListen: { host: '127.0.0.1', port: 0 },
+      },
       log,
       teardown,
     );
@@ -65,7 +78,10 @@ async function start(
   log: Logger,
   teardown: Teardown,
 ): Promise<Platform> {
-  const platform = await startPlatform(flags, ['ingest', 'dispatch', 'runner', 'console'], log, teardown);
+  const roles: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
+  // Port 0 is opened only once a function needs it.
+  if (flags.webhookListen?.port) roles.push('webhooks');
+  const platform = await startPlatform(flags, roles, log, teardown, { create: flags.installCrds ?? false });
   const { client } = platform;
   const env = functionEnv(process.env);
   let serving = '';
@@ -77,7 +93,10 @@ async function start(
     });
     const revisions = runnable.map(({ revision }) => revision).join();
     if (revisions === serving) return;
+    expectWebhookFlags(functions, flags);
     if (flags.installCrds) await installCrdsAtStart(client, crdsOf(functions), log, { force: flags.forceCrds });
+    // Admission comes first, so that it judges the first run's writes too.
+    await platform.webhooks?.setFunctions(runnable);
     await platform.runner?.setFunctions(runnable);
     serving = revisions;
     for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');

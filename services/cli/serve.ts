@@ -13,7 +13,7 @@ import { Deployer } from '../deployer/deployer.ts';
 const STAGES: Role[] = ['ingest', 'dispatch', 'runner'];
 const FUNCTIONS = { id: 'functions', apiVersion: API_VERSION, kind: KIND, namespace: NAMESPACE, metadataOnly: false };
 
-/** Only runners follow the ReconcileFunctions. The other roles follow what the runners offer. */
+/** Only runners and webhooks follow the ReconcileFunctions. The other roles follow what the runners offer. */
 export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> {
   const missing = STAGES.filter((role) => !roles.includes(role));
   if (missing.length > 0 && !flags.redis) {
@@ -21,15 +21,18 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
       `This process would run without ${missing.join(' and ')}, and separate processes meet only in Redis. Add --redis URL, or name no roles to run them all here.`,
     );
   }
+  if (roles.includes('webhooks') && !flags.webhookListen) {
+    throw new UserError('The webhooks role needs a port. Add --webhook-listen HOST:PORT.');
+  }
   await untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const platform = await startPlatform(flags, roles, log, teardown);
-    const { client, runner, reach } = platform;
-    if (!runner) return platform.ready();
+    const { client, runner, webhooks, reach } = platform;
+    if (!runner && !webhooks) return platform.ready();
     await expectInstalled(client);
 
-    const loader = teardown.closing(new Loader(client, runner, log));
-    const deployer = teardown.closing(new Deployer(platform, log));
+    const loader = teardown.closing(new Loader(client, platform, log));
+    const deployer = runner && teardown.closing(new Deployer(platform, log));
     const stopped = new AbortController();
     let synced = false;
     const following = mirror({
@@ -37,7 +40,7 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
       onChange(objects) {
         const functions = new Map([...objects.values()].map((fn) => [fn.metadata.name, fn as ReconcileFunction]));
         const tried = loader.follow(functions);
-        deployer.follow(functions);
+        deployer?.follow(functions);
         if (!synced) void tried.then(() => stopped.signal.aborted || platform.ready());
         synced = true;
       },

@@ -1,7 +1,7 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
 import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
-import type { Role, SourceReport, Trouble } from '../../lib/store/report.ts';
+import type { Denial, Role, SourceReport, Trouble } from '../../lib/store/report.ts';
 import type { Failure } from '../../lib/store/key-runs.ts';
 
 // What the API answers, and so what `-o json` prints. Times are epoch milliseconds.
@@ -40,7 +40,8 @@ export interface Finding {
     | 'kind-missing'
     | 'undelivered'
     | 'no-runner'
-    | 'platform-error';
+    | 'platform-error'
+    | 'webhooks';
   since: number;
   message: string;
   /** The stages that it touches. */
@@ -88,6 +89,19 @@ export interface FunctionStatus extends Counters {
   failing: { count: number; keys: FailingKey[]; groups: ErrorGroup[]; moreGroups: number };
   /** Keys that are being slowed. */
   looping: { key: string; loop: Loop }[];
+  /** Present if it has `mutate` or `validate`. */
+  admission?: AdmissionStatus;
+}
+
+/** Its counters are the sums over the live replicas, each from its start. */
+export interface AdmissionStatus {
+  /** Whether it also has keys. */
+  reconciles: boolean;
+  requests: number;
+  denied: number;
+  failed: number;
+  /** The latest few, newest first. */
+  denials: Denial[];
 }
 
 /** In a hot loop a key's own writes wake it. In a fight, somebody else changes back what it writes. */

@@ -1,5 +1,6 @@
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
+import { webhookTrouble } from '../../lib/deployment/webhook-trouble.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import type { ActiveFunction, Registry } from '../../lib/store/registry.ts';
@@ -48,11 +49,15 @@ export class VerdictReader {
         .filter((each) => runnersOf(each, replicas).runners === 0)
         .map(({ manifest }) => manifest.name);
       const unserved = await Promise.all(names.map(async (name) => ({ name, ...(await queue.depth(name)) })));
+      const uncalled = active.flatMap((each) => {
+        const trouble = webhookTrouble(each, replicas);
+        return trouble ? { name: each.manifest.name, message: trouble.message } : [];
+      });
       const now = this.#clock.now();
       const before = this.#firstSeen;
       this.#firstSeen = new Map();
       const firstSeen = (what: string): number => this.#firstSeen.set(what, before.get(what) ?? now).get(what)!;
-      return judge({ now, replicas, sources: sourcesOf(active), unserved, firstSeen });
+      return judge({ now, replicas, sources: sourcesOf(active), unserved, uncalled, firstSeen });
     } catch (error) {
       return this.afterFailedRead(error);
     }

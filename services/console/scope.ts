@@ -30,6 +30,9 @@ export interface Located {
 export async function findFunction({ store }: Inspected, name: string): Promise<ActiveFunction> {
   const { functions } = await store.registry();
   const found = functions.find(({ manifest }) => manifest.name === name);
+  if (found?.manifest.reconciles === false) {
+    throw new Refused(400, `${name} has no reconcile, and so no keys. \`evenkeel status\` shows what it has denied.`);
+  }
   if (found) return found;
   const names = functions.map(({ manifest }) => manifest.name).sort();
   const known = names.length > 0 ? `The functions are: ${names.join(', ')}.` : 'This installation has none yet.';

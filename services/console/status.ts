@@ -5,6 +5,7 @@ import type { Membership } from '../../lib/replicas/membership.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { StateStore } from '../../lib/store/store.ts';
+import { admissionOf } from './admission.ts';
 import type { FunctionStatus, ReplicaStatus, SourceStatus, Status } from './answers.ts';
 import { shortened, type FailingKeys, type FailingList } from './failing.ts';
 import { readLoops } from './loops.ts';
@@ -48,7 +49,9 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
     return { ...cache, ...watchOf(cache.id, reports), blindSince: blindness(verdict, [cache.id])?.since };
   });
   const loops = await Promise.all(active.map(({ manifest }) => readLoops(store, manifest.name, reports)));
-  const functions = active.map((each, at) => ({ ...runnersOf(each, reports), ...work[at]!, looping: loops[at]! }));
+  const functions = active.map((each, at) => {
+    return { ...runnersOf(each, reports), ...work[at]!, looping: loops[at]!, admission: admissionOf(each, reports) };
+  });
   const replicas = reports.map(replicaOf);
   return { at: Date.now(), verdict, problems, sources, functions, replicas };
 }

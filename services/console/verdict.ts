@@ -15,6 +15,8 @@ export interface Facts {
   sources: Source[];
   /** The functions whose keys no replica takes. */
   unserved: { name: string; waiting: number }[];
+  /** The functions whose webhooks no replica serves, or are not registered. */
+  uncalled?: { name: string; message: string }[];
   /** When this replica first saw something that nobody reports a time for, such as a missing role. */
   firstSeen(what: string): number;
 }
@@ -22,7 +24,7 @@ export interface Facts {
 export const STATES: Verdict['state'][] = ['stuck', 'degraded', 'syncing', 'healthy'];
 export const REASONS: Finding['reason'][] = [
   ...(['redis', 'api-server', 'nats', 'role-missing', 'late-heartbeats'] as const),
-  ...(['watch', 'kind-missing', 'undelivered', 'no-runner', 'platform-error'] as const),
+  ...(['watch', 'kind-missing', 'undelivered', 'no-runner', 'platform-error', 'webhooks'] as const),
 ];
 
 const STAGES: Role[] = ['ingest', 'dispatch', 'runner'];
@@ -38,6 +40,7 @@ export function judge(facts: Facts): Verdict {
     ...general,
     ...facts.sources.flatMap((source) => (explained.has(source.id) ? [] : (ofSource(source, facts) ?? []))),
     ...facts.unserved.flatMap((each) => ofUnserved(each, facts) ?? []),
+    ...(facts.uncalled ?? []).map((each) => ofUncalled(each, facts)),
   ]);
 }
 
@@ -155,4 +158,12 @@ function ofUnserved(
     : `No replica runs ${name}, and it has keys waiting.`;
   const state = !offered ? 'stuck' : waiting > 0 ? byAge(since, now) : 'syncing';
   return { state, reason: 'no-runner', since, message, stages: ['runner'], function: name };
+}
+
+function ofUncalled({ name, message }: { name: string; message: string }, { now, firstSeen }: Facts): Finding {
+  const since = firstSeen(`webhooks ${name}`);
+  return {
+    ...{ state: byAge(since, now), reason: 'webhooks', since, stages: ['webhooks'], function: name },
+    message: `${name}: ${sentence(message)}`,
+  };
 }

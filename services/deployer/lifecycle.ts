@@ -4,6 +4,7 @@ import type { Reason, ReconcileFunction } from '../../lib/deployment/format.ts';
 import { firstHolder, type Holder } from '../../lib/deployment/holders.ts';
 import { functionPath, REQUEST_ANNOTATION, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
 import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
+import { unregister } from '../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
@@ -111,6 +112,7 @@ export class Lifecycle {
     const { name } = fn.metadata;
     const { serving, revision } = fn.status ?? {};
     const leaving = readyOf(fn)?.reason === 'Removed';
+    if (specsOf(fn).some(({ manifest }) => manifest.admission)) await unregister(client, name);
     // Once nothing runs it, nothing adds its finalizer, so the search below is the last word.
     if (leaving && !(await this.#unregister(name))) return;
 

@@ -1,4 +1,5 @@
 import { NotReady } from '../../lib/deployment/format.ts';
+import { webhookTrouble } from '../../lib/deployment/webhook-trouble.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import { describeSource } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
@@ -40,4 +41,6 @@ export async function expectServing(
     unsynced ??= new NotReady('Starting', `${describeSource(source)} is not synced yet${why}`);
   }
   if (unsynced) throw unsynced;
+  const trouble = webhookTrouble(active, replicas);
+  if (trouble) throw new NotReady(trouble.unserved ? 'RoleMissing' : 'WebhooksPending', trouble.message);
 }

@@ -16,7 +16,7 @@ import { buildImage, type Image } from '../support/image.ts';
 import { runIn } from '../support/package.ts';
 import { waitFor } from '../support/wait.ts';
 
-const ROLES = ['ingest', 'dispatch', 'runner-1', 'runner-2', 'console'];
+const ROLES = ['ingest', 'dispatch', 'runner-1', 'runner-2', 'webhooks', 'console'];
 
 describe('the Compose file', () => {
   let services: [string, any][];
@@ -128,6 +128,12 @@ describe("its services, as plain processes on the image's files", () => {
     await waitFor(async () => String(await redis.call('ACL', 'USERS')).includes(uid));
   });
 
+  test('the pod-security example denies a pod', async () => {
+    await create('v1', 'Namespace', { name: 'guarded', labels: { 'pod-security.evenkeel.dev/enforce': 'baseline' } });
+    const spec = { hostPID: true, containers: [{ name: 'app', image: 'app' }] };
+    await expect(create('v1', 'Pod', { name: 'pod', namespace: 'guarded' }, { spec })).rejects.toThrow('set hostPID');
+  });
+
   test('the console wants its token, and sees every role', async () => {
     expect((await ask('console', '/api/v1/status')).status).toBe(401);
     await waitFor(async () => {
@@ -136,7 +142,7 @@ describe("its services, as plain processes on the image's files", () => {
         status.replicas
           .flatMap(({ roles }: any) => roles)
           .sort()
-          .join() === 'console,dispatch,ingest,runner,runner'
+          .join() === 'console,dispatch,ingest,runner,runner,webhooks'
       );
     });
   });

@@ -87,6 +87,7 @@ test.each([
   ['every option', EVERYTHING, 4],
   ['one Deployment', { layout: 'combined' }, 1],
   ['no Redis', EMBEDDED, 1],
+  ['webhooks', { webhooks: { enabled: true } }, 5],
 ])('the API server accepts %s, and the pods under restricted Pod Security', async (_, values, count) => {
   const text = await helm(TEMPLATE, values);
   await cluster.kubectl(['create', '--dry-run=server', '--validate=strict', '--warnings-as-errors', '-f', '-'], text);
@@ -112,6 +113,18 @@ test.each([
   const withToken = pods.filter(({ spec }) => named(spec.containers[0].env, 'EVENKEEL_CONSOLE_TOKEN'));
   expect(withToken).toHaveLength(1);
   expect(selected(ofKind(objects, 'Service')[0].spec.selector)).toEqual(withToken);
+});
+
+test.each(['separate', 'combined'])('in the layout %s, only webhooks.enabled opens their port', async (layout) => {
+  expect(JSON.stringify(await render({ layout }))).not.toMatch(/webhook|9443/);
+  const objects = await render({ layout, webhooks: { enabled: true } });
+  const { selector, ports } = named(ofKind(objects, 'Service'), 'evenkeel-webhooks').spec;
+  const pods = ofKind(objects, 'Deployment').map(({ spec }) => spec.template);
+  const listening = pods.filter(({ spec }) => named(spec.containers[0].ports, ports[0].targetPort));
+  expect(listening.map(({ metadata }) => metadata.labels)).toEqual([selector]);
+  const [container] = listening[0].spec.containers;
+  expect(container.args).toContain(`--webhook-listen=0.0.0.0:${named(container.ports, 'webhooks').containerPort}`);
+  expect([container.args.at(-1), ports[0].port]).toEqual(['--webhook-service=evenkeel-webhooks', 443]);
 });
 
 test('options reach the pod as they were written', async () => {

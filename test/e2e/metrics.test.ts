@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { freePort } from '../../lib/control-plane/server-process.ts';
 import { FAMILIES } from '../../lib/telemetry/families.ts';
 import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
@@ -63,9 +64,18 @@ describe('Prometheus, scraping two replicas through faults', () => {
     [cluster, redis] = await Promise.all([startCluster(), startRedis()]);
     [proxy, namespace] = await Promise.all([startFaultProxy(cluster), cluster.namespace()]);
     // The Widget CRD is never installed, so that source stays broken.
-    const functions = [join(ROOT, 'test/e2e/fixtures/observed.ts'), WIDGET];
+    const functions = [
+      join(ROOT, 'test/e2e/fixtures/observed.ts'),
+      join(ROOT, 'test/e2e/fixtures/observed-admission.ts'),
+      WIDGET,
+    ];
     const flags = ['-n', namespace, '--kubeconfig', proxy.kubeconfig, '--redis', redis.url, '--lease', '12s'];
-    replicas = await Promise.all([1, 2].map(() => startEvenkeel(['run', ...functions, ...flags])));
+    const configurations = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
+    await cluster.api('POST', configurations, { metadata: { name: 'admitting.evenkeel.dev' } });
+    const addresses = [`127.0.0.1:${await freePort()}`, '127.0.0.1:0'];
+    flags.push('--webhook-url', `https://${addresses[0]}`, '--webhook-listen');
+    replicas = await Promise.all(addresses.map((address) => startEvenkeel(['run', ...functions, ...flags, address])));
+    await waitFor(() => replicas.every(({ logs }) => logs.some(({ msg }) => msg === 'webhooks registered')));
     prometheus = await startPrometheus(replicas.map(({ url }) => url));
     await until('count(evenkeel_replicas{role="runner"} == 2) == 2 and sum(evenkeel_source_synced) == 3');
 
@@ -132,7 +142,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
     for (let made = 0; made < 7; made++) await create(`gated-${made}`, { gate });
     await until('sum(controller_runtime_active_workers) == 4 and count(workqueue_depth == 3) == 2');
     expect(await shown('Waiting keys')).toEqual([3]);
-    expect((await shown('Concurrency in use')).sort()).toEqual([0, 1]);
+    expect((await shown('Concurrency in use')).sort()).toEqual([0, 0, 1]);
     await until('sum(workqueue_unfinished_work_seconds) > max(workqueue_longest_running_processor_seconds)');
     await writeFile(gate, '');
   });
@@ -156,7 +166,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
       new Set(Object.keys(FAMILIES)),
     );
     expect([...new Set(samples.flatMap(({ labels }) => Object.keys(labels)))].sort().join(' ')).toBe(
-      'class code controller host kind le method name reason result role source state watches',
+      'class code controller host kind le method name reason result role source state watches webhook',
     );
     expect(samples.filter(({ labels }) => JSON.stringify(labels).includes('object-'))).toEqual([]);
     const input = await (await fetch(`${replicas[0]!.url}/metrics`)).text();

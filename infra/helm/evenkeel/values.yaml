@@ -80,7 +80,16 @@ console:
     requests: { cpu: 50m, memory: 160Mi }
     limits: { memory: 384Mi }
 
-# Used in place of the four above with layout=combined.
+# For functions with mutate, validate or a converter. The API server must be able to reach these pods on port 9443.
+webhooks:
+  enabled: false
+  replicas: 2
+  # The limit covers the processes of every such function, which are always awake.
+  resources:
+    requests: { cpu: 100m, memory: 384Mi }
+    limits: { memory: 1Gi }
+
+# Used in place of the roles above with layout=combined.
 combined:
   replicas: 2
   autoscaled: false

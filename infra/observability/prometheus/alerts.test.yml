@@ -221,3 +221,17 @@ tests:
             exp_annotations:
               { summary: 'A key of widget keeps waking itself, or fights another writer. The log names it.' }
       - { eval_time: 65m, alertname: EvenkeelHotLoop }
+
+  - name: a webhook that fails alerts, and one that denies does not
+    interval: 1m
+    input_series:
+      - { series: 'evenkeel_webhook_results_total{webhook="/validate/broken", result="allowed"}', values: 0+9x10 }
+      - { series: 'evenkeel_webhook_results_total{webhook="/validate/broken", result="failed"}', values: 0+1x10 }
+      - { series: 'evenkeel_webhook_results_total{webhook="/validate/strict", result="denied"}', values: 0+9x10 }
+      - { series: 'evenkeel_webhook_results_total{webhook="/validate/strict", result="failed"}', values: 0x10 }
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: EvenkeelWebhookFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, webhook: /validate/broken }
+            exp_annotations: { summary: 'Over 5% of the calls to /validate/broken fail. The log has the error.' }

@@ -133,3 +133,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'A key of {{ $labels.controller }} keeps waking itself, or fights another writer. The log names it.'
+
+      # A denial is no failure. A request that never arrives is counted by the API server alone.
+      - alert: EvenkeelWebhookFailing
+        expr: |
+          sum by (namespace, webhook) (rate(evenkeel_webhook_results_total{result="failed"}[5m]))
+            / sum by (namespace, webhook) (rate(evenkeel_webhook_results_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Over 5% of the calls to {{ $labels.webhook }} fail. The log has the error.'

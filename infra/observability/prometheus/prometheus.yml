@@ -8,4 +8,4 @@ rule_files:
 scrape_configs:
   - job_name: evenkeel
     static_configs:
-      - targets: ['ingest:9440', 'dispatch:9440', 'runner-1:9440', 'runner-2:9440', 'console:9440']
+      - targets: ['ingest:9440', 'dispatch:9440', 'runner-1:9440', 'runner-2:9440', 'webhooks:9440', 'console:9440']

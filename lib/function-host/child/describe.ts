@@ -6,6 +6,7 @@ import { callSites } from './noting-sdk.ts';
 import { describeThrown, userFrames } from './stacks.ts';
 
 const NOTING_SDK = new URL(`./noting-sdk${extname(import.meta.url)}`, import.meta.url).href;
+const HANDLERS = ['reconcile', 'mutate', 'validate'];
 
 /** Loads a bundle and says what functions it holds, or why it cannot load. */
 export async function describeExports(bundle: { code: string; entry?: string }): Promise<FromChild> {
@@ -19,7 +20,7 @@ export async function describeExports(bundle: { code: string; entry?: string }):
 
   const items = [...new Set([exported].flat())];
   if (!items.some(isFunctionDefinition)) {
-    if (!items.some((item) => typeof item === 'object' && item !== null && 'reconcile' in item)) {
+    if (!items.some((item) => typeof item === 'object' && item !== null && HANDLERS.some((name) => name in item))) {
       return { type: 'described', functions: [], instead: shapeOf(exported) };
     }
     return { type: 'unloadable', message: 'its default export is a plain object. Wrap it in defineFunction({ … })' };

@@ -20,9 +20,9 @@ type HandlerResult = Extract<FromChild, { type: 'ended' }>['outcome'];
 type HandlerFunction = (object: unknown, ctx: unknown) => unknown;
 
 interface ServedFunction {
-  handlers: { reconcile: HandlerFunction; finalize?: HandlerFunction };
+  handlers: Partial<Record<RunRequest['handler'], HandlerFunction>>;
   /** Says how a primary fails its schema. */
-  check(object: RunRequest['object']): string | undefined;
+  check(object: object): string | undefined;
 }
 
 const MAX_DELAY_CHARS = 65_536;
@@ -32,6 +32,7 @@ let served: ServedFunction;
 let dryRun = false;
 /** Set in a plan that may not use the network. */
 let guarded: Guarded | undefined;
+let admit: typeof import('./admit.ts').admit | undefined;
 let tracing: Promise<Tracing | undefined> | undefined;
 
 const link = connect((message) => {
@@ -74,6 +75,7 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
     const definition = definitions.find((each) => describeFunction(each).manifest.name === request.name);
     if (!definition) throw new Error(`its file exports no function named "${request.name}"`);
     const { metadataOnly } = describeFunction(definition).manifest.for;
+    if (describeFunction(definition).manifest.admission) ({ admit } = await import('./admit.ts'));
     const primary = declaredResources(definition)[0]!;
     served = {
       handlers: handlersOf(definition) as ServedFunction['handlers'],
@@ -101,16 +103,21 @@ async function serve(request: RunRequest): Promise<void> {
   link.send({ type: 'ended', run: request.run, outcome });
 }
 
-async function callHandler({ handler, object, traceparent }: RunRequest, run: RunContext): Promise<HandlerResult> {
-  const problem = handler === 'reconcile' ? served.check(object) : undefined;
+async function callHandler(request: RunRequest, run: RunContext): Promise<HandlerResult> {
+  const { handler, object, traceparent } = request;
+  if (handler === 'none') return { type: 'done' };
+  const problem = handler === 'reconcile' ? served.check(object!) : undefined;
   if (problem) return { type: 'failed', message: cut(problem, 4096), terminal: true };
   if (!served.handlers[handler]) return { type: 'failed', message: `The function has no ${handler}`, terminal: false };
-  const call = (): unknown => served.handlers[handler]!(object, run.ctx);
+  const call = async (): Promise<HandlerResult> =>
+    request.admission
+      ? { type: 'done', verdict: await admit!(served.handlers[handler]!, request, run.ctx) }
+      : toEnding(handler, await served.handlers[handler]!(object, run.ctx));
 
   const tracer = traceparent && importsOpenTelemetry() ? await (tracing ??= loadTracing()) : undefined;
   if (run.aborted) return { type: 'done' };
   run.activeTraceparent = tracer?.activeTraceparent;
-  return toEnding(handler, await (tracer ? tracer.within(traceparent!, call) : call()));
+  return tracer ? tracer.within(traceparent!, call) : call();
 }
 
 async function loadTracing(): Promise<Tracing | undefined> {

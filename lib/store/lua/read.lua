@@ -1,8 +1,8 @@
 -- ARGV: function, key, token, the kind about to be written or '', source ('' to read nothing), view, 'name' or 'tag',
--- the name or the tag, a prefix of the names wanted, then view tags.
+-- the name or the tag, a prefix of the names wanted, then view tags. With the function '', it reads for no key.
 -- Invariant: no event falls between the read and the registration of its dependencies.
 local name, key, token, writing, source, view, by, wanted, prefix = unpack(ARGV, 1, 9)
-if not holds(name, key, token) then return superseded() end
+if name ~= '' and not holds(name, key, token) then return superseded() end
 if writing ~= '' then mark_write(name, key, writing) end
 if source == '' then return false end
 

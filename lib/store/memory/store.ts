@@ -160,6 +160,10 @@ export class MemoryStore implements StateStore {
     return answer;
   }
 
+  async lookUp({ source, view, find }: Pick<Query, 'source' | 'view' | 'find'>): Promise<CacheRead> {
+    return this.#source(source).answer(view, find);
+  }
+
   async announceWrite(lock: Lock, kind: string): Promise<void> {
     this.#holding(lock, kind);
   }

@@ -10,6 +10,7 @@ import type { InstallFlags } from '../deploy/install.ts';
 import type { UndeployFlags } from '../deploy/undeploy.ts';
 import { addFlags, backendFlags, clusterFlags, dnsLabel, flag, namespaceFlag, parsed, processFlags } from '../flags.ts';
 import type { PlatformFlags } from '../platform.ts';
+import { webhookFlags } from '../webhook-flags.ts';
 
 const ROLES: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
 
@@ -55,11 +56,12 @@ export function addDeployCommands(program: Command): void {
   const serve = program
     .command('serve')
     .description('run the platform for deployed functions')
-    .addArgument(new Argument('[role...]', 'the stages to run here (default: all)').choices(ROLES))
+    .addArgument(new Argument('[role...]', 'the stages to run here (default: all)').choices([...ROLES, 'webhooks']))
     .action(async (roles: Role[], flags: PlatformFlags) => {
-      await (await import('../serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : ROLES, flags);
+      const all: Role[] = flags.webhookListen ? [...ROLES, 'webhooks'] : ROLES;
+      await (await import('../serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : all, flags);
     });
-  addFlags(serve, clusterFlags(), backendFlags(), processFlags());
+  addFlags(serve, clusterFlags(), backendFlags(), processFlags(), webhookFlags());
 
   const install = program
     .command('install')

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { addFlags, backendFlags, clusterFlags, flag, namespaceFlag, processFlags } from '../flags.ts';
 import type { DevFlags, RunFlags } from '../run.ts';
+import { webhookFlags } from '../webhook-flags.ts';
 
 export function addRunCommands(program: Command): void {
   const run = program
@@ -9,11 +10,11 @@ export function addRunCommands(program: Command): void {
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: RunFlags) => (await import('../run.ts')).run(paths, flags));
   const own = [
-    flag('--install-crds', "apply the functions' CRDs first"),
+    flag('--install-crds', "apply the functions' CRDs first, and register their webhooks"),
     flag('--force-crds', 'with --install-crds, apply one even if stored objects would lose values or become invalid'),
     flag('--watch', 'reload the functions when their files change'),
   ];
-  addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags());
+  addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags(), webhookFlags());
 
   const dev = program
     .command('dev')

@@ -1,3 +1,4 @@
+import { canonical } from '../../../lib/base/json.ts';
 import { packBundle } from '../../../lib/deployment/bundle.ts';
 import type { ObjectToApply, FunctionSpec } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
@@ -65,5 +66,7 @@ export async function generate(paths: string[], flags: GenerateFlags): Promise<v
     const { grants, parts, object } = releaseOf(fn, flags);
     return [...grants, ...parts, object];
   });
-  return print(only ? objects : [...crdsOf(functions), ...objects], output);
+  // Functions with webhooks share a few objects.
+  const distinct = [...new Map(objects.map((each) => [canonical([each.kind, each.metadata]), each])).values()];
+  return print(only ? distinct : [...crdsOf(functions), ...distinct], output);
 }

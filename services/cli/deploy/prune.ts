@@ -1,6 +1,7 @@
 import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, listMetadata } from '../../../lib/deployment/requests.ts';
+import { ADMISSION_API, CONFIGURATION_KINDS, configurationName } from '../../../lib/deployment/webhooks.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { RBAC_GROUP } from '../../../lib/manifest/rbac.ts';
@@ -8,6 +9,7 @@ import { RBAC_GROUP } from '../../../lib/manifest/rbac.ts';
 const RBAC = ['RoleBinding', 'ClusterRoleBinding', 'Role', 'ClusterRole'].map((kind) => {
   return { apiVersion: `${RBAC_GROUP}/v1`, kind };
 });
+const WEBHOOKS = Object.values(CONFIGURATION_KINDS).map((kind) => ({ apiVersion: ADMISSION_API, kind }));
 const HOME = ['ServiceAccount', 'ConfigMap'].map((kind) => ({ apiVersion: 'v1', kind }));
 
 /**
@@ -16,8 +18,8 @@ const HOME = ['ServiceAccount', 'ConfigMap'].map((kind) => ({ apiVersion: 'v1', 
  */
 export async function* leftOver(client: KubeClient, name: string, keep: ObjectToApply[]): AsyncGenerator<string> {
   const labelSelector = `${names.FUNCTION_LABEL}=${name}`;
-  const ours = [names.functionRoleOf(name), names.platformRoleOf(name), names.accountOf(name)];
-  for (const resource of keep.length > 0 ? RBAC : [...RBAC, ...HOME]) {
+  const ours = [names.functionRoleOf(name), names.platformRoleOf(name), names.accountOf(name), configurationName(name)];
+  for (const resource of [...WEBHOOKS, ...RBAC, ...(keep.length > 0 ? [] : HOME)]) {
     try {
       const info = await client.resolve(resource);
       const path = resourcePath(info, { namespace: HOME.includes(resource) ? names.NAMESPACE : undefined });

@@ -44,13 +44,24 @@ export function renderStatus({ at, verdict, problems, sources, functions, replic
     sources.length > 0 ? table(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT'], sourceRows) : [],
     functions.length > 0 ? table(work, functionRows) : ['No functions.'],
     failingKeys(functions, at),
+    denials(functions, at),
     table(['REPLICA', 'ROLES', 'STARTED', 'WATCHES'], replicaRows),
   );
 }
 
+const brief = (text: string): string =>
+  text.length > MESSAGE_CHARACTERS ? `${text.slice(0, MESSAGE_CHARACTERS)}...` : text;
+
+function denials(functions: FunctionStatus[], now: number): string[] {
+  const rows = functions.flatMap(({ name, admission }) =>
+    (admission?.denials ?? []).map(({ key, operation, user, at, failed, message }) => [
+      ...[key, name, operation, user, relative(at, now), brief(failed ? `failed: ${message}` : message)],
+    ]),
+  );
+  return rows.length > 0 ? table(['DENIED', 'FUNCTION', 'OPERATION', 'USER', 'WHEN', 'REASON'], rows) : [];
+}
+
 function failingKeys(functions: FunctionStatus[], now: number): string[] {
-  const brief = (text: string): string =>
-    text.length > MESSAGE_CHARACTERS ? `${text.slice(0, MESSAGE_CHARACTERS)}...` : text;
   const rows = functions.flatMap(({ name, failing }) =>
     failing.keys.map(({ key, failures, at, message }) => [key, name, failures, relative(at, now), brief(message)]),
   );

@@ -46,7 +46,8 @@ export function functionList({ at, functions }, series, { pointer, chosen }) {
 
 /** Without a `range` it has no charts. */
 function card(each, points, range) {
-  const { name, kind, revision, runners, processes, queue, runs } = each;
+  const { name, kind, revision, runners, processes, queue, runs, admission } = each;
+  if (admission && !admission.reconciles) return admissionCard(each);
   const figures = range
     ? [`revision ${revision}`, plural(runs, 'run'), `${count(queue.active)} running`]
     : [`${amount(points.at(-1)?.runs ?? 0)} runs/s`, `${count(queue.waiting)} waiting`];
@@ -59,7 +60,7 @@ function card(each, points, range) {
       {},
       h('h3', {}, h('button.toggle', toggle, name)),
       h('span.badges', {}, alarms(each), runners > 0 && processes === 0 && badge('quiet', 'scaled to zero')),
-      h('small', {}, [kind, ...figures].join(' · ')),
+      h('small', {}, [kind, ...figures, ...admissionFigures(admission)].join(' · ')),
       h('a.button', { href: linkTo(name) }, 'Keys'),
     ),
     range &&
@@ -68,5 +69,24 @@ function card(each, points, range) {
         {},
         CHARTS.map((spec) => chart(spec, points, range)),
       ),
+  );
+}
+
+const admissionFigures = (admission) =>
+  admission ? [plural(admission.requests, 'admission call'), `${count(admission.denied)} denied`] : [];
+
+/** A function that only admits has no keys and no runs. */
+function admissionCard({ name, kind, revision, admission }) {
+  const figures = [kind, `revision ${revision}`, ...admissionFigures(admission)];
+  return h(
+    'article.card.function',
+    { 'aria-label': name },
+    h(
+      'header',
+      {},
+      h('h3', {}, name),
+      h('span.badges', {}, badge('quiet', 'admission')),
+      h('small', {}, figures.join(' · ')),
+    ),
   );
 }

@@ -1,4 +1,5 @@
 import { ask, token } from './api.js';
+import { denialTable } from './denials.js';
 import { badge, byId, render } from './dom.js';
 import { span } from './format.js';
 import { functionList } from './functions.js';
@@ -32,6 +33,7 @@ function draw() {
     trouble(status),
     pipeline(status, series),
     functionList(status, series, view),
+    denialTable(status),
     sourceTable(status),
     replicaTable(status),
   );

@@ -2,7 +2,7 @@ import { badge, h, section } from './dom.js';
 import { count, relative, span, total } from './format.js';
 import { stateOf, toneOf } from './health.js';
 
-function table(head, rows, empty) {
+export function table(head, rows, empty) {
   if (rows.length === 0) return h('p.card.empty', {}, empty);
   const heading = (text) => h('th', {}, text);
   const cell = (content, index) => h('td', { 'data-label': head[index] }, content);

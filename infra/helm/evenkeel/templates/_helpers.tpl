@@ -15,7 +15,9 @@ app.kubernetes.io/component: {{ . }}
 
 {{/* The Deployments' names, which are also their keys in the values. */}}
 {{- define "evenkeel.components" -}}
-{{ eq .Values.layout "combined" | ternary "combined" "ingest dispatch runner console" }}
+{{- if eq .Values.layout "combined" }}combined
+{{- else }}ingest dispatch runner console{{ if (.Values.webhooks).enabled }} webhooks{{ end }}
+{{- end }}
 {{- end }}
 
 {{- define "evenkeel.image" -}}

@@ -32,6 +32,7 @@
 
 {{- define "evenkeel.podSpec" -}}
 {{- $values := .values }}
+{{- $webhooks := and ($values.webhooks).enabled (has .component (list "webhooks" "combined")) }}
 {{- $bundles := dict }}
 {{- range $name := list "redis" "nats" }}
 {{- $server := get $values $name }}
@@ -76,9 +77,16 @@ containers:
       - --lease={{ $values.lease }}
       - --idle-timeout={{ $values.idleTimeout }}
       - --drain-timeout={{ int $values.drainTimeoutSeconds }}s
+      {{- if $webhooks }}
+      - --webhook-listen=0.0.0.0:9443
+      - --webhook-service=evenkeel-webhooks
+      {{- end }}
     env: {{- include "evenkeel.env" . | trim | nindent 6 }}
     ports:
       - { name: http, containerPort: 9440 }
+      {{- if $webhooks }}
+      - { name: webhooks, containerPort: 9443 }
+      {{- end }}
     startupProbe:
       httpGet: { path: /healthz, port: http }
       periodSeconds: 2

@@ -8,3 +8,16 @@ spec:
   selector: {{- include "evenkeel.selector" (eq .Values.layout "combined" | ternary "combined" "console") | nindent 4 }}
   ports:
     - { name: http, port: 9440, targetPort: http }
+{{- if (.Values.webhooks).enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel-webhooks
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "evenkeel.selector" (eq .Values.layout "combined" | ternary "combined" "webhooks") | nindent 4 }}
+  ports:
+    - { name: https, port: 443, targetPort: webhooks }
+{{- end }}

@@ -1,0 +1,24 @@
+import { own } from '../base/json.ts';
+import type { ActiveFunction, Replica } from '../store/registry.ts';
+import type { ReplicaReport } from '../store/report.ts';
+import { needsWebhooks } from './webhooks.ts';
+
+/** Why the API server's calls do not reach this revision of a function, going by the replicas' reports. */
+export function webhookTrouble(
+  { manifest, revision }: Pick<ActiveFunction, 'manifest' | 'revision'>,
+  replicas: (Replica & { report: ReplicaReport })[],
+): { message: string; unserved: boolean } | undefined {
+  // One that is being removed has only its finalizer left to serve.
+  if (!needsWebhooks(manifest) || revision.endsWith('-retiring')) return undefined;
+  const listening = replicas.filter(({ webhooks, roles }) => webhooks && roles.length > 0);
+  if (listening.length === 0) {
+    const message =
+      "It has webhooks, and no replica serves them. Set the chart's webhooks.enabled=true, or start `evenkeel serve webhooks` with --webhook-listen.";
+    return { message, unserved: true };
+  }
+  const reports = listening.flatMap(({ report }) => own(report.webhooks, manifest.name) ?? []);
+  const current = reports.filter((report) => report.revision === revision);
+  const message =
+    current.length === 0 ? 'Its webhooks are being loaded.' : current.find(({ problem }) => problem)?.problem;
+  return message === undefined ? undefined : { message, unserved: false };
+}

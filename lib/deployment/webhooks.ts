@@ -1,0 +1,142 @@
+// What a function with webhooks needs in the cluster. Whoever deploys it makes these objects empty, and the platform
+// may only fill them in, by name. An empty configuration matches no request, so nothing is called before it serves.
+import { CRD_GROUP, CRD_PLURAL } from '../kube/crd.ts';
+import { resourcePath } from '../kube/paths.ts';
+import type { KubeClient } from '../kube/types.ts';
+import type { Admission, Manifest, PolicyRule } from '../manifest/manifest.ts';
+import { resourceOf, type Rules } from '../manifest/rbac.ts';
+import type { ObjectToApply } from './format.ts';
+import { FUNCTION_LABEL, GROUP, NAMESPACE, PLATFORM_ACCOUNT } from './names.ts';
+import { ignoring } from './requests.ts';
+
+export type AdmissionHandler = Admission['handlers'][number];
+
+const ADMISSION_GROUP = 'admissionregistration.k8s.io';
+export const ADMISSION_API = `${ADMISSION_GROUP}/v1`;
+export const CONFIGURATION_KINDS = {
+  mutate: 'MutatingWebhookConfiguration',
+  validate: 'ValidatingWebhookConfiguration',
+} as const;
+export const ADMISSION_HANDLERS = ['mutate', 'validate'] as const;
+/** Of the Secret that holds the certificate authority, of the chart's Service, and of the policy below. */
+export const WEBHOOKS_NAME = 'evenkeel-webhooks';
+/** The field manager of `evenkeel migrate`. */
+export const MIGRATE_MANAGER = 'evenkeel-migrate';
+export const PLATFORM_USER = `system:serviceaccount:${NAMESPACE}:${PLATFORM_ACCOUNT}`;
+/** Left out of admission unless `for` names them, so that a webhook that is down cannot keep itself from starting. */
+export const SYSTEM_NAMESPACES = [NAMESPACE, 'kube-system', 'kube-node-lease'];
+export const NAMESPACE_LABEL = 'kubernetes.io/metadata.name';
+
+/** On a configuration: the `group/plural` that it may match, and the namespaces, or `*`. */
+const MAY_MATCH = `${GROUP}/may-match`;
+const MAY_MATCH_IN = `${GROUP}/may-match-in`;
+
+const pluralOf = (handler: AdmissionHandler): string => `${CONFIGURATION_KINDS[handler].toLowerCase()}s`;
+export const configurationName = (functionName: string): string => `${functionName}.${GROUP}`;
+export const configurationsPath = (handler: AdmissionHandler): string => `/apis/${ADMISSION_API}/${pluralOf(handler)}`;
+export const configurationPath = (handler: AdmissionHandler, functionName: string): string =>
+  `${configurationsPath(handler)}/${configurationName(functionName)}`;
+
+export const needsWebhooks = ({ admission }: Manifest): boolean => admission !== undefined;
+
+export function emptyConfiguration(handler: AdmissionHandler, name: string): ObjectToApply {
+  const metadata = { name: configurationName(name), labels: { [FUNCTION_LABEL]: name } };
+  return { apiVersion: ADMISSION_API, kind: CONFIGURATION_KINDS[handler], metadata };
+}
+
+function configurationsOf(manifest: Manifest): ObjectToApply[] {
+  return (manifest.admission?.handlers ?? []).map((handler) => {
+    const { group, plural, namespaces } = resourceOf(manifest.for, manifest);
+    const empty = emptyConfiguration(handler, manifest.name);
+    const annotations = { [MAY_MATCH]: `${group}/${plural}`, [MAY_MATCH_IN]: namespaces?.join(' ') ?? '*' };
+    return { ...empty, metadata: { ...empty.metadata, annotations } };
+  });
+}
+
+/** The platform's rights to fill in a function's webhooks. */
+export function webhookRules(manifest: Manifest): Rules {
+  if (!needsWebhooks(manifest)) return { cluster: [], namespaced: {} };
+  const rule = (group: string, resource: string, name: string, verbs: string[]): PolicyRule => {
+    return { apiGroups: [group], resources: [resource], resourceNames: [name], verbs };
+  };
+  const cluster = (manifest.admission?.handlers ?? []).map((handler) =>
+    rule(ADMISSION_GROUP, pluralOf(handler), configurationName(manifest.name), ['get', 'update', 'delete']),
+  );
+  return { cluster, namespaced: { [NAMESPACE]: [rule('', 'secrets', WEBHOOKS_NAME, ['get', 'update'])] } };
+}
+
+const unchanged = (path: string): string => `object.${path} == oldObject.${path}`;
+const SAME_METADATA = ['labels', 'annotations', 'finalizers', 'ownerReferences']
+  .map((field) => unchanged(`metadata.?${field}`))
+  .join(' && ');
+
+const WITHIN_BOUNDS = `object.?webhooks.orValue([]).all(hook,
+  oldObject.?webhooks.orValue([]).exists(old, old.?rules == hook.?rules && old.namespaceSelector == hook.namespaceSelector)
+  || hook.?rules.orValue([]).all(rule, rule.apiGroups.all(group, rule.resources.all(resource,
+    group + '/' + resource.split('/')[0] == oldObject.metadata.annotations['${MAY_MATCH}'])))
+  && hook.namespaceSelector.?matchExpressions.orValue([]).exists(term, term.key == '${NAMESPACE_LABEL}' && (
+    oldObject.metadata.annotations['${MAY_MATCH_IN}'] == '*'
+      ? term.operator == 'NotIn' && ${JSON.stringify(SYSTEM_NAMESPACES)}.all(name, name in term.values)
+      : term.operator == 'In' && term.values.all(name, name in oldObject.metadata.annotations['${MAY_MATCH_IN}'].split(' ')))))`;
+
+const ONLY_CONVERSION = ['versions', 'names', '?preserveUnknownFields']
+  .map((field) => unchanged(`spec.${field}`))
+  .join(' && ');
+
+/**
+ * What all functions with webhooks share. The right to edit one webhook configuration would let its holder read and
+ * rewrite every request to the cluster, so a policy holds the platform to the kind and namespaces that were deployed.
+ */
+function sharedObjects(): ObjectToApply[] {
+  const updates = (group: string, resources: string[]): object => {
+    return { apiGroups: [group], apiVersions: ['*'], operations: ['UPDATE'], resources };
+  };
+  const policy = {
+    failurePolicy: 'Fail',
+    matchConstraints: {
+      resourceRules: [updates(ADMISSION_GROUP, ADMISSION_HANDLERS.map(pluralOf)), updates(CRD_GROUP, [CRD_PLURAL])],
+    },
+    matchConditions: [{ name: 'by-the-platform', expression: `request.userInfo.username == '${PLATFORM_USER}'` }],
+    validations: [
+      {
+        expression: SAME_METADATA,
+        message: 'Evenkeel may not change the metadata of a webhook configuration or a CRD',
+      },
+      {
+        expression: `request.resource.group == '${CRD_GROUP}' ? ${ONLY_CONVERSION} : ${WITHIN_BOUNDS}`,
+        message:
+          "Evenkeel may only set a CRD's conversion, and webhooks for the kind and namespaces that were deployed",
+      },
+    ],
+  };
+  const binding = { policyName: WEBHOOKS_NAME, validationActions: ['Deny'] };
+  const name = WEBHOOKS_NAME;
+  return [
+    { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicy', metadata: { name }, spec: policy },
+    { apiVersion: ADMISSION_API, kind: 'ValidatingAdmissionPolicyBinding', metadata: { name }, spec: binding },
+    { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace: NAMESPACE } },
+  ];
+}
+
+/** The policy comes first, so that the platform never has a right that nothing confines. */
+export const webhookObjects = (manifest: Manifest): ObjectToApply[] =>
+  needsWebhooks(manifest) ? [...sharedObjects(), ...configurationsOf(manifest)] : [];
+
+/** Ends the API server's calls to these handlers of a function. Whoever may not delete them never made them. */
+export async function unregister(
+  client: KubeClient,
+  name: string,
+  handlers: readonly AdmissionHandler[] = ADMISSION_HANDLERS,
+): Promise<void> {
+  for (const handler of handlers) {
+    await client.request({ method: 'DELETE', path: configurationPath(handler, name) }).catch(ignoring(403, 404));
+  }
+}
+
+/** Removes what the functions with webhooks share. For when the last of them has gone. */
+export async function removeSharedObjects(client: KubeClient): Promise<void> {
+  for (const object of sharedObjects().reverse()) {
+    const path = resourcePath(await client.resolve(object), object.metadata);
+    await client.request({ method: 'DELETE', path }).catch(ignoring(403, 404));
+  }
+}

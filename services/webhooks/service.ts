@@ -1,0 +1,300 @@
+import { pause } from '../../lib/base/clock.ts';
+import { messageOf } from '../../lib/base/errors.ts';
+import { digest, own } from '../../lib/base/json.ts';
+import { within } from '../../lib/base/within.ts';
+import { ADMISSION_HANDLERS, needsWebhooks, unregister } from '../../lib/deployment/webhooks.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import type { Manifest } from '../../lib/manifest/manifest.ts';
+import type { Replica } from '../../lib/store/registry.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
+import type { Denial, WebhookReport } from '../../lib/store/report.ts';
+import { hostOf, type WebhookAddress } from './address.ts';
+import { admitsAll, type AdmissionParts } from './admission.ts';
+import { newServerCertificate } from './certificates.ts';
+import { NotDeployed, registerAdmission, type Registrar } from './registration.ts';
+import { loadRevision, type Revision } from './revision.ts';
+import type { Keys } from './rotation.ts';
+import { syncKeys, type SecretName } from './secret.ts';
+import { WebhookServer, type Endpoint } from './server.ts';
+
+export type WebhookParts = Omit<AdmissionParts, 'onResult' | 'storeIsUp'> & { client: KubeClient };
+
+export interface WebhookOptions {
+  /** Port 0 is opened only when a function needs it. */
+  listen: { host: string; port: number };
+  /** Absent when the API server is on this machine, and calls `listen` itself. */
+  address?: WebhookAddress;
+  secret: SecretName;
+  /** Under `run`: the copies bring their own code, and with `create` they make their own configurations. */
+  own?: { create: boolean };
+}
+
+/** Between two looks at the cluster: while something is under way, and otherwise. */
+const LOOK_MS = { soon: 500, late: 10_000 };
+/** For the API server to act on a configuration that it has stored. Nothing shows when it has. */
+const NOTICE_MS = 500;
+/** For a change to reach every API server and load balancer: of a replica's readiness, or of the trusted authorities. */
+const SPREAD_MS = 5000;
+const BEAT_WAIT_MS = 1000;
+const DENIALS_KEPT = 10;
+
+interface Served {
+  revision: Revision;
+  report: WebhookReport;
+  /** The problem that was last logged. */
+  told?: string;
+}
+
+/** Answers the API server's calls to the functions that this replica has been given, and has it make them. */
+export class Webhooks {
+  readonly #parts: WebhookParts & AdmissionParts;
+  readonly #membership: Membership;
+  readonly #options: WebhookOptions;
+  readonly #server: WebhookServer;
+  readonly #stopped = new AbortController();
+  readonly #served = new Map<string, Served>();
+  /** What the heartbeats say of this replica's webhooks. */
+  readonly #told: NonNullable<Membership['webhooks']> = { functions: new Map() };
+  readonly #closing = new Set<Promise<void>>();
+  /** Every function, with or without webhooks. */
+  #functions = new Map<string, RunnableFunction>();
+  #endpoints = new Map<string, Endpoint>();
+  /** The functions that may have a configuration for a handler that they no longer have. */
+  readonly #untidy = new Set<string>();
+  #address: WebhookAddress | undefined;
+  #keys: Keys | undefined;
+  /** Since when no step of a rotation has been waiting for anybody. */
+  #settledSince = Infinity;
+  #reachableAt = 0;
+  #loading: Promise<unknown> = Promise.resolve();
+  #looking: Promise<void> = Promise.resolve();
+  #cancelLook: (() => void) | undefined;
+
+  constructor(parts: WebhookParts, membership: Membership, options: WebhookOptions) {
+    const storeIsUp = (): boolean => membership.problem === undefined;
+    this.#parts = { ...parts, storeIsUp, onResult: (name, denial) => this.#count(name, denial) };
+    this.#membership = membership;
+    this.#options = options;
+    this.#server = new WebhookServer((route) => this.#find(route), parts.telemetry);
+    // A Service sends nothing to a copy until it is ready, and under `run` the first copy may be the only one.
+    if (options.own && options.address && 'service' in options.address) this.#reachableAt = Infinity;
+    membership.webhooks = this.#told;
+  }
+
+  async start(): Promise<void> {
+    if (this.#options.listen.port !== 0) await this.#listen();
+  }
+
+  /** Why the API server should not be sent here, if it should not. The store has no say: webhooks do without it. */
+  get unready(): string | undefined {
+    return this.#served.size > 0 && !this.#keys ? 'the webhooks have no certificate yet' : undefined;
+  }
+
+  get serving(): boolean {
+    return this.#served.size > 0;
+  }
+
+  get manifests(): Manifest[] {
+    return [...this.#served.values()].map(({ revision }) => revision.fn.manifest);
+  }
+
+  /** Says that `/readyz` has begun to pass. */
+  ready(): void {
+    if (this.#reachableAt === Infinity) this.#reachableAt = this.#parts.clock.now() + SPREAD_MS;
+  }
+
+  /**
+   * Replaces the whole set. A new revision takes over once its process is warm. Resolves after a first try at telling
+   * the API server; what could not be done then is tried again.
+   */
+  setFunctions(functions: RunnableFunction[]): Promise<void> {
+    const load = (): Promise<void> => this.#load(functions);
+    return (this.#loading = this.#loading.then(load, load)).then(() => this.#look());
+  }
+
+  /** `/readyz` must be failing by now. Calls are still answered until that has spread, and until `needed` settles. */
+  async stop(drainMs: number, needed?: Promise<void>): Promise<void> {
+    this.#stopped.abort();
+    this.#cancelLook?.();
+    this.#server.draining = true;
+    if (this.serving && this.#options.address) await pause(Math.min(SPREAD_MS, drainMs));
+    await needed?.catch(() => undefined);
+    await this.#server.close(drainMs);
+    await this.#loading.catch(() => undefined);
+    await Promise.all([...this.#closing, ...[...this.#served.values()].map(({ revision }) => revision.close())]);
+  }
+
+  async #listen(): Promise<WebhookAddress> {
+    const { listen, address } = this.#options;
+    const host = listen.host.includes(':') ? `[${listen.host}]` : listen.host;
+    const url = `https://${host}:${await this.#server.listen(listen)}`;
+    this.#parts.log.info({ url }, 'listening for webhooks');
+    return (this.#address = address ?? { url });
+  }
+
+  #find(route: string): Endpoint | undefined {
+    const endpoint = this.#endpoints.get(route);
+    if (endpoint) return endpoint;
+    const [, handler, name = ''] = route.split('/');
+    return handler !== 'convert' && this.#functions.has(name) ? admitsAll : undefined;
+  }
+
+  async #load(functions: RunnableFunction[]): Promise<void> {
+    if (this.#stopped.signal.aborted) return;
+    const wanted = functions.filter(({ manifest }) => needsWebhooks(manifest));
+    const fresh = wanted.filter((fn) => this.#served.get(fn.manifest.name)?.revision.fn.revision !== fn.revision);
+    const loaded = await Promise.all(fresh.map((fn) => loadRevision(this.#parts, fn)));
+    const retire = (name: string): void => {
+      const closed = this.#served.get(name)?.revision.close();
+      if (!closed) return;
+      this.#untidy.add(name);
+      this.#closing.add(closed);
+      void closed.finally(() => this.#closing.delete(closed));
+    };
+    for (const revision of loaded) {
+      const { name } = revision.fn.manifest;
+      retire(name);
+      const counts = this.#served.get(name)?.report ?? { requests: 0, denied: 0, failed: 0, denials: [] };
+      const report = { ...counts, revision: revision.fn.revision, problem: 'Its webhooks are being registered.' };
+      this.#served.set(name, { revision, report });
+    }
+    for (const name of this.#served.keys()) {
+      if (wanted.some(({ manifest }) => manifest.name === name)) continue;
+      retire(name);
+      this.#served.delete(name);
+    }
+    // An earlier start may have registered handlers that the code no longer has. A free port has had no earlier start.
+    if (this.#options.own?.create && this.#address) {
+      for (const { manifest } of functions) if (!this.#functions.has(manifest.name)) this.#untidy.add(manifest.name);
+    }
+    this.#functions = new Map(functions.map((fn) => [fn.manifest.name, fn]));
+    this.#told.functions = new Map([...this.#served].map(([name, { report }]) => [name, report]));
+    this.#endpoints = new Map([...this.#served.values()].flatMap(({ revision }) => revision.endpoints));
+    this.#parts.telemetry.webhooksServed([...this.#endpoints.keys()]);
+  }
+
+  #count(name: string, denial: Denial | undefined): void {
+    const report = this.#served.get(name)?.report;
+    if (!report) return;
+    report.requests++;
+    if (!denial) return;
+    report[denial.failed ? 'failed' : 'denied']++;
+    report.denials = [denial, ...report.denials.slice(0, DENIALS_KEPT - 1)];
+  }
+
+  /** One look at a time. It never rejects, and sets the time of the next. */
+  #look(): Promise<void> {
+    return (this.#looking = this.#looking.then(async () => {
+      this.#cancelLook?.();
+      if (this.#stopped.signal.aborted) return;
+      await this.#tidy();
+      if (!this.serving) return;
+      let waitMs: number;
+      try {
+        waitMs = await this.#sync();
+      } catch (error) {
+        // With keys in hand it goes on serving, and what was registered still stands.
+        const problem = this.#keys ? undefined : `The webhooks have no certificate: ${messageOf(error)}`;
+        for (const served of problem ? this.#served.values() : []) this.#tell(served, problem, true);
+        if (!problem) this.#parts.log.warn({ error: messageOf(error) }, "cannot read or rotate the webhooks' keys");
+        waitMs = problem ? LOOK_MS.soon * 4 : LOOK_MS.late;
+      }
+      if (!this.#stopped.signal.aborted) this.#cancelLook = this.#parts.clock.after(waitMs, () => void this.#look());
+    }));
+  }
+
+  /** Brings the keys and the registrations up to date, and gives the wait before the next look. */
+  async #sync(): Promise<number> {
+    const { client, clock } = this.#parts;
+    const { secret, own: ownCode } = this.#options;
+    for (const { revision } of this.#served.values()) revision.keepWarm();
+    const address = this.#address ?? (await this.#listen());
+    const held = this.#keys;
+    const keys = await syncKeys(this.#parts, secret, held, clock.now() - this.#settledSince >= SPREAD_MS);
+    if (keys.signing.cert !== held?.signing.cert) {
+      this.#server.useCertificate(await newServerCertificate(keys.signing, hostOf(address)));
+    }
+    this.#server.useToken(keys.token);
+    this.#keys = keys;
+    const signer = (this.#told.signer = digest(keys.signing.cert, 12));
+    if (!held || [...this.#served.values()].some(({ report }) => report.problem)) await this.#beat();
+
+    const registrar = { client, address, secret, keys, create: ownCode?.create ?? false };
+    const trusted = await Promise.all([...this.#served.values()].map((served) => this.#register(registrar, served)));
+    const allSwitched = this.#peers()?.every(({ webhooks }) => (webhooks?.signer ?? signer) === signer);
+    const settled = trusted.every(Boolean) && allSwitched && !!held && digest(keys, 32) === digest(held, 32);
+    this.#settledSince = settled ? Math.min(this.#settledSince, clock.now()) : Infinity;
+    const served = [...this.#served.values()];
+    if (keys.next || keys.previous || served.some(({ report, told }) => report.problem && !told)) return LOOK_MS.soon;
+    return served.some(({ told }) => told) ? LOOK_MS.soon * 4 : LOOK_MS.late;
+  }
+
+  /** A store that is away must not hold up the webhooks. */
+  async #beat(): Promise<void> {
+    if (this.#membership.problem === undefined) await within(BEAT_WAIT_MS, this.#membership.beat());
+  }
+
+  /** Whether every replica that the API server may reach would answer as this one does. */
+  agreed(name: string): boolean {
+    const revision = this.#functions.get(name)?.revision;
+    if (this.#parts.clock.now() < this.#reachableAt) return false;
+    return (
+      this.#peers()?.every(({ webhooks }) => webhooks?.signer && own(webhooks.revisions, name) === revision) ?? false
+    );
+  }
+
+  /** The replicas behind this one's address, itself included. Without the store there is no telling. */
+  #peers(): Replica[] | undefined {
+    const { installation, problem } = this.#membership;
+    if (problem) return undefined;
+    // Under `run` they are the copies with any of the same functions, even from before those had webhooks.
+    const isCopy = ({ offers, webhooks }: Replica): boolean =>
+      Object.keys({ ...offers, ...webhooks?.revisions }).some((name) => this.#functions.has(name));
+    return installation.replicas.filter((replica) => (this.#options.own ? isCopy(replica) : replica.webhooks));
+  }
+
+  /** Gives whether the API server was already trusting these keys for this function. */
+  async #register(registrar: Registrar, served: Served): Promise<boolean> {
+    const { manifest, retiring } = served.revision.fn;
+    const agreed = this.agreed(manifest.name) && !served.revision.problem;
+    let wrote = false;
+    try {
+      for (const handler of retiring ? [] : (manifest.admission?.handlers ?? [])) {
+        if (await registerAdmission(registrar, manifest, handler, agreed)) wrote = true;
+      }
+      if (wrote) await pause(NOTICE_MS, this.#stopped.signal);
+      if (served.revision.problem) this.#tell(served, served.revision.problem, true);
+      else if (agreed) this.#tell(served, undefined);
+      else if (served.report.problem)
+        this.#tell(served, 'Not every replica that serves webhooks has this revision yet.');
+      return !wrote;
+    } catch (error) {
+      // A conflict is another replica doing the same.
+      if (!isApiError(error, 409)) this.#tell(served, messageOf(error), true);
+      return error instanceof NotDeployed;
+    }
+  }
+
+  #tell(served: Served, problem: string | undefined, warn = false): void {
+    const log = this.#parts.log.child({ function: served.revision.fn.manifest.name });
+    if (warn && problem !== served.told) log.warn('%s', `its webhooks are not registered: ${problem}`);
+    if (problem === undefined && served.report.problem !== undefined) log.info('webhooks registered');
+    served.told = warn ? problem : undefined;
+    served.report.problem = problem;
+  }
+
+  /** Under `run --install-crds`, removes the configurations of handlers that are gone. */
+  async #tidy(): Promise<void> {
+    for (const name of this.#untidy) {
+      this.#untidy.delete(name);
+      const kept = this.#functions.get(name)?.manifest.admission?.handlers ?? [];
+      // On the platform a rollback may need them again, and could not make them.
+      if (!this.#options.own?.create) continue;
+      const gone = ADMISSION_HANDLERS.filter((each) => !kept.includes(each));
+      await unregister(this.#parts.client, name, gone).catch(() => this.#untidy.add(name));
+      if (this.#untidy.has(name)) return;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import type { Clock } from '../../lib/base/clock.ts';
+import { formatDuration } from '../../lib/base/duration.ts';
+import type { Logger } from '../../lib/base/log.ts';
+import { createFunctionHost } from '../../lib/function-host/host.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { FunctionHost, Invocation, Outcome } from '../../lib/function-host/types.ts';
+import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
+import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
+
+export interface ProcessParts {
+  log: Logger;
+  clock: Clock;
+  onSpans?: (spans: ForeignSpan[]) => void;
+}
+
+export type Done = Extract<Outcome, { type: 'done' }>;
+export type Failed = Extract<Outcome, { type: 'failed' }>;
+
+const MAX_IN_HAND = 1000;
+/** Every caller waits behind a process that is blocked, so it is given up on sooner than a runner's would be. */
+const TIMINGS = { answerMs: 400 };
+
+const failed = (message: string): Failed => ({ type: 'failed', message, terminal: false });
+
+/** A process of a function that is kept running for webhooks. No reconcile runs in it, and no queue stands before it. */
+export class WarmProcess {
+  readonly #host: FunctionHost;
+  readonly #clock: Clock;
+  readonly #inHand = new Set<Promise<unknown>>();
+
+  constructor({ log, clock, onSpans }: ProcessParts, { manifest, bundle, env, secrets, memoryMb }: RunnableFunction) {
+    this.#clock = clock;
+    this.#host = createFunctionHost({
+      ...{ name: manifest.name, bundle, env, secrets, memoryMb, log, onSpans },
+      ...{ idleTimeoutMs: Infinity, telemetry: noTelemetry, timings: TIMINGS },
+    });
+  }
+
+  /** Starts the process unless it is running. Resolves to why it cannot load, if it cannot. */
+  async warm(): Promise<string | undefined> {
+    const nothing = { attempt: 1, timeoutMs: 30_000, isolate: false, call: async () => {}, log() {} };
+    const outcome = await this.#host.invoke({ handler: 'none', ...nothing }).outcome;
+    return outcome.type === 'failed' ? outcome.message : undefined;
+  }
+
+  get cold(): boolean {
+    return this.#host.processes === 0;
+  }
+
+  /** Settles within `timeoutMs`, whatever the process does. */
+  call(invocation: Omit<Invocation, 'attempt' | 'isolate'>): Promise<Done | Failed> {
+    const { handler, timeoutMs } = invocation;
+    if (this.#inHand.size >= MAX_IN_HAND) return Promise.resolve(failed(`${MAX_IN_HAND} requests are waiting for it`));
+    const { promise, resolve } = Promise.withResolvers<Done | Failed>();
+    const timedOut = (): Failed => failed(`${handler} did not finish within ${formatDuration(timeoutMs)}`);
+    let retry: ReturnType<FunctionHost['invoke']> | undefined;
+    const settle = (outcome: Done | Failed): void => {
+      cancel();
+      this.#inHand.delete(promise);
+      resolve(outcome);
+    };
+    // The host's own timeout waits to learn whether the process is blocked. The caller cannot.
+    const cancel = this.#clock.after(timeoutMs, () => {
+      settle(timedOut());
+      retry?.abort('it timed out');
+    });
+    const finish = (outcome: Outcome): void => {
+      if (outcome.type === 'done' || outcome.type === 'failed') return settle(outcome);
+      if (outcome.type !== 'crashed') return settle(timedOut());
+      if (!retry) void this.warm();
+      if (outcome.alone || retry || !this.#inHand.has(promise)) return settle(failed(outcome.message));
+      // Another request may be to blame. Webhooks have no side effects, so this one is tried again, by itself.
+      retry = this.#host.invoke({ ...invocation, attempt: 2, isolate: true });
+      void retry.outcome.then(finish);
+    };
+    this.#inHand.add(promise);
+    void this.#host.invoke({ ...invocation, attempt: 1, isolate: false }).outcome.then(finish);
+    return promise;
+  }
+
+  /** Answers the requests in hand first. */
+  async close(): Promise<void> {
+    await Promise.all(this.#inHand);
+    await this.#host.close();
+  }
+}
