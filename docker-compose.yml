@@ -108,6 +108,8 @@ services:
 
   examples:
     <<: *evenkeel
+    # Root, in order to read a checkout that only its owner may read.
+    user: '0:0'
     command: [deploy, /app/functions, --env, 'REDIS_URL=redis://examples-redis:6379']
     environment: { KUBECONFIG: /run/admin/kubeconfig }
     # Under /app, where their imports resolve.

@@ -22,7 +22,7 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/bin bin
 COPY --from=build /app/dist dist
-ENV EVENKEEL_LISTEN=0.0.0.0:9440
+ENV EVENKEEL_LISTEN=:9440
 EXPOSE 9440
 # The base image's `node`, by number so that Kubernetes can tell that it is not root. It owns nothing under /app.
 USER 1000:1000

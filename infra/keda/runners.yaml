@@ -17,9 +17,15 @@ spec:
         serverAddress: http://prometheus.monitoring.svc:9090
         # Every runner reports a function's whole queue, hence the max, but only its own runs. Counting those too
         # keeps runners that are busy, but keeping up, from being taken away. Other controllers use the same names.
+        # With no function deployed neither series exists, and the answer is 0 as long as the store is up.
         query: |
           sum(max by (controller) (workqueue_depth{namespace="evenkeel-system"}))
           + sum(controller_runtime_active_workers{namespace="evenkeel-system"})
+          or (
+            0 * max(evenkeel_store_up{namespace="evenkeel-system"} == 1)
+            unless on () workqueue_depth{namespace="evenkeel-system"}
+            unless on () controller_runtime_active_workers{namespace="evenkeel-system"}
+          )
         # Keys for each runner: a function's default concurrency.
         threshold: '16'
         # No runner reports the depth while Redis is away. That must not be read as an empty queue.

@@ -66,7 +66,7 @@ export function address(value: string, name: string): ListenAddress {
   if (port === undefined || Number(port) > 65_535) {
     throw new UserError(`${name} is ${JSON.stringify(value)}. Write HOST:PORT, such as 127.0.0.1:9440.`);
   }
-  return { host: bracketed ?? (plain || '0.0.0.0'), port: Number(port) };
+  return { host: bracketed ?? plain ?? '', port: Number(port) };
 }
 
 function lease(value: string, name: string): number {

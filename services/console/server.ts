@@ -79,9 +79,10 @@ export async function listen({ address, unready, metrics, console }: ServerOptio
       response.end(`${messageOf(error)}\n`);
     });
   });
-  const host = address.host.includes(':') ? `[${address.host}]` : address.host;
+  const host = address.host.includes(':') ? `[${address.host}]` : address.host || '0.0.0.0';
   try {
-    await once(server.listen(address.port, address.host), 'listening');
+    // With no host, Node takes every IPv4 and IPv6 address, or IPv4 alone on a machine that has no IPv6.
+    await once(server.listen(address.port, address.host || undefined), 'listening');
   } catch (error) {
     const taken = (error as NodeJS.ErrnoException).code === 'EADDRINUSE';
     throw new UserError(

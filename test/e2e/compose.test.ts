@@ -28,6 +28,26 @@ describe('the Compose file', () => {
     expect(new Set(ports.map(({ published }) => published)).size).toBe(ports.length);
   });
 
+  test('lets a variable move every port, and gives Docker a choice where other tools often sit', async () => {
+    const published = (all: any[]): string[] => all.flatMap(({ ports = [] }) => ports).map((port) => port.published);
+    const names = ['KUBE', 'CONSOLE', 'GRAFANA', 'PROMETHEUS', 'JAEGER', 'OTLP'];
+    const variables = Object.fromEntries(names.map((name, index) => [`${name}_PORT`, `${20_000 + index}`]));
+    const moved = published(Object.values((await composeConfig(variables)).services));
+    expect(moved.sort()).toEqual(Object.values(variables));
+    expect(published(services.map(([, service]) => service))).toEqual(
+      expect.arrayContaining(['3000-3009', '9090-9099']),
+    );
+  });
+
+  test('mounts the checkout only where it can be read under umask 077', () => {
+    const readers = services.filter(([, { volumes = [] }]) => volumes.some(({ type }: any) => type === 'bind'));
+    expect(readers.length).toBeGreaterThan(0);
+    for (const [name, { user, cap_drop, cap_add }] of readers) {
+      expect(user, name).toBe('0:0');
+      if (cap_drop) expect(cap_add, name).toContain('DAC_OVERRIDE');
+    }
+  });
+
   test('pins every image but its own, which it never pulls', () => {
     for (const [name, { image, pull_policy, build }] of services) {
       if (image.startsWith('evenkeel:')) expect(pull_policy, name).toBe(build ? 'build' : 'never');

@@ -101,6 +101,9 @@ test.each([
     await expect(admit({ ...spec, securityContext: {} })).rejects.toThrow('violates PodSecurity');
 
     const [{ args, securityContext, resources }] = spec.containers;
+    // OpenShift refuses a pod that chooses its own ids, and an IPv6 cluster cannot probe 0.0.0.0.
+    expect(JSON.stringify(spec)).not.toMatch(/runAsUser|runAsGroup|fsGroup/);
+    expect(args).toContain('--listen=:9440');
     const drain = args.find((arg: string) => arg.startsWith('--drain-timeout=')).split('=')[1];
     expect(spec.terminationGracePeriodSeconds * 1000).toBeGreaterThan(parseDuration(drain, 'drain'));
     expect(securityContext.readOnlyRootFilesystem).toBe(true);
@@ -187,7 +190,7 @@ test("a release's pods pass their probes under its RBAC; it upgrades, and leaves
     const { status } = await cluster.api('POST', `${CORE}/serviceaccounts/${serviceAccountName}/token`, { spec: {} });
     const variables = env.map(({ name, valueFrom }: any) => [name, secret[valueFrom.secretKeyRef.key]]);
     const KUBECONFIG = await cluster.kubeconfigFor({ token: status.token });
-    const onLoopback = args.map((arg: string) => arg.replace('=0.0.0.0:9440', '=127.0.0.1:0'));
+    const onLoopback = args.map((arg: string) => arg.replace('=:9440', '=127.0.0.1:0'));
     const pod = await startEvenkeel(onLoopback, { env: { ...Object.fromEntries(variables), KUBECONFIG } });
     onTestFinished(async () => void (await pod.stop('SIGKILL')));
     for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe]) {
@@ -219,7 +222,7 @@ describe('the KEDA example', () => {
     expect(spec.minReplicaCount).toBeGreaterThan(0);
   });
 
-  test("counts each queue once and every runner's runs, and has no answer without a depth", async () => {
+  test("counts each queue once and every runner's runs, is 0 with no function, and has no answer in an outage", async () => {
     const expr = (await read()).spec.triggers[0].metadata.query;
     const series = (name: string, controller: string, pod: string, value: number, namespace = NAMESPACE): object => {
       return {
@@ -239,7 +242,14 @@ describe('the KEDA example', () => {
     const given = (input_series: object[], exp_samples: object[]): object => {
       return { interval: '1m', input_series, promql_expr_test: [{ expr, eval_time: '0m', exp_samples }] };
     };
-    const tests = [given([...depths, ...rest], [{ labels: '{}', value: 124 }]), given(rest, [])];
+    const store = (up: number): object => ({ series: `evenkeel_store_up{namespace="${NAMESPACE}"}`, values: `${up}` });
+    const tests = [
+      given([...depths, ...rest, store(1)], [{ labels: '{}', value: 124 }]),
+      given([store(1), ...rest.slice(2)], [{ labels: '{}', value: 0 }]),
+      given([...rest, store(1)], []),
+      given([...depths, store(1)], []),
+      given([store(0)], []),
+    ];
     await writeFiles(cluster.dir, { 'keda.json': JSON.stringify({ tests }) });
     const { promtool } = await ensurePrograms(['promtool']);
     expect((await exec(promtool, ['test', 'rules', join(cluster.dir, 'keda.json')])).stdout).toContain('SUCCESS');

@@ -152,6 +152,7 @@ export class PlainCompose {
       return `127.0.0.1:${this.port(host, port)}`;
     };
     return text
+      .replace(/^:(?=\d+$)/, '0.0.0.0:')
       .replace(/(?<=^|\/\/)([\w.-]+):(\d+)\b/g, address)
       .replace(/(?<=^|port=)[1-9]\d*$/, (port) => String(this.port(name, port)))
       .replace('0.0.0.0', '127.0.0.1')

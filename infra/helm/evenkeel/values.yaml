@@ -107,10 +107,9 @@ tmpSizeLimit: 512Mi
 
 podAnnotations: {}
 podLabels: {}
+# It names no user, since OpenShift assigns one. Elsewhere the image's own applies, which is 1000.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 1000
-  runAsGroup: 1000
   seccompProfile: { type: RuntimeDefault }
 priorityClassName: ''
 nodeSelector: {}

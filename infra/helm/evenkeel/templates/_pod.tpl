@@ -71,7 +71,7 @@ containers:
       {{- if ne .component "combined" }}
       - {{ .component }}
       {{- end }}
-      - --listen=0.0.0.0:9440
+      - --listen=:9440
       - --prefix={{ $values.prefix }}
       - --log-level={{ $values.logLevel }}
       - --lease={{ $values.lease }}
