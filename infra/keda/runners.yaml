@@ -18,8 +18,13 @@ spec:
         # Every runner reports a function's whole queue, hence the max, but only its own runs. Counting those too
         # keeps runners that are busy, but keeping up, from being taken away. Other controllers use the same names.
         # With no function deployed neither series exists, and the answer is 0 as long as the store is up.
+        # The queue of a paused function counts as empty, since no number of runners would shorten it.
         query: |
-          sum(max by (controller) (workqueue_depth{namespace="evenkeel-system"}))
+          sum(max by (controller) (
+            workqueue_depth{namespace="evenkeel-system"}
+            unless on (controller) evenkeel_function_paused{namespace="evenkeel-system"} == 1
+            or workqueue_depth{namespace="evenkeel-system"} * 0
+          ))
           + sum(controller_runtime_active_workers{namespace="evenkeel-system"})
           or (
             0 * max(evenkeel_store_up{namespace="evenkeel-system"} == 1)

@@ -33,8 +33,8 @@ const spec = object(
 
 const condition = object(
   {
-    type: text('Ready.'),
-    status: text('True when the latest spec serves.'),
+    type: text('Ready, Degraded, Paused or Stranded.'),
+    status: text('For Ready, True when the latest spec serves.'),
     reason: text('Why, in a word.'),
     message: text('Why, and what to do.'),
     observedGeneration: { type: 'integer' },
@@ -50,11 +50,16 @@ const status = {
     observedRequest: text('The evenkeel.dev/request annotation that this status answers.'),
     revision: text('The revision that runners run.'),
     serving: anyObject('The last spec that loaded.'),
+    carefulStart: anyObject('The sample of keys that a new revision is held to, and what serves again if they fail.'),
+    rolledBack: anyObject('The revision that failed its careful start.'),
+    revisions: list(anyObject('One of the last three revisions that were Ready, the latest first.')),
+    leftBehind: list(anyObject('A finalizer of an earlier revision that objects may still hold.')),
     conditions: list(condition),
   },
 };
 
-const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
+const ofCondition = (type: string, field: string): string => `.status.conditions[?(@.type=="${type}")].${field}`;
+const ready = (field: string): string => ofCondition('Ready', field);
 
 export const PLATFORM_NAMESPACE: ObjectToApply = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE } };
 
@@ -78,6 +83,8 @@ export const FUNCTION_CRD: ObjectToApply = {
           { name: 'Revision', type: 'string', jsonPath: '.status.revision' },
           { name: 'Ready', type: 'string', jsonPath: ready('status') },
           { name: 'Reason', type: 'string', jsonPath: ready('reason') },
+          { name: 'Degraded', type: 'string', jsonPath: ofCondition('Degraded', 'status') },
+          { name: 'Paused', type: 'string', jsonPath: ofCondition('Paused', 'status') },
           { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
           { name: 'Message', type: 'string', jsonPath: ready('message'), priority: 1 },
         ],

@@ -1,4 +1,5 @@
 import { UserError } from '../base/errors.ts';
+import { digest } from '../base/json.ts';
 import type { KubeObject } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 
@@ -27,12 +28,14 @@ export interface FunctionSpec {
 }
 
 /** Reasons that will not pass by waiting. */
-export const FAILURES = ['InvalidSpec', 'BundleInvalid', 'LoadFailed'] as const;
+export const FAILURES = ['InvalidSpec', 'BundleInvalid', 'LoadFailed', 'RolledBack', 'RollbackBlocked'] as const;
 
 export type Reason =
   | (typeof FAILURES)[number]
   | 'Serving'
   | 'Starting'
+  | 'CarefulStart'
+  | 'Paused'
   | 'BundleMissing'
   | 'SecretMissing'
   | 'AccountMissing'
@@ -44,14 +47,28 @@ export type Reason =
   | 'Finalizing'
   | 'Removed';
 
-export interface ReadyCondition {
-  type: 'Ready';
-  status: 'True' | 'False';
-  reason: Reason;
+export interface Condition {
+  type: 'Ready' | 'Degraded' | 'Paused' | 'Stranded';
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
   message: string;
   observedGeneration?: number;
   lastTransitionTime: string;
 }
+
+export interface ReadyCondition extends Condition {
+  type: 'Ready';
+  reason: Reason;
+}
+
+/** A spec, and the revision that it had when it last ran. */
+export interface Revision {
+  revision: string;
+  spec: FunctionSpec;
+}
+
+/** What says which objects hold a function's finalizer. */
+export type Finalizing = Pick<Manifest, 'name' | 'for' | 'finalizer'>;
 
 export interface FunctionStatus {
   observedGeneration?: number;
@@ -60,7 +77,15 @@ export interface FunctionStatus {
   revision?: string;
   /** The last spec that loaded. Runners run this, never `spec` itself, so a broken one displaces nothing. */
   serving?: FunctionSpec;
-  conditions?: ReadyCondition[];
+  /** Present until `revision` has passed: the only keys that it may run, and what serves again if they fail. */
+  carefulStart?: { sample: string[]; earlier: Revision };
+  /** The spec that failed its careful start. It is not tried again until its revision or the request changes. */
+  rolledBack?: { revision: string; specDigest: string; request?: string; message: string };
+  /** The last three that were Ready, the latest first. */
+  revisions?: (Revision & { readyAt: string })[];
+  /** Finalizers that objects may still hold, and that `serving` would not remove. Each was left at that generation. */
+  leftBehind?: (Finalizing & { generation?: number })[];
+  conditions?: Condition[];
 }
 
 export interface ReconcileFunction extends KubeObject {
@@ -80,16 +105,33 @@ export class NotReady extends Error {
 
 export const isFailure = (reason: Reason): boolean => (FAILURES as readonly Reason[]).includes(reason);
 
+export const conditionOf = (fn: ReconcileFunction | undefined, type: Condition['type']): Condition | undefined =>
+  fn?.status?.conditions?.find((condition) => condition.type === type);
+
 export const readyOf = (fn: ReconcileFunction | undefined): ReadyCondition | undefined =>
-  fn?.status?.conditions?.find(({ type }) => type === 'Ready');
+  conditionOf(fn, 'Ready') as ReadyCondition | undefined;
 
-/** The spec and, if there is one, the spec that serves. */
+/** Whether the condition tells of harm to a function that was working. */
+export function needsAttention({ type, status, reason }: Condition): boolean {
+  if (type === 'Ready') return reason === 'RolledBack' || reason === 'RollbackBlocked';
+  return type !== 'Paused' && status !== 'False';
+}
+
+/** The spec, the spec that serves, and the one that a careful start would go back to. */
 export const specsOf = ({ spec, status }: ReconcileFunction): FunctionSpec[] =>
-  status?.serving ? [spec, status.serving] : [spec];
+  [spec, status?.serving, status?.carefulStart?.earlier.spec].filter((each) => each !== undefined);
 
-/** The revision that runners offer. A function that is being removed only finalizes, which makes it another. */
-export const offeredRevision = ({ metadata, status }: ReconcileFunction): string | undefined =>
-  status?.revision && `${status.revision}${metadata.deletionTimestamp ? '-retiring' : ''}`;
+/** Unlike a revision, it does not depend on the Secrets, so it needs no cluster. */
+export const specDigest = (spec: FunctionSpec): string => digest(spec);
+
+/**
+ * The revision that runners offer. A function that is being removed only finalizes, which makes it another, and with no
+ * finalizer it has nothing left to do.
+ */
+export function offeredRevision({ metadata, status }: ReconcileFunction): string | undefined {
+  if (!metadata.deletionTimestamp) return status?.revision;
+  return status?.revision && status.serving?.manifest.finalizer ? `${status.revision}-retiring` : undefined;
+}
 
 export const MEMORY_MB = { least: 32, byDefault: 256, most: 65_536 };
 

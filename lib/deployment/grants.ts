@@ -28,6 +28,7 @@ export function platformGrants(): ObjectToApply[] {
     namespaced: {
       [NAMESPACE]: [
         rule('', 'configmaps', ['delete', 'get', 'list']),
+        rule('events.k8s.io', 'events', ['create']),
         rule(names.GROUP, names.PLURAL, ['get', 'list', 'patch', 'watch']),
         rule(names.GROUP, `${names.PLURAL}/status`, ['update']),
       ],

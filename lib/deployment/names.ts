@@ -13,6 +13,8 @@ export const BUNDLE_LABEL = `${GROUP}/bundle`;
 export const RETIRE_FINALIZER = `platform.${GROUP}/retire`;
 /** A new value asks the runners to look at an unchanged spec again. They echo it in the status. */
 export const REQUEST_ANNOTATION = `${GROUP}/request`;
+/** Turns the careful start off: for the spec whose digest it holds, or with `true`, for every spec. */
+export const NO_ROLLBACK_ANNOTATION = `${GROUP}/no-rollback`;
 
 export const FUNCTIONS_PATH = `/apis/${API_VERSION}/namespaces/${NAMESPACE}/${PLURAL}`;
 export const CORE_PATH = `/api/v1/namespaces/${NAMESPACE}`;

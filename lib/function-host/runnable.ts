@@ -1,9 +1,20 @@
 import type { KubeClient } from '../kube/types.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import type { DryRun } from './dry-run.ts';
+import type { RolloutReport } from '../store/report.ts';
 import type { Bundle } from './types.ts';
 
-/** A function as a runner is given it. `revision` changes with any of the other fields but the client. */
+/** What a ReconcileFunction says of its function's keys. It changes with no change of revision. */
+export interface Rollout {
+  /** The resourceVersion of the ReconcileFunction. */
+  asOf: string;
+  paused: boolean;
+  /** During a careful start, the only keys that may run. */
+  sample?: string[];
+  report: RolloutReport;
+}
+
+/** A function as a runner is given it. `revision` changes with any of the other fields but the client and the rollout. */
 export interface RunnableFunction {
   manifest: Manifest;
   revision: string;
@@ -18,4 +29,6 @@ export interface RunnableFunction {
   /** It is being removed, and only finalizes the objects that still hold its finalizer. */
   retiring?: boolean;
   dryRun?: DryRun;
+  /** Present for a deployed function. */
+  rollout?: Rollout;
 }

@@ -53,3 +53,10 @@ export function isApiError(error: unknown, code?: number): error is ApiError {
     return false;
   return code === undefined || error.code === code;
 }
+
+/** Whether the server, or the way to it, is at fault and not the request. Some bad requests draw a 500 too. */
+export function isServerTrouble(error: unknown): boolean {
+  if (!isApiError(error)) return false;
+  if (error.code !== 500) return error.code === 0 || error.code === 429 || error.code > 500;
+  return !/failed to create typed|failed to convert|invalid|cannot unmarshal/i.test(error.message);
+}

@@ -1,14 +1,13 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { systemClock } from '../base/clock.ts';
 import { silentLog } from '../base/log.ts';
 import { assign } from './leadership.ts';
 import { Membership } from './membership.ts';
 import { MemoryStore } from '../store/memory/store.ts';
 
-async function join(store: MemoryStore, revision?: string, graceMs?: number) {
+async function join(store: MemoryStore, revision?: string, graceMs?: number, asOf?: string) {
   const membership = new Membership({ store, roles: ['runner'], log: silentLog, leaseMs: 600_000, graceMs });
-  // Revisions that appear in the same millisecond would tie.
-  for (const now = Date.now(); Date.now() === now;);
-  membership.offer(revision ? [{ manifest: { name: 'constructor' } as any, revision }] : []);
+  membership.offer(revision ? [{ manifest: { name: 'constructor' } as any, revision, asOf }] : []);
   await membership.beat();
   return membership;
 }
@@ -32,6 +31,31 @@ test('the newest revision is current while it is offered, and a restart on the s
     revision: 'old',
     activation: expect.not.stringMatching(first!.activation),
   });
+});
+
+test("the revision that appeared last is current, whatever the replicas' clocks and the store's say", async () => {
+  onTestFinished(() => void vi.useRealTimers());
+  let storeTime = 5_000_000;
+  const store = new MemoryStore({ ...systemClock, now: () => storeTime });
+  for (const [revision, year] of [
+    ['z', 2040],
+    ['y', 2030],
+    ['x', 2020],
+  ] as const) {
+    vi.setSystemTime(new Date(year, 0));
+    storeTime -= 1000;
+    await join(store, revision);
+    expect((await current(store))!.revision).toBe(revision);
+  }
+});
+
+test('a runner whose watch lags does not bring back a revision that the cluster has left', async () => {
+  const store = new MemoryStore();
+  await join(store, 'good', undefined, '100');
+  await join(store, 'broken', undefined, '99');
+  expect((await current(store))!.revision).toBe('good');
+  await join(store, 'mended', undefined, '101');
+  expect((await current(store))!.revision).toBe('mended');
 });
 
 test('a function outlives its last replica for a while, but not its withdrawal', async () => {

@@ -2,19 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { pause } from '../base/clock.ts';
 import { messageOf, UserError } from '../base/errors.ts';
-import { own } from '../base/json.ts';
-import type { Manifest } from '../manifest/manifest.ts';
 import { logFault, type Logger } from '../base/log.ts';
 import type { FunctionReport, ReplicaReport, Role, SourceReport, Trouble, WebhookReport } from '../store/report.ts';
 import type { ActiveFunction, Registry, Replica, Roster } from '../store/registry.ts';
 import { HandOver } from './hand-over.ts';
 import { Lateness } from './lateness.ts';
+import { currentRevision, dated, type DatedOffer, type Offer } from './offers.ts';
 import type { Reach } from './reach.ts';
-
-export interface Offer {
-  manifest: Manifest;
-  revision: string;
-}
 
 /** The installation as of the last heartbeat. */
 export interface Installation extends Roster {
@@ -34,16 +28,6 @@ export interface MembershipOptions {
   embedded?: boolean;
 }
 
-/** Of the revisions on offer, the one that appeared last. So a rolling update moves to the new code once. */
-export function currentRevision(name: string, replicas: Replica[]): string | undefined {
-  const firstSeen = new Map<string, number>();
-  for (const { offers } of replicas) {
-    const offer = own(offers, name);
-    if (offer) firstSeen.set(offer.revision, Math.min(offer.since, firstSeen.get(offer.revision) ?? Infinity));
-  }
-  return [...firstSeen].sort(([a, aSince], [b, bSince]) => bSince - aSince || (a < b ? -1 : 1))[0]?.[0];
-}
-
 /** This replica's place in the installation: it beats, keeps the registry true to what is on offer, and tells the stages. */
 export class Membership {
   readonly id = `${hostname()}-${randomUUID().slice(0, 8)}`;
@@ -52,7 +36,7 @@ export class Membership {
   readonly functions = new Map<string, () => FunctionReport>();
   /** Set by a replica that listens for the API server's calls. */
   webhooks: { signer?: string; functions: Map<string, WebhookReport> } | undefined;
-  installation: Installation = { epoch: '', version: '', replicas: [], functions: [] };
+  installation: Installation = { epoch: '', version: '', now: 0, replicas: [], functions: [] };
   /** Why the last heartbeat failed, if it did, and since when they have. */
   problem: Trouble | undefined;
   resigned = false;
@@ -66,7 +50,9 @@ export class Membership {
   readonly #lateness: Lateness;
   /** The listeners that threw when last called. */
   readonly #throwing = new WeakSet<object>();
-  #offers = new Map<string, Offer & { since: number }>();
+  #offers = new Map<string, DatedOffer>();
+  /** They wait for a heartbeat, whose answer dates them. */
+  #nextOffers: Offer[] | undefined;
   /** When each function that nobody offers may be removed. */
   readonly #removeAt = new Map<string, number>();
   #withdrawn = new Set<string>();
@@ -90,14 +76,7 @@ export class Membership {
 
   /** Replaces the functions that this replica can run. One that it no longer offers is removed when no peer does. */
   offer(offers: Offer[]): void {
-    const before = this.#offers;
-    this.#offers = new Map(
-      offers.map((offer) => {
-        const known = before.get(offer.manifest.name);
-        return [offer.manifest.name, known?.revision === offer.revision ? known : { ...offer, since: Date.now() }];
-      }),
-    );
-    this.#withdrawn = new Set([...this.#withdrawn, ...before.keys()].filter((name) => !this.#offers.has(name)));
+    this.#nextOffers = offers;
   }
 
   /** Rejects with a `UserError` if the store is not this installation's. */
@@ -124,6 +103,7 @@ export class Membership {
   async resign(): Promise<void> {
     this.resigned = true;
     this.#offers = new Map();
+    this.#nextOffers = undefined;
     await this.beat();
   }
 
@@ -140,7 +120,8 @@ export class Membership {
     let roster = await store.heartbeat(this.#replica(), this.#report(), leaseMs);
     const late = this.#lateness.beat(Date.now());
     if (late) log.warn(late);
-    if (this.#reconsiderRoles(roster)) roster = await store.heartbeat(this.#replica(), this.#report(), leaseMs);
+    const changed = [this.#takeNextOffers(roster), this.#reconsiderRoles(roster)];
+    if (changed.includes(true)) roster = await store.heartbeat(this.#replica(), this.#report(), leaseMs);
     const before = this.installation;
     let registry = before.version === roster.version ? before : await store.registry();
     for (let change; (change = this.#nextChange(registry.functions, roster.replicas));) {
@@ -163,7 +144,7 @@ export class Membership {
     // To its peers, a runner that gave up is like one that left: its revisions are not kept current for it.
     const running = !resigned && !gaveUp.includes('runner');
     const offers = Object.fromEntries(
-      [...(running ? this.#offers : [])].map(([name, { revision, since }]) => [name, { revision, since }]),
+      [...(running ? this.#offers : [])].map(([name, { revision, since, asOf }]) => [name, { revision, since, asOf }]),
     );
     const health = { cutOff: this.#options.reach?.cutOff, gaveUp: gaveUp.length > 0 ? gaveUp : undefined };
     const webhooks = this.webhooks && {
@@ -172,6 +153,18 @@ export class Membership {
     };
     const steward = (this.canDeploy && running) || undefined;
     return { id, roles, offers, steward, checksCrds: true, ...health, webhooks };
+  }
+
+  /** Says whether there were any. */
+  #takeNextOffers(roster: Roster): boolean {
+    const [before, next] = [this.#offers, this.#nextOffers];
+    if (!next) return false;
+    this.#nextOffers = undefined;
+    this.#offers = new Map(
+      next.map((offer) => [offer.manifest.name, dated(offer, before.get(offer.manifest.name), roster)]),
+    );
+    this.#withdrawn = new Set([...this.#withdrawn, ...before.keys()].filter((name) => !this.#offers.has(name)));
+    return true;
   }
 
   /** Says whether this replica has given a role up or taken one back. */

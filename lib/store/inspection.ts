@@ -11,11 +11,21 @@ export interface KeyDetails {
   dependencies: Dependency[];
 }
 
+/** Of a function's keys that have state. */
+export interface KeyCounts {
+  all: number;
+  failing: number;
+}
+
+/** A function is degraded while a quarter or more of its keys are failing. */
+export const isDegraded = ({ all, failing }: KeyCounts): boolean => failing > 0 && failing * 4 >= all;
+
 /** What `status`, `why`, the console and the gauges ask. None of it changes anything. */
 export interface Inspection {
   inspect(functionName: string, key: string): Promise<KeyDetails>;
   summary(source: string): Promise<{ state: SourceState; objects: number }>;
   failing(functionName: string, limit: number): Promise<{ count: number; keys: (Failure & { key: string })[] }>;
+  keyCounts(functionName: string): Promise<KeyCounts>;
   /** All of the failing keys, in no order. */
   failures(functionName: string, cursor: string | undefined): Promise<Page<Failure & { key: string }>>;
 }

@@ -43,6 +43,10 @@ export interface RunRecord {
   handler: 'reconcile' | 'finalize';
   outcome: 'success' | 'requeue' | 'error' | 'terminal' | 'timeout' | 'crashed' | 'aborted';
   error?: string;
+  /** It failed after the API server had left one of its requests unanswered, or said that it was unwell. */
+  outage?: true;
+  /** The revision that ran. */
+  revision?: string;
   /** Of the primary that it was given. */
   resourceVersion: string;
   causes: Cause[];
@@ -101,9 +105,9 @@ export interface KeyState {
   children?: { uid: string; ids: string[] };
   /** Its last run was in a process that crashed. */
   suspect?: true;
-  /** A run that was put off, by `debounce`, a hot loop or a fight, a dead runner or an unsynced source. */
+  /** A run that was put off, by `debounce`, a hot loop or a fight, a dead runner, an unsynced source, a pause or a careful start. */
   putOff?: {
-    why: 'debounce' | 'hot-loop' | 'interrupted' | 'unsynced';
+    why: 'debounce' | 'hot-loop' | 'interrupted' | 'unsynced' | 'paused' | 'careful-start';
     since: number;
     causes: Cause[];
     /** What interrupted it, if that was an error of the platform's own. */

@@ -18,7 +18,8 @@ import {
   type Text,
 } from './redis-replies.ts';
 import type { ReplicaReport } from './report.ts';
-import type { KeyDetails } from './inspection.ts';
+import { LOG_LIFETIME_MS, LOG_LIMIT, type LogLine, type StoredLogLine } from './run-logs.ts';
+import type { KeyCounts, KeyDetails } from './inspection.ts';
 import {
   CAUSE_LIMIT,
   type Begin,
@@ -46,6 +47,7 @@ const scripts = {
   load: script('load'),
   commit: script('commit'),
   addCause: script('add-cause'),
+  appendLogs: script('append-logs'),
   begin: script('keys', 'begin'),
   read: script('keys', 'read'),
   spare: script('keys', 'spare'),
@@ -84,15 +86,19 @@ export class RedisStore implements StateStore {
     const runId = this.#verified ?? /run_id:(\w+)/.exec(await redis.info('server'))?.[1] ?? 'unknown';
     const identity = [STORE_FORMAT, this.#cluster, runId, randomUUID(), this.#last.epoch, this.#last.beat];
     const args = [...identity, replica.id, JSON.stringify(replica), JSON.stringify(report), ttlMs];
-    const reply = (await scripts.heartbeat(redis, [this.#root], args)) as [string, string, number, string, string[]];
-    const [verdict, epoch, beat, version, replicas] = reply;
+    type Reply = [string, string, number, string, string[], number];
+    const [verdict, epoch, beat, version, replicas, now] = (await scripts.heartbeat(
+      redis,
+      [this.#root],
+      args,
+    )) as Reply;
     if (verdict !== 'ok') {
       this.#verified = undefined;
       throw this.#refusal(verdict, epoch);
     }
     if (connection === this.#connection) this.#verified = runId;
     this.#last = { epoch, beat };
-    return { epoch, version, replicas: replicas.map((each) => JSON.parse(each) as Replica) };
+    return { epoch, version, now, replicas: replicas.map((each) => JSON.parse(each) as Replica) };
   }
 
   async leave(replica: string): Promise<void> {
@@ -247,6 +253,26 @@ export class RedisStore implements StateStore {
   async failures(functionName: string, cursor: string | undefined): ReturnType<StateStore['failures']> {
     const page = await this.#scan(this.#ofFunction(functionName, 'failing'), cursor);
     return { ...page, items: page.items.map(([key, text]) => ({ key, ...(JSON.parse(text) as Failure) })) };
+  }
+
+  async keyCounts(functionName: string): Promise<KeyCounts> {
+    const count = (part: string): Promise<number> => this.#redis.hlen(this.#ofFunction(functionName, part));
+    const [all, failing] = await Promise.all([count('states'), count('failing')]);
+    return { all, failing };
+  }
+
+  async appendLogs(functionName: string, lines: LogLine[]): Promise<void> {
+    await this.#run('appendLogs', [
+      functionName,
+      LOG_LIMIT,
+      LOG_LIFETIME_MS,
+      ...lines.map((line) => JSON.stringify(line)),
+    ]);
+  }
+
+  async logs(functionName: string, after?: string): Promise<StoredLogLine[]> {
+    const entries = await this.#redis.xrange(this.#ofFunction(functionName, 'logs'), after ? `(${after}` : '-', '+');
+    return entries.map(([id, [, line]]) => ({ id, ...(JSON.parse(line!) as LogLine) }));
   }
 
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {

@@ -14,8 +14,11 @@ export interface Replica {
   gaveUp?: Role[];
   /** The servers whose last check failed. */
   cutOff?: CutOff;
-  /** By function name: the revision that this replica can run, and since when. */
-  offers: Record<string, { revision: string; since: number }>;
+  /**
+   * By function name: the revision that this replica can run, and since when by the store's clock. For a deployed
+   * function, `asOf` is the resourceVersion at which its ReconcileFunction named that revision.
+   */
+  offers: Record<string, { revision: string; since: number; asOf?: string }>;
   /** It has listed the ReconcileFunctions, and so may be chosen as the deployer. */
   steward?: boolean;
   /** It keeps `SourceState.crd`, which the first release does not. */
@@ -36,6 +39,8 @@ export interface Roster {
   replicas: Replica[];
   /** Changes with the registry. */
   version: string;
+  /** The store's own time, in epoch milliseconds. It is the one clock that all replicas share. */
+  now: number;
 }
 
 /** The one revision of a function that is dispatched and run. */

@@ -25,6 +25,20 @@ export interface SourceReport {
 /** The most looping keys that are named for a function. */
 export const LOOPING_LIMIT = 20;
 
+/** A revision that `evenkeel rollback` can go back to, and when it last became Ready. */
+export interface KeptRevision {
+  revision: string;
+  readyAt: number;
+}
+
+/** What a ReconcileFunction's status says, passed on for the console, which does not read the cluster. */
+export interface RolloutReport {
+  /** Newest first. */
+  revisions: KeptRevision[];
+  /** The conditions that somebody should know of, such as a careful start or a rollback. */
+  notices: { reason: string; message: string }[];
+}
+
 /** A function on one runner. Counters run from the runner's start. */
 export interface FunctionReport {
   revision: string;
@@ -41,6 +55,10 @@ export interface FunctionReport {
   runMs: number;
   /** The platform's own code has lately been throwing on its keys. */
   fault?: Trouble;
+  /** Present while it is paused: `finishing` until the runs in hand, of any revision, have ended. */
+  pause?: 'finishing' | 'complete';
+  /** Present for a deployed function. */
+  rollout?: RolloutReport;
 }
 
 /** A request that admission turned down, because a handler denied it or failed. */

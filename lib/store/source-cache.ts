@@ -67,6 +67,8 @@ export interface Digest {
   /** When an event or a sync last brought it. After a view's `dedupeTtl` from then, any event counts as a change. */
   seenAt: number;
   terminating?: true;
+  /** It has the pause annotation. */
+  paused?: true;
   tags: string[];
   /** For each view that it is in, the fingerprint last handed on. */
   views: Record<string, string>;

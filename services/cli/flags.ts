@@ -47,12 +47,13 @@ export function addFlags(command: Command, ...groups: Option[][]): Command {
 export function readSwitches(command: Command, env: NodeJS.ProcessEnv): void {
   for (const option of command.options) {
     const key = option.attributeName();
-    if (!option.isBoolean() || !option.envVar || command.getOptionValueSource(key) !== 'env') continue;
+    if (!(option.isBoolean() || option.negate) || !option.envVar || command.getOptionValueSource(key) !== 'env')
+      continue;
     const value = env[option.envVar]?.trim().toLowerCase() ?? '';
     if (!/^(1|true|yes|on|0|false|no|off)$/.test(value)) {
       throw new UserError(`${option.envVar} is ${JSON.stringify(env[option.envVar])}. Set it to true or false.`);
     }
-    command.setOptionValue(key, /^(1|true|yes|on)$/.test(value));
+    command.setOptionValue(key, /^(1|true|yes|on)$/.test(value) !== option.negate);
   }
 }
 

@@ -1,7 +1,8 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
 import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
-import type { Denial, Role, SourceReport, Trouble } from '../../lib/store/report.ts';
+import type { Denial, Role, RolloutReport, SourceReport, Trouble } from '../../lib/store/report.ts';
+import type { StoredLogLine } from '../../lib/store/run-logs.ts';
 import type { Failure } from '../../lib/store/key-runs.ts';
 
 // What the API answers, and so what `-o json` prints. Times are epoch milliseconds.
@@ -89,6 +90,12 @@ export interface FunctionStatus extends Counters {
   failing: { count: number; keys: FailingKey[]; groups: ErrorGroup[]; moreGroups: number };
   /** Keys that are being slowed. */
   looping: { key: string; loop: Loop }[];
+  /** Its ReconcileFunction has the pause annotation. */
+  paused: boolean;
+  /** A quarter or more of its keys are failing. */
+  degraded: boolean;
+  /** Of a deployed function: the revisions that are kept, and what its conditions say. */
+  rollout?: RolloutReport;
   /** Present if it has `mutate` or `validate`. */
   admission?: AdmissionStatus;
 }
@@ -145,7 +152,16 @@ export interface Why {
   function: string;
   key: string;
   state:
-    'running' | 'queued' | 'put-off' | 'failing' | 'scheduled' | 'idle' | 'unsynced' | 'out-of-scope' | 'not-found';
+    | 'running'
+    | 'queued'
+    | 'put-off'
+    | 'failing'
+    | 'scheduled'
+    | 'idle'
+    | 'unsynced'
+    | 'out-of-scope'
+    | 'not-found'
+    | 'paused';
   /** The state, and the reason for it, in words. */
   summary: string;
   loop?: Loop;
@@ -175,6 +191,14 @@ export interface Triggered {
   function: string;
   /** How many keys. */
   queued: number;
+}
+
+export interface Logs {
+  at: number;
+  /** Oldest first. */
+  lines: StoredLogLine[];
+  /** As `after`, it asks for the lines that come later than these. */
+  cursor?: string;
 }
 
 export interface Keys {

@@ -6,6 +6,7 @@ import { Hono, type Context } from 'hono';
 import { getMimeType } from 'hono/utils/mime';
 import { messageOf } from '../../lib/base/errors.ts';
 import { listFailing, searchKeys, trigger } from './keys.ts';
+import { readLogs } from './logs.ts';
 import { Refused } from './scope.ts';
 import { readStatus, type Inspected } from './status.ts';
 import { readWhy } from './why.ts';
@@ -50,6 +51,10 @@ export async function createApp(inspected: Inspected): Promise<RequestListener> 
   app.get('/api/v1/failing', async (c) => {
     const { function: name, ...page } = query(c, ['function'], ['group', 'offset']);
     return c.json(await listFailing(inspected, name, page));
+  });
+  app.get('/api/v1/logs', async (c) => {
+    const { function: name, ...which } = query(c, ['function'], ['key', 'after', 'tail']);
+    return c.json(await readLogs(inspected, name, which));
   });
   app.post('/api/v1/trigger', async (c) => {
     const { function: name, key } = query(c, ['function'], ['key']);

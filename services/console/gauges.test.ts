@@ -16,7 +16,7 @@ async function runnerOf(names: string[], answer: () => Promise<unknown>) {
     new Gauges(
       {
         membership,
-        store: { failing: answer },
+        store: { keyCounts: answer },
         queue: { depth: answer },
         verdict: { read: async () => undefined },
       } as never,

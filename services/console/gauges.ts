@@ -2,6 +2,7 @@ import type { Clock } from '../../lib/base/clock.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
+import { isDegraded } from '../../lib/store/inspection.ts';
 import type { Role, SourceReport } from '../../lib/store/report.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { StateStore } from '../../lib/store/store.ts';
@@ -14,7 +15,7 @@ import { sourcesOf } from './reports.ts';
 import { REASONS, STATES as VERDICT_STATES } from './verdict.ts';
 
 export interface Observed {
-  store: Pick<StateStore, 'failing' | 'summary'>;
+  store: Pick<StateStore, 'keyCounts' | 'summary'>;
   queue: Pick<WorkQueue, 'depth'>;
   membership: Membership;
   verdict: Pick<VerdictReader, 'read'>;
@@ -106,7 +107,7 @@ export class Gauges implements GaugeReader {
     const report = functions.get(controller)?.();
     const ages = report?.activeSince.map((at) => this.#secondsSince(at)) ?? [];
     const current = installation.functions.find(({ manifest }) => manifest.name === controller);
-    const concurrency = report?.serving && current ? current.manifest.concurrency : 0;
+    const concurrency = report?.serving && !report.pause && current ? current.manifest.concurrency : 0;
     const unfinished = ages.reduce((sum, age) => sum + age, 0);
     const queue = { name: controller, controller };
     snapshot.add('controller_runtime_active_workers', { controller }, ages.length);
@@ -114,6 +115,13 @@ export class Gauges implements GaugeReader {
     snapshot.add('workqueue_unfinished_work_seconds', queue, unfinished);
     snapshot.add('workqueue_longest_running_processor_seconds', queue, Math.max(0, ...ages));
     snapshot.add('evenkeel_function_processes', { controller }, report?.processes ?? 0);
+    if (report) snapshot.add('evenkeel_function_revision', { controller, revision: report.revision }, 1);
+    const noticed = (...reasons: string[]): number =>
+      Number(report?.rollout?.notices.some(({ reason }) => reasons.includes(reason)) ?? false);
+    snapshot.add('evenkeel_function_paused', { controller }, Number(report?.pause !== undefined));
+    snapshot.add('evenkeel_function_careful_start', { controller }, noticed('CarefulStart', 'RollbackBlocked'));
+    snapshot.add('evenkeel_function_rolled_back', { controller }, noticed('RolledBack', 'RollbackBlocked'));
+    snapshot.add('evenkeel_function_stranded', { controller }, noticed('Stranded'));
   }
 
   async #addVerdict(snapshot: Snapshot): Promise<void> {
@@ -129,15 +137,17 @@ export class Gauges implements GaugeReader {
 
   async #addKeys(snapshot: Snapshot, controller: string): Promise<void> {
     const { queue, store } = this.#observed;
-    const [depth, failing] = await Promise.all([
+    const [depth, counts] = await Promise.all([
       this.#read(`depth ${controller}`, () => queue.depth(controller)),
-      this.#read(`failing ${controller}`, () => store.failing(controller, 1)),
+      this.#read(`counts ${controller}`, () => store.keyCounts(controller)),
     ]);
     if (depth) {
       snapshot.add('workqueue_depth', { name: controller, controller }, depth.waiting);
       snapshot.add('evenkeel_delayed_keys', { controller }, depth.delayed);
     }
-    if (failing) snapshot.add('evenkeel_failing_keys', { controller }, failing.count);
+    if (!counts) return;
+    snapshot.add('evenkeel_failing_keys', { controller }, counts.failing);
+    snapshot.add('evenkeel_function_degraded', { controller }, Number(isDegraded(counts)));
   }
 
   async #addCache(snapshot: Snapshot, source: Source): Promise<void> {

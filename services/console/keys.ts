@@ -1,5 +1,6 @@
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
+import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
 import type { Lane } from '../../lib/queue/queue.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { ErrorGroup, Failing, Keys, Triggered } from './answers.ts';
@@ -72,7 +73,13 @@ export async function trigger(inspected: Inspected, functionName: string, key: s
   if (key === undefined) {
     for await (const keys of everyKey(inspected, manifest)) await wake(keys, 'backlog');
   } else {
-    const { obstacle } = await locate(inspected, manifest, key);
+    const { entry, obstacle } = await locate(inspected, manifest, key);
+    if (entry && !obstacle && isPaused(entry.object)) {
+      throw new Refused(
+        409,
+        `Nothing was queued. It is paused: remove its annotation ${PAUSED_ANNOTATION}, and it runs.`,
+      );
+    }
     if (obstacle)
       throw new Refused(obstacle.state === 'not-found' ? 404 : 409, `Nothing was queued. ${obstacle.summary}`);
     await wake([key], 'fresh');
@@ -92,7 +99,7 @@ async function* everyKey({ store }: Inspected, manifest: Manifest): AsyncGenerat
   }
   for (const { id } of primary.sources) {
     for await (const chunk of chunks((cursor) => store.scan(id, cursor, false))) {
-      yield chunk.filter(({ digest }) => isKey(manifest, primary, digest)).map(({ name }) => name);
+      yield chunk.filter(({ digest }) => isKey(manifest, primary, digest) && !digest.paused).map(({ name }) => name);
     }
   }
 }

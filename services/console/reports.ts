@@ -39,7 +39,7 @@ export function watchOf(source: string, reports: Reports): Pick<SourceStatus, 's
 export function runnersOf(
   { manifest: { name, for: primary }, revision }: ActiveFunction,
   reports: Reports,
-): Omit<FunctionStatus, 'queue' | 'failing' | 'looping'> {
+): Omit<FunctionStatus, 'queue' | 'failing' | 'looping' | 'degraded'> {
   const all = reports.flatMap(({ report }) => own(report.functions, name) ?? []);
   const sum = (count: (report: FunctionReport) => number): number => all.reduce((n, each) => n + count(each), 0);
   return {
@@ -51,6 +51,8 @@ export function runnersOf(
     runs: sum((each) => each.runs),
     errors: sum((each) => each.errors),
     runMs: sum((each) => each.runMs),
+    paused: all.some((each) => each.pause !== undefined),
+    rollout: all.find((each) => each.revision === revision && each.rollout)?.rollout,
   };
 }
 

@@ -2,6 +2,7 @@ import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
+import { isDegraded } from '../../lib/store/inspection.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 import type { StateStore } from '../../lib/store/store.ts';
@@ -39,7 +40,8 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
     active.map(async ({ manifest: { name } }) => {
       const depth = await queue.depth(name);
       const putOff = options.putOff ? await countPutOff(store, name) : undefined;
-      return { queue: depth, putOff, failing: newest(await inspected.failing.of(name)) };
+      const degraded = isDegraded(await store.keyCounts(name));
+      return { queue: depth, putOff, degraded, failing: newest(await inspected.failing.of(name)) };
     }),
   );
   const reports = await readReports(inspected);
@@ -82,6 +84,7 @@ async function countPutOff(store: StateStore, functionName: string): Promise<num
     const inspections = await Promise.all(keys.map((key) => store.inspect(functionName, key)));
     for (const [index, { state }] of inspections.entries()) {
       const cutShort = state?.failures === 0 && /^(aborted|crashed)$/.test(state.history[0]?.outcome ?? '');
+      if (state?.putOff?.why === 'paused') continue;
       if (state?.putOff || cutShort) found.add(keys[index]!);
     }
   }

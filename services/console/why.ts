@@ -1,5 +1,6 @@
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, sourceFor } from '../../lib/manifest/bindings.ts';
+import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
 import { describeFight } from '../../lib/store/key-state.ts';
 import type { KeyDetails } from '../../lib/store/inspection.ts';
 import { splitName } from '../../lib/store/names.ts';
@@ -19,7 +20,7 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
   // The object is read first: a change that it shows has left its cause by the time the key is read.
   const { entry, obstacle } = await locate(inspected, manifest, key);
   const inspection = await inspected.store.inspect(functionName, key);
-  const { runners } = runnersOf(active, await readReports(inspected));
+  const { runners, paused } = runnersOf(active, await readReports(inspected));
   const bindings = bindingsOf(manifest);
   const primary = sourceFor(bindings[0], splitName(key).namespace);
   const sources = [...(primary ? [primary.id] : []), ...inspection.dependencies.map(({ source }) => source)];
@@ -27,7 +28,8 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
   const { state, running, causes } = inspection;
 
   const at = Date.now();
-  const verdict = (running ? undefined : obstacle) ?? progress(inspection, runners, at);
+  const verdict =
+    (running ? undefined : (obstacle ?? pauseOf(manifest, entry, paused))) ?? progress(inspection, runners, at);
   if (blind && verdict.state === 'idle') verdict.summary = 'Its last run succeeded, but a change may have gone unseen.';
   const loop = obstacle ? undefined : loopOf(inspection, at);
   if (loop === 'fight' && state?.fight) {
@@ -38,14 +40,28 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
   const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;
   return {
     ...{ at, function: functionName, key, ...verdict, loop, blind },
-    filtered: entry && !obstacle ? filtered(manifest, entry, inspection) : undefined,
+    filtered: entry && !obstacle && verdict.state !== 'paused' ? filtered(manifest, entry, inspection) : undefined,
     resourceVersion: entry?.digest.resourceVersion,
     failures: state?.failures ?? 0,
-    nextAt: running || causes.length > 0 ? undefined : state?.nextAt,
+    nextAt: running || verdict.state === 'paused' || causes.length > 0 ? undefined : state?.nextAt,
     pending: [...(running ? [] : (state?.putOff?.causes ?? [])), ...causes].map(waking),
     dependencies: obstacle && !state ? [] : [itself, ...new Set(reads.sort())],
     runs: (state?.history ?? []).map((run) => ({ ...run, causes: run.causes.map(waking) })),
   };
+}
+
+function pauseOf(
+  { name }: Manifest,
+  entry: CachedObject | undefined,
+  functionPaused: boolean,
+): Pick<Why, 'state' | 'summary'> | undefined {
+  const reasons = [
+    entry &&
+      isPaused(entry.object) &&
+      `It has the annotation ${PAUSED_ANNOTATION}, and is not run or finalized until that is removed.`,
+    functionPaused && `The function is paused, and runs no key until \`evenkeel resume ${name}\`.`,
+  ].filter(Boolean);
+  return reasons.length > 0 ? { state: 'paused', summary: reasons.join(' ') } : undefined;
 }
 
 function progress(

@@ -1,5 +1,6 @@
 import { readyOf, specsOf, type ReconcileFunction } from '../../lib/deployment/format.ts';
 import { BUNDLE_LABEL, CORE_PATH } from '../../lib/deployment/names.ts';
+import { recordName } from '../../lib/deployment/record.ts';
 import { ignoring, listFunctions, listMetadata } from '../../lib/deployment/requests.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 
@@ -7,11 +8,16 @@ export const SWEEP_MS = 300_000;
 
 function partsInUse(functions: Iterable<ReconcileFunction>): Set<string> {
   const live = [...functions].filter((fn) => fn.status?.serving || readyOf(fn)?.reason !== 'Removed');
-  return new Set(live.flatMap(specsOf).flatMap(({ bundle }) => bundle.parts));
+  return new Set(
+    live.flatMap((fn) => {
+      const kept = fn.status?.revisions?.map(({ spec }) => spec) ?? [];
+      return [...specsOf(fn), ...kept].flatMap((spec) => [...spec.bundle.parts, recordName(fn.metadata.name, spec)]);
+    }),
+  );
 }
 
 /**
- * Deletes the bundle parts that no function points at. Parts are applied before their function, so one that was never
+ * Deletes the bundle parts and records that no function points at. Parts are applied before their function, so one that was never
  * seen in use is given `SWEEP_MS` for its function to arrive.
  */
 export class BundleCollector {

@@ -1,7 +1,8 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import type { ReconcileFunction } from '../../lib/deployment/format.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
-import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
+import { currentRevision } from '../../lib/replicas/offers.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { BundleCollector, SWEEP_MS } from './bundle-collector.ts';
 import { Lifecycle, type LifecycleParts } from './lifecycle.ts';
@@ -24,8 +25,8 @@ export class Deployer {
   #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
   #leading = false;
 
-  constructor({ client, store, membership }: Pick<LifecycleParts, 'client' | 'store' | 'membership'>, log: Logger) {
-    const parts = { client, store, membership, trials: new Trials(client) };
+  constructor({ client, store, queue, membership }: Omit<LifecycleParts, 'trials' | 'log'>, log: Logger) {
+    const parts = { client, store, queue, membership, trials: new Trials(client) };
     this.#membership = membership;
     this.#collector = new BundleCollector(client);
     // Removed while no runner was up. Left alone, its kinds would be watched for minutes, without the rights.

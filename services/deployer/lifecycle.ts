@@ -1,116 +1,126 @@
-import { canonical } from '../../lib/base/json.ts';
-import { isFailure, offeredRevision, readyOf, specsOf } from '../../lib/deployment/format.ts';
+import { conditionOf, isFailure, offeredRevision, readyOf, specsOf } from '../../lib/deployment/format.ts';
 import type { Reason, ReconcileFunction } from '../../lib/deployment/format.ts';
 import { firstHolder, type Holder } from '../../lib/deployment/holders.ts';
-import { functionPath, REQUEST_ANNOTATION, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
+import { functionPath, KIND, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
 import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
 import { unregister } from '../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
-import type { KubeClient } from '../../lib/kube/types.ts';
-import { currentRevision, type Membership } from '../../lib/replicas/membership.ts';
+import { isPaused } from '../../lib/manifest/paused.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
+import { currentRevision } from '../../lib/replicas/offers.ts';
+import type { Inspection } from '../../lib/store/inspection.ts';
 import type { Registry } from '../../lib/store/registry.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import type { Logger } from '../../lib/base/log.ts';
+import { announce } from './announce.ts';
+import { DegradedCondition, pausedCondition } from './conditions.ts';
 import { manifestOf } from './fetch-function.ts';
 import { expectServing } from './readiness.ts';
 import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
-import { readinessOf, writeStatus, type Running, type Readiness } from './status.ts';
-import type { Trials, TrialResults } from './trial.ts';
+import { readinessOf, runningOf, writeStatus, type Running, type Readiness, type Said } from './status.ts';
+import { StrandedCondition } from './stranded.ts';
+import { rememberReady, Succession, type SuccessionParts } from './succession.ts';
 
 /** The wait before the next look: short just after a change, since somebody is waiting, and longer as it lasts. */
-const LOOK = { soonestMs: 100, latestMs: 5000 };
-const ROUTINE: Reason[] = ['Serving', 'Starting', 'Finalizing', 'Removed'];
+const LOOK = { soonestMs: 100, awaitedMs: 500, latestMs: 5000 };
+const ROUTINE: Reason[] = ['Serving', 'Starting', 'CarefulStart', 'Paused', 'Finalizing', 'Removed'];
 const REMOVED: Readiness = { reason: 'Removed', message: 'It is being removed.' };
 
-export interface LifecycleParts {
-  client: KubeClient;
-  store: Registry & SourceCache;
+export interface LifecycleParts extends SuccessionParts {
+  store: Registry & SourceCache & Inspection;
   membership: Membership;
-  trials: Trials;
   log: Logger;
-}
-
-interface Choice {
-  running: Running;
-  /** Why the spec is not what runs. */
-  problem?: Readiness;
-  earlierLoads?: boolean;
 }
 
 /**
  * Takes one ReconcileFunction from its spec to serving, and from its deletion to gone. What must outlast a runner is in
  * the object's status.
  *
- *     spec ─trial─▶ status.serving ─▶ Starting ─▶ Serving ─deletion─▶ Finalizing ─no holders─▶ Removed
+ *     spec ─trial─▶ status.serving ─▶ Starting ─▶ CarefulStart ─▶ Serving ─deletion─▶ Finalizing ─no holders─▶ Removed
  */
 export class Lifecycle {
   readonly uid: string;
   readonly #parts: LifecycleParts;
-  readonly #trialResults: TrialResults = new Map();
+  readonly #succession: Succession;
+  readonly #degradedCondition: DegradedCondition;
+  readonly #strandedCondition: StrandedCondition;
+  /** As of this deployer's last look. */
+  #stranded: Said | undefined;
   /** Where the specs seen so far have had roles. */
   #scopes = new Set<string | undefined>();
-  #request: string | undefined;
   #holder: Holder | undefined;
+  #toldOfOldCrd = false;
   #changed = { version: '', at: 0 };
 
   constructor(parts: LifecycleParts, uid: string) {
     this.#parts = parts;
     this.uid = uid;
+    this.#succession = new Succession(parts);
+    this.#degradedCondition = new DegradedCondition(parts.store);
+    this.#strandedCondition = new StrandedCondition(parts.client);
   }
 
   /** Resolves to the wait before the next step. */
   async step(fn: ReconcileFunction): Promise<number | undefined> {
-    const { name, resourceVersion, deletionTimestamp, finalizers = [], annotations } = fn.metadata;
+    const { name, resourceVersion, deletionTimestamp, finalizers = [] } = fn.metadata;
     if (resourceVersion !== this.#changed.version) this.#changed = { version: resourceVersion, at: Date.now() };
-    if (annotations?.[REQUEST_ANNOTATION] !== this.#request) this.#trialResults.clear();
-    this.#request = annotations?.[REQUEST_ANNOTATION];
     for (const scope of await scopesOfAll(name, specsOf(fn))) this.#scopes.add(scope);
 
     if (finalizers.includes(RETIRE_FINALIZER)) await (deletionTimestamp ? this.#retire(fn) : this.#serve(fn));
     else if (deletionTimestamp) return undefined;
     else await setFinalizers(this.#parts.client, functionPath(name), fn.metadata, [...finalizers, RETIRE_FINALIZER]);
 
-    if (readyOf(fn)?.reason === 'Serving') return LOOK.latestMs;
-    return Math.min(LOOK.latestMs, LOOK.soonestMs + (Date.now() - this.#changed.at) / 8);
+    const pausing = conditionOf(fn, 'Paused')?.status === 'False';
+    if (readyOf(fn)?.reason === 'Serving' && !pausing) return LOOK.latestMs;
+    const judging = readyOf(fn)?.reason === 'CarefulStart';
+    return Math.min(
+      judging || pausing ? LOOK.awaitedMs : LOOK.latestMs,
+      LOOK.soonestMs + (Date.now() - this.#changed.at) / 8,
+    );
   }
 
   async #serve(fn: ReconcileFunction): Promise<void> {
-    const { client, store } = this.#parts;
+    const { store } = this.#parts;
     const { name } = fn.metadata;
-    const { running, problem } = await this.#choose(fn);
-    if (problem) return this.#report(fn, running, problem);
+    let choice = await this.#succession.choose(fn);
+    const { revision } = choice.running;
+    const serving: Readiness = { reason: 'Serving', message: `Revision ${revision} is serving.` };
+    const readiness = await expectServing(store, name, revision).then(() => serving, readinessOf);
     try {
-      await expectServing(store, name, running.revision);
-      const needed = await scopesOfAll(name, [fn.spec]);
-      for (const scope of this.#scopes) if (needed.size > 0 && !needed.has(scope)) await revoke(client, name, scope);
-      this.#scopes = needed;
+      choice = await this.#succession.judge(fn, choice, readiness);
+      // Once no other revision can add a finalizer, and before the right to look for it goes.
+      if (readiness.reason !== 'Starting' && fn.status?.revision === choice.running.revision) {
+        choice = { ...choice, running: await this.#lookForStranded(fn, choice.running) };
+      }
+      if (!choice.problem && readiness === serving) await this.#revokeUnneeded(fn);
     } catch (error) {
-      return this.#report(fn, running, readinessOf(error));
+      return this.#report(fn, choice.running, choice.problem ?? readinessOf(error));
     }
-    return this.#report(fn, running, { reason: 'Serving', message: `Revision ${running.revision} is serving.` });
+    const outcome = choice.problem ?? readiness;
+    return this.#report(fn, outcome === serving ? rememberReady(choice.running) : choice.running, outcome);
   }
 
-  /** The spec if it loads. Otherwise what served before, which still follows its Secrets. */
-  async #choose({ metadata, spec, status = {} }: ReconcileFunction): Promise<Choice> {
-    const { serving, revision: proven } = status;
-    const attempt = (which: typeof spec): Promise<string> =>
-      this.#parts.trials.try(metadata.name, which, proven, this.#trialResults);
-    try {
-      return { running: { serving: spec, revision: await attempt(spec) } };
-    } catch (error) {
-      const { reason, message } = readinessOf(error);
-      const earlier = serving && canonical(serving) !== canonical(spec);
-      const loaded = earlier ? await attempt(serving).catch(() => undefined) : undefined;
-      const revision = loaded ?? proven;
-      const note = revision ? ` Revision ${revision} stays in service.` : '';
-      return { running: { serving, revision }, problem: { reason, message: message + note }, earlierLoads: !!loaded };
+  async #revokeUnneeded({ metadata: { name }, spec }: ReconcileFunction): Promise<void> {
+    const needed = await scopesOfAll(name, [spec]);
+    for (const scope of this.#scopes) {
+      if (needed.size > 0 && !needed.has(scope)) await revoke(this.#parts.client, name, scope);
     }
+    this.#scopes = needed;
+  }
+
+  async #lookForStranded(fn: ReconcileFunction, running: Running): Promise<Running> {
+    const { serving, leftBehind = [], carefulStart } = running;
+    // A rollback may yet bring back the revision that removes the finalizer.
+    if (!serving || carefulStart) return running;
+    const found = await this.#strandedCondition.read(leftBehind, serving.manifest, fn.metadata.generation);
+    this.#stranded = found.condition;
+    return { ...running, leftBehind: found.leftBehind };
   }
 
   async #retire(fn: ReconcileFunction): Promise<void> {
     const { client } = this.#parts;
     const { name } = fn.metadata;
-    const { serving, revision } = fn.status ?? {};
+    const { serving } = fn.status ?? {};
     const leaving = readyOf(fn)?.reason === 'Removed';
     if (specsOf(fn).some(({ manifest }) => manifest.admission)) await unregister(client, name);
     // Once nothing runs it, nothing adds its finalizer, so the search below is the last word.
@@ -125,7 +135,7 @@ export class Lifecycle {
         this.#holder = known ?? (await firstHolder(client, manifest));
       } catch (error) {
         // If it never served, it may never have had its roles.
-        if (serving || !isApiError(error, 403)) return this.#report(fn, { serving, revision }, readinessOf(error));
+        if (serving || !isApiError(error, 403)) return this.#report(fn, runningOf(fn), readinessOf(error));
         this.#holder = undefined;
       }
       if (this.#holder) return this.#finalize(fn, this.#holder);
@@ -141,7 +151,7 @@ export class Lifecycle {
 
   /** A new spec is still taken, so that a broken `finalize` can be mended. */
   async #finalize(fn: ReconcileFunction, { key }: Holder): Promise<void> {
-    const { running, problem, earlierLoads } = await this.#choose(fn);
+    const { running, problem, earlierLoads } = await this.#succession.choose(fn);
     const { name } = fn.metadata;
     const stuck = await expectServing(this.#parts.store, name, offeredRevision({ ...fn, status: running })).then(
       () => undefined,
@@ -164,10 +174,28 @@ export class Lifecycle {
     return !offered && store.register(version, name, undefined);
   }
 
+  /** While the store is away, each stays as it was. */
+  async #otherConditions(fn: ReconcileFunction, { revision, leftBehind }: Running): Promise<Said[]> {
+    const asBefore = (type: Said['type']) => (): Said | undefined => conditionOf(fn, type);
+    const conditions = await Promise.all([
+      revision ? this.#degradedCondition.read(fn).catch(asBefore('Degraded')) : undefined,
+      isPaused(fn) ? pausedCondition(this.#parts.store, fn.metadata.name).catch(asBefore('Paused')) : undefined,
+      leftBehind && (this.#stranded ?? conditionOf(fn, 'Stranded')),
+    ]);
+    return conditions.filter((each) => each !== undefined);
+  }
+
   async #report(fn: ReconcileFunction, running: Running, readiness: Readiness): Promise<void> {
     const { client, log } = this.#parts;
     const { reason, message } = readiness;
-    await writeStatus(client, fn, running, readiness);
+    const written = await writeStatus(client, fn, running, readiness, await this.#otherConditions(fn, running));
+    await announce({ client, log, instance: this.#parts.membership.id }, fn, written);
+    if (running.revisions && !written.status?.revisions && !this.#toldOfOldCrd) {
+      this.#toldOfOldCrd = true;
+      log.warn(
+        `the ${KIND} CRD is too old for careful starts and rollbacks. Upgrade the Helm chart, or run \`evenkeel install\``,
+      );
+    }
     if (reason === readyOf(fn)?.reason && running.revision === fn.status?.revision) return;
     const level = isFailure(reason) ? 'error' : ROUTINE.includes(reason) ? 'info' : 'warn';
     log[level]({ reason, revision: running.revision }, '%s', message);

@@ -2,10 +2,18 @@ import { messageOf } from '../../lib/base/errors.ts';
 import { offeredRevision, type ReconcileFunction } from '../../lib/deployment/format.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { isPaused } from '../../lib/manifest/paused.ts';
 import { changedNames, Loops } from './loops.ts';
 import { fetchFunction } from './fetch-function.ts';
 import { clientOf } from './token.ts';
+
+/** Every heartbeat carries a function's notices. */
+const NOTICE_CHARACTERS = 600;
+/** The reasons of Ready that are no news, or that the console finds out for itself. */
+const QUIET = ['Serving', 'Starting', 'RoleMissing', 'Unavailable', 'KindMissing'];
+
+type Loaded = RunnableFunction & { fetchedFor?: string };
 
 /** What takes the functions that this replica is to run. */
 export interface FunctionTaker {
@@ -19,7 +27,7 @@ export class Loader {
   readonly #runner: FunctionTaker;
   readonly #log: Logger;
   readonly #loops: Loops;
-  readonly #loaded = new Map<string, RunnableFunction & { fetchedFor?: string }>();
+  readonly #loaded = new Map<string, Loaded>();
   #functions: ReadonlyMap<string, ReconcileFunction> = new Map();
 
   constructor(client: KubeClient, runner: FunctionTaker, log: Logger) {
@@ -51,28 +59,73 @@ export class Loader {
     const fn = this.#functions.get(name);
     const revision = fn && offeredRevision(fn);
     const known = this.#loaded.get(name);
-    if (known?.revision === revision) return;
-    if (revision && fn.status?.serving) {
-      const fetchedFor = fn.status.revision;
-      const {
-        manifest,
-        bundle,
-        env,
-        secrets = [],
-        memoryMb,
-      } = known && known.fetchedFor === fetchedFor ? known : await fetchFunction(this.#client, name, fn.status.serving);
-      const client = known?.client ?? clientOf(this.#client, name);
-      const retiring = fn.metadata.deletionTimestamp !== undefined;
-      this.#loaded.set(name, { manifest, bundle, env, secrets, memoryMb, client, revision, retiring, fetchedFor });
-    } else this.#loaded.delete(name);
+    if (!revision || !fn.status?.serving) return known && this.#set(name, undefined);
+    const rollout = rolloutOf(fn);
+    if (known?.revision === revision) return this.#set(name, { ...known, rollout });
+    // The fetch may fail, and a pause must not wait for it. All else in the status is about the next revision.
+    if (known?.rollout && known.rollout.paused !== rollout.paused) {
+      await this.#set(name, { ...known, rollout: { ...known.rollout, paused: rollout.paused } });
+    }
+    const fetchedFor = fn.status.revision;
+    const {
+      manifest,
+      bundle,
+      env,
+      secrets = [],
+      memoryMb,
+    } = known && known.fetchedFor === fetchedFor ? known : await fetchFunction(this.#client, name, fn.status.serving);
+    const client = known?.client ?? clientOf(this.#client, name);
+    const retiring = fn.metadata.deletionTimestamp !== undefined;
+    return this.#set(name, {
+      manifest,
+      bundle,
+      env,
+      secrets,
+      memoryMb,
+      client,
+      revision,
+      retiring,
+      rollout,
+      fetchedFor,
+    });
+  }
+
+  async #set(name: string, next: Loaded | undefined): Promise<undefined> {
+    const known = this.#loaded.get(name);
+    const put = (fn: Loaded | undefined): unknown => (fn ? this.#loaded.set(name, fn) : this.#loaded.delete(name));
+    put(next);
     try {
       await this.#runner.setFunctions([...this.#loaded.values()]);
     } catch (error) {
       // Left in, it would pass for loaded at the retry, and would fail the load of every other function.
-      if (known) this.#loaded.set(name, known);
-      else this.#loaded.delete(name);
+      put(known);
       throw error;
     }
-    this.#log.info({ function: name, revision }, revision ? 'function loaded' : 'function removed');
+    const revision = next?.revision;
+    if (revision !== known?.revision)
+      this.#log.info({ function: name, revision }, next ? 'function loaded' : 'function removed');
+    const paused = next?.rollout?.paused ?? false;
+    if (next && paused !== (known?.rollout?.paused ?? false)) {
+      this.#log.info({ function: name }, paused ? 'function paused' : 'function resumed');
+    }
   }
+}
+
+function rolloutOf(fn: ReconcileFunction): Rollout {
+  const { carefulStart, revisions = [], conditions = [] } = fn.status ?? {};
+  const notices = conditions
+    .filter((each) => (each.type === 'Ready' ? !QUIET.includes(each.reason) : each.type === 'Stranded'))
+    .map(({ type, reason, message }) => ({
+      reason: type === 'Ready' ? reason : type,
+      message: message.slice(0, NOTICE_CHARACTERS).toWellFormed(),
+    }));
+  return {
+    asOf: fn.metadata.resourceVersion,
+    paused: isPaused(fn),
+    sample: fn.metadata.deletionTimestamp ? undefined : carefulStart?.sample,
+    report: {
+      revisions: revisions.map(({ revision, readyAt }) => ({ revision, readyAt: Date.parse(readyAt) })),
+      notices,
+    },
+  };
 }

@@ -1,15 +1,25 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { canonical } from '../../lib/base/json.ts';
-import { NotReady, readyOf } from '../../lib/deployment/format.ts';
-import type { FunctionStatus, ReadyCondition, ReconcileFunction } from '../../lib/deployment/format.ts';
+import { conditionOf, NotReady } from '../../lib/deployment/format.ts';
+import type { Condition, FunctionStatus, ReadyCondition, ReconcileFunction } from '../../lib/deployment/format.ts';
 import { functionPath, REQUEST_ANNOTATION } from '../../lib/deployment/names.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 
 const MESSAGE_LENGTH = 2000;
 
-export type Running = Pick<FunctionStatus, 'revision' | 'serving'>;
+/** What runs, and what the deployer must remember of what ran before. */
+export type Running = Omit<FunctionStatus, 'observedGeneration' | 'observedRequest' | 'conditions'>;
 export type Readiness = Pick<ReadyCondition, 'reason' | 'message'>;
+/** A condition, less its dates. */
+export type Said = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+
+export const timestamp = (): string => new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+
+export function runningOf({ status = {} }: ReconcileFunction): Running {
+  const { observedGeneration, observedRequest, conditions, ...running } = status;
+  return running;
+}
 
 export function readinessOf(error: unknown): Readiness {
   if (error instanceof NotReady) return { reason: error.reason, message: error.message };
@@ -21,19 +31,19 @@ export function readinessOf(error: unknown): Readiness {
 export async function writeStatus(
   client: KubeClient,
   fn: ReconcileFunction,
-  { revision, serving }: Running,
-  { reason, message }: Readiness,
+  running: Running,
+  readiness: Readiness,
+  others: Said[],
 ): Promise<ReconcileFunction> {
   const { name, generation: observedGeneration, annotations } = fn.metadata;
-  const before = readyOf(fn);
-  const ready = reason === 'Serving' ? 'True' : 'False';
-  const lastTransitionTime =
-    before?.status === ready ? before.lastTransitionTime : new Date().toISOString().replace(/\.\d+Z$/, 'Z');
-  const text = message.slice(0, MESSAGE_LENGTH).toWellFormed();
-  const status: FunctionStatus = {
-    ...{ observedGeneration, observedRequest: annotations?.[REQUEST_ANNOTATION], revision, serving },
-    conditions: [{ type: 'Ready', status: ready, reason, message: text, observedGeneration, lastTransitionTime }],
-  };
+  const ready: Said = { type: 'Ready', status: readiness.reason === 'Serving' ? 'True' : 'False', ...readiness };
+  const conditions = [ready, ...others].map(({ type, status, reason, message }): Condition => {
+    const before = conditionOf(fn, type);
+    const lastTransitionTime = before?.status === status ? before.lastTransitionTime : timestamp();
+    const text = message.slice(0, MESSAGE_LENGTH).toWellFormed();
+    return { type, status, reason, message: text, observedGeneration, lastTransitionTime };
+  });
+  const status = { observedGeneration, observedRequest: annotations?.[REQUEST_ANNOTATION], ...running, conditions };
   if (canonical(status) === canonical(fn.status)) return fn;
   return client.request({ method: 'PUT', path: `${functionPath(name)}/status`, body: { ...fn, status } });
 }

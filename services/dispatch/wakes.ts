@@ -1,4 +1,5 @@
 import type { KubeObject } from '../../lib/kube/types.ts';
+import { isPaused } from '../../lib/manifest/paused.ts';
 import { commonTags, isLabelTag, nameTag, isPerNamespace, relabelViewTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
@@ -40,6 +41,7 @@ export function digestOf(object: KubeObject, before: Digest | undefined, context
   const tags = commonTags(object.metadata);
   const digest: Digest = { uid, resourceVersion, sync: context.sync, seenAt: context.now, tags, views: {} };
   if (deletionTimestamp) digest.terminating = true;
+  if (isPaused(object)) digest.paused = true;
   for (const view of context.views) {
     let inside: boolean;
     try {
@@ -78,6 +80,12 @@ function finalizerDue({ finalizer, view }: Reconciler, before?: Digest, after?: 
   if (!finalizer || !after) return !!finalizer && !!before?.terminating;
   const held = object?.metadata.finalizers?.includes(finalizer) ?? false;
   return after.terminating ? held && !(before?.terminating && before.uid === after.uid) : !held && view in after.views;
+}
+
+/** Whether the key was paused or resumed, which counts whatever `changed` says. */
+function pauseChanged({ finalizer, view }: Reconciler, before?: Digest, after?: Digest): boolean {
+  if (!after || before?.paused === after.paused) return false;
+  return view in after.views || (finalizer !== undefined && after.terminating === true);
 }
 
 export function difference(tags: string[], others: string[]): string[] {
@@ -126,7 +134,10 @@ export function whomToWake(
   }
 
   const due = reconcilers.filter(
-    (reconciler) => passed.has(reconciler.view) || finalizerDue(reconciler, before, after, object),
+    (reconciler) =>
+      passed.has(reconciler.view) ||
+      finalizerDue(reconciler, before, after, object) ||
+      pauseChanged(reconciler, before, after),
   );
   if (due.length === 0 && viewTags.length === 0) return undefined;
   reason ??= !after ? 'deleted' : after.terminating && !before?.terminating ? 'terminating' : 'changed';

@@ -43,6 +43,7 @@ export async function kindFor(run: Run, resource: ResourceRef): Promise<Declared
   try {
     return { info: await scope.client.resolve(resource), groupKind: kindOf(resource), declared: [first, ...others] };
   } catch (error) {
+    run.noteFailure(error);
     if (isApiError(error, 404)) {
       // The key runs again when the kind is installed and its source has synced.
       for (const { id } of first.sources) run.dependencies.readAhead(id, (await scope.store.load(id, [])).state.stamp);

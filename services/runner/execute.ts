@@ -4,6 +4,7 @@ import { kindOf } from '../../lib/manifest/bindings.ts';
 import { UNKNOWN_VERSION, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import type { CacheRead } from '../../lib/store/key-runs.ts';
 import { splitName } from '../../lib/store/names.ts';
+import type { LogLine } from '../../lib/store/run-logs.ts';
 import type { Stored } from '../../lib/store/source-cache.ts';
 import { kindFor, addressIn } from './address.ts';
 import { writtenEarlier } from './consistency/live.ts';
@@ -67,7 +68,6 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
   const { finalizer, timeoutMs } = run.scope.manifest;
   const [primary] = run.scope.declared;
   const call = { run };
-  const { log } = run;
   try {
     if (finalizer && handler === 'reconcile') {
       const { metadata } = await addFinalizer(call, finalizer);
@@ -87,8 +87,7 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
       isolate: state.suspect === true,
       traceparent: run.traceparent,
       call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
-      log: (level, message, fields) =>
-        log[level](run.redactor.fields(userFields(fields)), '%s', run.redactor.text(message)),
+      log: (level, message, fields) => logLine(run, level, message, fields),
     });
     run.onAbort = (reason) => invocation.abort(reason);
     const ending = endingOf(await invocation.outcome, run.ended, timeoutMs);
@@ -107,6 +106,13 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
       state,
     );
   }
+}
+
+function logLine(run: Run, level: LogLine['level'], given: string, givenFields?: Record<string, unknown>): void {
+  if (level === 'debug' && !run.log.isLevelEnabled(level)) return;
+  const [message, fields] = [run.redactor.text(given), run.redactor.fields(userFields(givenFields))];
+  run.log[level](fields, '%s', message);
+  run.scope.logKeeper?.keep(run.lock.key, level, message, fields);
 }
 
 /** A function's fields must not pass for the platform's own. */

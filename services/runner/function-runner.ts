@@ -7,6 +7,7 @@ import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
 import { isOutage } from '../../lib/redis/diagnose.ts';
 import { LOOPING_LIMIT, type FunctionReport, type Trouble } from '../../lib/store/report.ts';
 import type { KeyRuns } from '../../lib/store/key-runs.ts';
+import type { RunLogs } from '../../lib/store/run-logs.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
@@ -14,11 +15,13 @@ import { logFault, type Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
-import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { LogKeeper } from './log-keeper.ts';
+import { SampleGate } from './sample-gate.ts';
 import { takeTurn, type TurnScope } from './turn.ts';
 
 export interface RunnerParts {
-  store: KeyRuns & SourceCache;
+  store: KeyRuns & SourceCache & RunLogs;
   queue: WorkQueue;
   log: Logger;
   telemetry: Telemetry;
@@ -27,6 +30,8 @@ export interface RunnerParts {
   onSpans?: (spans: ForeignSpan[]) => void;
 }
 
+type RunnerScope = TurnScope & { sampleGate: SampleGate; logKeeper: LogKeeper };
+
 /** The wait before a key is tried again when the store refused or failed its turn. */
 const TURN_RETRY_MS = 250;
 /** An error of the platform's own is logged at most this often, and is reported for this long after it last came. */
@@ -34,14 +39,17 @@ const FAULT_MS = 60_000;
 const FAULT_RETRY_MS = 5000;
 const FAULT_CHARACTERS = 400;
 
-/** One revision of one function on this replica. It takes jobs only while that revision is the current one. */
+/** One revision of one function on this replica. It takes jobs only while that revision is the current one, and the function is not paused. */
 export class FunctionRunner {
+  readonly name: string;
   readonly revision: string;
   readonly #queue: WorkQueue;
-  readonly #scope: TurnScope;
+  readonly #scope: RunnerScope;
   readonly #closing = new Set<Promise<void>>();
   #worker: Worker | undefined;
   #activation = '';
+  #current = false;
+  #rollout: Rollout | undefined;
   #fault: (Trouble & { at: number; loggedAt: number }) | undefined;
 
   static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
@@ -51,6 +59,9 @@ export class FunctionRunner {
     const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as TurnScope['declared'];
     return new FunctionRunner(parts.queue, fn.revision, {
       ...{ manifest, declared, client, store, telemetry, clock, instance, retiring, secrets },
+      revision: fn.revision,
+      logKeeper: new LogKeeper(store, clock, name, { revision: fn.revision, replica: instance }),
+      sampleGate: new SampleGate(parts.queue, name),
       log: parts.log.child({ function: name }),
       host: createFunctionHost({
         name,
@@ -71,7 +82,8 @@ export class FunctionRunner {
     });
   }
 
-  private constructor(queue: WorkQueue, revision: string, scope: TurnScope) {
+  private constructor(queue: WorkQueue, revision: string, scope: RunnerScope) {
+    this.name = scope.manifest.name;
     this.revision = revision;
     this.#queue = queue;
     this.#scope = scope;
@@ -79,9 +91,21 @@ export class FunctionRunner {
 
   /** Takes jobs under this activation, or with none, stops taking them. */
   serve(activation: string | undefined): void {
+    this.#activation = activation ?? this.#activation;
+    this.#current = activation !== undefined;
+    this.#setWorker();
+  }
+
+  follow(rollout: Rollout | undefined): void {
+    this.#rollout = rollout;
+    void this.#scope.sampleGate.follow(rollout?.sample);
+    this.#setWorker();
+  }
+
+  /** While it takes no jobs, the queue keeps the keys that are woken. */
+  #setWorker(): void {
     const { name, concurrency } = this.#scope.manifest;
-    if (activation !== undefined) {
-      this.#activation = activation;
+    if (this.#current && !this.#rollout?.paused) {
       this.#worker ??= this.#queue.work(name, concurrency, (job) => this.#handle(job));
     } else if (this.#worker) {
       const closed = this.#worker.close().finally(() => this.#closing.delete(closed));
@@ -105,18 +129,21 @@ export class FunctionRunner {
     for (const run of this.#scope.active.keys()) run.abort(reason);
   }
 
-  report(): FunctionReport {
+  /** `draining` says that a revision which this one replaced still has runs in hand. */
+  report(draining: boolean): FunctionReport {
     const { host, active, totals, looping } = this.#scope;
     const { revision } = this;
     const fault = this.#recentFault();
     return {
       revision,
-      serving: !!this.#worker,
+      serving: this.#current,
       processes: host.processes,
       activeSince: [...active.values()],
       looping: [...looping.keys()],
       ...totals,
       fault: fault && { since: fault.since, message: fault.message },
+      pause: !this.#rollout?.paused ? undefined : draining || this.#closing.size > 0 ? 'finishing' : 'complete',
+      rollout: this.#rollout?.report,
     };
   }
 
@@ -124,7 +151,7 @@ export class FunctionRunner {
   async close(): Promise<void> {
     this.serve(undefined);
     await Promise.all(this.#closing);
-    await this.#scope.host.close();
+    await Promise.all([this.#scope.host.close(), this.#scope.logKeeper.flush()]);
   }
 
   async #handle(job: Job): Promise<number | undefined> {

@@ -50,6 +50,7 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
       const stack = ending.stack && run.redactor.text(ending.stack);
       const message = outcome === 'terminal' ? 'failed, and waits for the next change' : 'failed';
       log.error({ error, outcome, attempt: failures, retryIn, stack, ...sent }, `${handler} ${message}`);
+      run.scope.logKeeper?.keep(key, 'error', `${handler} ${message}: ${error}`, { attempt: failures, retryIn, stack });
     } else if (error) {
       log[run.primaryGone ? 'debug' : 'info']({ error, ...sent }, `${handler} was cut short, and will run again`);
     } else {

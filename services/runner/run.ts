@@ -1,7 +1,7 @@
 import type { LRUCache } from 'lru-cache';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import { isApiError } from '../../lib/kube/api-error.ts';
+import { isApiError, isServerTrouble } from '../../lib/kube/api-error.ts';
 import type { ApiRequest, KubeClient, KubeObject } from '../../lib/kube/types.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
@@ -20,6 +20,7 @@ import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts'
 import { Redactor, withoutQuotedObject } from '../../lib/function-host/redactor.ts';
 import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
+import type { LogKeeper } from './log-keeper.ts';
 import { ShortList } from './short-list.ts';
 
 /** What all runs of one function on one runner share. */
@@ -32,6 +33,8 @@ export interface FunctionScope {
   store: KeyRuns & SourceCache;
   telemetry: Telemetry;
   log: Logger;
+  /** Keeps what runs log, and their failures, for `evenkeel logs`. */
+  logKeeper?: Pick<LogKeeper, 'keep'>;
   clock: Clock;
   /** Whether the primary's kind has the status subresource, once a write has shown that discovery is out of date. */
   statusSubresource?: boolean;
@@ -42,6 +45,9 @@ export interface FunctionScope {
   /** The Secrets behind its environment. */
   secrets?: unknown[];
 }
+
+/** A request that has waited this long when its run ends was not answered, though it has not failed yet. */
+const UNANSWERED_MS = 2000;
 
 /** One run of one key: its lock, and all that it has read and written. */
 export class Run {
@@ -79,7 +85,8 @@ export class Run {
   readonly #job: Job;
   readonly #state: KeyState;
   readonly #requests = new AbortController();
-  #inFlight = 0;
+  readonly #inFlight = new Set<{ sentAt: number }>();
+  #serverTrouble = false;
 
   constructor(scope: FunctionScope, lock: Lock, job: Job, state: KeyState) {
     this.scope = scope;
@@ -103,6 +110,17 @@ export class Run {
     return this.primary.object;
   }
 
+  /** Whether the API server has let this run down, so that its failure says nothing of the function's code. */
+  get metOutage(): boolean {
+    const now = this.scope.clock.now();
+    return this.#serverTrouble || [...this.#inFlight].some(({ sentAt }) => now - sentAt >= UNANSWERED_MS);
+  }
+
+  /** For what a call to the API server threw. */
+  noteFailure(error: unknown): void {
+    if (this.ended === undefined && isServerTrouble(error)) this.#serverTrouble = true;
+  }
+
   /** Called just before the function is. */
   start(handler: RunRecord['handler']): void {
     const { uid, generation } = this.object.metadata;
@@ -118,7 +136,7 @@ export class Run {
     if (this.ended !== undefined) return;
     this.ended = reason;
     this.onAbort?.(reason);
-    if (this.#inFlight > 0) this.#requests.abort(new Error(`This run is over: ${reason}.`));
+    if (this.#inFlight.size > 0) this.#requests.abort(new Error(`This run is over: ${reason}.`));
   }
 
   /** Throws once the run is over or its lock is in doubt. */
@@ -144,7 +162,8 @@ export class Run {
     const span = traceparent
       ? this.scope.telemetry.span(`api ${request.method}`, { parent: traceparent, attributes })
       : undefined;
-    this.#inFlight++;
+    const flight = { sentAt: this.scope.clock.now() };
+    this.#inFlight.add(flight);
     try {
       const result = await this.scope.client.request<T>({
         ...request,
@@ -154,6 +173,7 @@ export class Run {
       span?.end();
       return result;
     } catch (thrown) {
+      this.noteFailure(thrown);
       const error = isApiError(thrown) && request.path.includes('/secrets/') ? withoutQuotedObject(thrown) : thrown;
       // The path is unknown: a CRD may have come back with another plural or scope.
       if (isApiError(error, 404) && !error.details?.name) {
@@ -163,7 +183,7 @@ export class Run {
       span?.end({ error: this.redactor.text(messageOf(error)), attributes });
       throw error;
     } finally {
-      this.#inFlight--;
+      this.#inFlight.delete(flight);
     }
   }
 }

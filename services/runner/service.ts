@@ -37,7 +37,10 @@ export class Runner {
         next.set(fn.manifest.name, known?.runner.revision === fn.revision ? known : await this.#load(fn));
       }
       this.#replace(next);
-      this.#membership.offer(functions.map(({ manifest, revision }) => ({ manifest, revision })));
+      for (const { manifest, rollout } of functions) next.get(manifest.name)!.runner.follow(rollout);
+      this.#membership.offer(
+        functions.map(({ manifest, revision, rollout }) => ({ manifest, revision, asOf: rollout?.asOf })),
+      );
       await this.#membership.beat();
     };
     return (this.#updating = this.#updating.then(update, update));
@@ -71,7 +74,10 @@ export class Runner {
         runner.close().finally(() => this.#draining.delete(runner)),
       );
     }
-    for (const [name, { runner }] of next) this.#membership.functions.set(name, () => runner.report());
+    for (const [name, { runner }] of next) {
+      const draining = (): boolean => [...this.#draining.keys()].some((other) => other.name === name);
+      this.#membership.functions.set(name, () => runner.report(draining()));
+    }
     this.#current = next;
   }
 

@@ -62,5 +62,6 @@ export function postponed(
   const message =
     why === 'interrupted' ? (fault ?? 'its runner died or lost its lock') : (before.history[0]?.error ?? '');
   const failure = { failures: state.failures, message, at: now, since: failingSince(before.history) };
-  return { state, delayMs, failure: state.failures > 0 ? failure : undefined };
+  // Somebody has seen to a key that is paused, so it is not listed as failing.
+  return { state, delayMs, failure: state.failures > 0 && why !== 'paused' ? failure : undefined };
 }

@@ -3,6 +3,7 @@ import type { LRUCache } from 'lru-cache';
 import { messageOf } from '../../lib/base/errors.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { sourceFor } from '../../lib/manifest/bindings.ts';
+import { isPaused } from '../../lib/manifest/paused.ts';
 import { ownerTag, viewTag } from '../../lib/manifest/tags.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import { HOT_LOOP_STREAK, UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-state.ts';
@@ -14,11 +15,14 @@ import { observe } from './observe.ts';
 import { failed, type Ending } from './outcome.ts';
 import type { FunctionHost } from '../../lib/function-host/types.ts';
 import { Run, type FunctionScope } from './run.ts';
+import type { SampleGate } from './sample-gate.ts';
 import { postponed, startOfTurn } from './turn-start.ts';
 
 /** What a turn needs of the runner that took its job. */
 export interface TurnScope extends FunctionScope {
   host: FunctionHost;
+  revision: string;
+  sampleGate: Pick<SampleGate, 'holdBack'>;
   retiring: boolean;
   /** The runs in hand, with when each began. */
   active: Map<Run, number>;
@@ -50,7 +54,8 @@ export async function takeTurn(
   });
 
   const start = startOfTurn(begun, job.key, manifest, clock.now());
-  const { state, causes, next } = start;
+  const { state, causes } = start;
+  const next = start.next === 'run' ? (scope.sampleGate.holdBack(job.key, causes) ?? 'run') : start.next;
   if (next === 'nothing') {
     await store.finish(lock, { state, ahead: [] });
     return state.nextAt && Math.max(0, state.nextAt - clock.now());
@@ -82,6 +87,10 @@ export async function takeTurn(
         Object.entries(run.known.toState()).filter(([, version]) => version !== UNKNOWN_VERSION),
       );
       return (await store.finish(lock, { floor, keep: [], ahead: run.dependencies.ahead })) ? 0 : undefined;
+    }
+    if (typeof handler === 'string' && isPaused(run.object)) {
+      const { delayMs, ...stored } = postponed(start, { why: 'paused', ms: Infinity }, at);
+      return (await store.finish(lock, { ...stored, ahead: run.dependencies.ahead })) ? 0 : delayMs;
     }
     if (causes.length === 0) causes.push({ reason: state.failures > 0 || state.suspect ? 'retry' : 'timer', at });
     const uid = begun.primary?.entries[0]?.digest.uid;
@@ -126,8 +135,10 @@ async function perform(
 
   const resourceVersion = callable ? run.object.metadata.resourceVersion : '';
   const ending = callable ? await execute(run, handler, state, scope.host) : handler;
+  const outage = (failed(ending) && run.metOutage) || undefined;
   run.abort('it has ended');
-  const conclusion = conclude(run, state, ending, { ...started, resourceVersion, traceId }, scope.clock.now());
+  const record = { ...started, resourceVersion, traceId, outage, revision: scope.revision };
+  const conclusion = conclude(run, state, ending, record, scope.clock.now());
 
   const { totals } = scope;
   totals.runs++;

@@ -233,6 +233,8 @@ describe('the KEDA example', () => {
     const depths = ['a', 'b'].flatMap((pod) => [
       series('workqueue_depth', 'widget', pod, 100),
       series('workqueue_depth', 'app', pod, 20),
+      series('workqueue_depth', 'paused', pod, 3000),
+      series('evenkeel_function_paused', 'paused', pod, 1),
     ]);
     const rest = [
       ...['a', 'b'].map((pod) => series('controller_runtime_active_workers', 'widget', pod, 2)),

@@ -5,7 +5,7 @@ import { packBundle } from '../../lib/deployment/bundle.ts';
 import { connect } from '../../lib/kube/connect.ts';
 import { BundleCollector, SWEEP_MS } from '../../services/deployer/bundle-collector.ts';
 import { clientOf } from '../../services/deployer/token.ts';
-import { Trials, type Verdicts } from '../../services/deployer/trial.ts';
+import { Trials, type TrialResults } from '../../services/deployer/trial.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, startEvenkeel, WIDGET, type Instance } from '../support/evenkeel.ts';
 import { newFunction, SYSTEM } from '../support/serverless.ts';
@@ -71,7 +71,7 @@ test("kubectl apply of generate's output is a deploy, and kubectl delete an unde
   await fn.reason('Serving');
   await fn.create('one');
   await fn.converged(600_000);
-  expect(await fn.belongings('cm')).toHaveLength(3);
+  expect((await fn.belongings('cm')).filter((each) => !each.includes('/revision-'))).toHaveLength(3);
 
   const before = await cluster.get(fn.path);
   expect(await fn.deploy(source)).toBe(before.status.revision);
@@ -215,7 +215,7 @@ test('a verdict on a bundle stands until its parts change, and no longer', async
     admin.request(given)
   );
   const trials = new Trials({ ...admin, request });
-  const verdicts: Verdicts = new Map();
+  const verdicts: TrialResults = new Map();
   const verdict = (): Promise<string> =>
     trials.try(fn.name, spec, 'another', verdicts).then(
       () => 'loads',

@@ -74,13 +74,12 @@ test('a deployed Widget converges, and kubectl shows its revision and readiness'
   );
 });
 
-test('a redeploy under load loses no edit, and the old bundle is collected', async () => {
+test('a redeploy under load loses no edit', async () => {
   const fn = await newFunction(cluster);
   const first = await fn.deploy({ says: '1' });
   const names = Array.from({ length: 40 }, (_, index) => `item-${index}`);
   await Promise.all([...names, 'untouched'].map((name) => fn.create(name)));
   await fn.converged(1);
-  const [oldBundle] = await fn.belongings('cm');
 
   let editing = true;
   let edits = 0;
@@ -96,8 +95,6 @@ test('a redeploy under load loses no edit, and the old bundle is collected', asy
     await load;
   }
   await fn.converged(2);
-  await waitFor(async () => !(await fn.belongings('cm')).includes(oldBundle!));
-  expect(await fn.belongings('cm')).toHaveLength(1);
 });
 
 test('a revision that cannot load leaves the old one serving, with its rights, also on later runners', async () => {

@@ -15,9 +15,10 @@ const STORED = {
   'lib/store/source-cache.ts': ['SourceState', 'Digest', 'Stored'],
   'lib/store/key-runs.ts': ['Failure'],
   'lib/store/key-state.ts': ['KeyState'],
+  'lib/store/run-logs.ts': ['LogLine'],
   'lib/store/report.ts': ['ReplicaReport'],
   'lib/event-log/event-log.ts': ['Batch'],
-  'lib/deployment/format.ts': ['FunctionStatus'],
+  'lib/deployment/format.ts': ['FunctionStatus', 'ReadyCondition'],
 };
 const declared = declaredIn([...ENTRIES.map(([, file]) => file), ANSWERS, ...Object.keys(STORED)]);
 const matches = (file: string, lines: string[]) => expect(`${lines.join('\n')}\n`).toMatchFileSnapshot(file);
@@ -43,7 +44,7 @@ test('the commands, flags and variables are as promised', () => {
 
 test("the console API's answers and the metrics are as promised", () =>
   matches('answers.txt', [
-    ...['Status', 'Why', 'Triggered', 'Keys', 'Failing'].flatMap((name) => declared.shape(ANSWERS, name)),
+    ...['Status', 'Why', 'Triggered', 'Keys', 'Failing', 'Logs'].flatMap((name) => declared.shape(ANSWERS, name)),
     ...Object.entries(FAMILIES).map(([name, [type]]) => `${name}: ${type}`),
   ]));
 

@@ -199,6 +199,9 @@ tests:
       - { series: 'workqueue_depth{job="evenkeel", controller="draining"}', values: 4x10 }
       - { series: 'controller_runtime_reconcile_total{job="evenkeel", controller="draining"}', values: 0+1x10 }
       - { series: 'workqueue_depth{job="evenkeel", controller="idle"}', values: 0x10 }
+      - { series: 'workqueue_depth{job="evenkeel", controller="paused"}', values: 9x10 }
+      - { series: 'evenkeel_function_paused{job="evenkeel", controller="paused"}', values: 1x10 }
+      - { series: 'evenkeel_function_paused{job="evenkeel", controller="stuck"}', values: 0x10 }
     alert_rule_test:
       - eval_time: 6m
         alertname: EvenkeelQueueStalled
@@ -235,3 +238,53 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, webhook: /validate/broken }
             exp_annotations: { summary: 'Over 5% of the calls to /validate/broken fail. The log has the error.' }
+
+  - name: the state of a revision alerts once it lasts
+    interval: 1m
+    input_series:
+      - { series: 'evenkeel_function_degraded{controller="widget"}', values: 1x60 }
+      - { series: 'evenkeel_function_degraded{controller="brief"}', values: 1 1 0x58 }
+      - { series: 'evenkeel_function_careful_start{controller="widget"}', values: 1x60 }
+      - { series: 'evenkeel_function_careful_start{controller="brief"}', values: 1 1 0x58 }
+      - { series: 'evenkeel_function_rolled_back{controller="widget"}', values: 1x60 }
+      - { series: 'evenkeel_function_rolled_back{controller="brief"}', values: 1 1 0x58 }
+      - { series: 'evenkeel_function_stranded{controller="widget"}', values: 1x60 }
+      - { series: 'evenkeel_function_stranded{controller="brief"}', values: 1 1 0x58 }
+      - { series: 'evenkeel_function_paused{controller="widget"}', values: 1x60 }
+      - { series: 'evenkeel_function_paused{controller="brief"}', values: 1 1 0x58 }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: EvenkeelFunctionDegraded }
+      - eval_time: 10m
+        alertname: EvenkeelFunctionDegraded
+        exp_alerts:
+          - exp_labels: { severity: critical, controller: widget }
+            exp_annotations:
+              summary: 'A quarter or more of the keys of widget fail. `evenkeel logs` has the errors.'
+      - { eval_time: 1m, alertname: EvenkeelCarefulStartStuck }
+      - eval_time: 10m
+        alertname: EvenkeelCarefulStartStuck
+        exp_alerts:
+          - exp_labels: { severity: critical, controller: widget }
+            exp_annotations:
+              summary: 'Only a sample of the keys of widget may run. Its Ready condition says why.'
+      - { eval_time: 1m, alertname: EvenkeelRolledBack }
+      - eval_time: 5m
+        alertname: EvenkeelRolledBack
+        exp_alerts:
+          - exp_labels: { severity: warning, controller: widget }
+            exp_annotations:
+              summary: 'The latest revision of widget failed its careful start. Its Ready condition has the error.'
+      - { eval_time: 1m, alertname: EvenkeelObjectsStranded }
+      - eval_time: 10m
+        alertname: EvenkeelObjectsStranded
+        exp_alerts:
+          - exp_labels: { severity: warning, controller: widget }
+            exp_annotations:
+              summary: 'Objects may hold a finalizer that widget no longer removes. Its Stranded condition says more.'
+      - { eval_time: 1m, alertname: EvenkeelFunctionPaused }
+      - eval_time: 60m
+        alertname: EvenkeelFunctionPaused
+        exp_alerts:
+          - exp_labels: { severity: info, controller: widget }
+            exp_annotations:
+              summary: 'widget has been paused for an hour. `evenkeel resume` lets it run.'

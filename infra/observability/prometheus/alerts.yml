@@ -115,6 +115,8 @@ groups:
           max by (namespace, controller) (workqueue_depth{job=~".*evenkeel.*"}) > 0
           unless
           sum by (namespace, controller) (rate(controller_runtime_reconcile_total{job=~".*evenkeel.*"}[5m])) > 0
+          unless
+          max by (namespace, controller) (evenkeel_function_paused) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -143,3 +145,40 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'Over 5% of the calls to {{ $labels.webhook }} fail. The log has the error.'
+
+  - name: evenkeel-revisions
+    rules:
+      - alert: EvenkeelFunctionDegraded
+        expr: max by (namespace, controller) (evenkeel_function_degraded) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'A quarter or more of the keys of {{ $labels.controller }} fail. `evenkeel logs` has the errors.'
+
+      - alert: EvenkeelCarefulStartStuck
+        expr: max by (namespace, controller) (evenkeel_function_careful_start) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Only a sample of the keys of {{ $labels.controller }} may run. Its Ready condition says why.'
+
+      - alert: EvenkeelRolledBack
+        expr: max by (namespace, controller) (evenkeel_function_rolled_back) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The latest revision of {{ $labels.controller }} failed its careful start. Its Ready condition has the error.'
+
+      - alert: EvenkeelObjectsStranded
+        expr: max by (namespace, controller) (evenkeel_function_stranded) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Objects may hold a finalizer that {{ $labels.controller }} no longer removes. Its Stranded condition says more.'
+
+      - alert: EvenkeelFunctionPaused
+        expr: max by (namespace, controller) (evenkeel_function_paused) == 1
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: '{{ $labels.controller }} has been paused for an hour. `evenkeel resume` lets it run.'

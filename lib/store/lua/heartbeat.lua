@@ -25,4 +25,4 @@ for _, lapsed in ipairs(call('ZRANGEBYSCORE', root .. ':expiry', '-inf', now)) d
   call('HDEL', root .. ':reports', lapsed)
 end
 local beat = call('HINCRBY', root, 'beats', 1)
-return { 'ok', epoch, beat, call('HGET', root, 'version'), call('HVALS', root .. ':replicas') }
+return { 'ok', epoch, beat, call('HGET', root, 'version'), call('HVALS', root .. ':replicas'), now }

@@ -29,6 +29,7 @@ local FUNCTION_PARTS = {
   'reads', -- zset: KEY NUL SOURCE NUL VIEW_TAG. The empty view tag stands for an entry in `ahead` at infinity.
   'failing', -- hash: key -> JSON
   'floor', -- hash: kind -> resourceVersion
+  'logs', -- stream: line -> JSON
 }
 
 local function of_source(source, part) return root .. ':s:' .. source .. ':' .. part end

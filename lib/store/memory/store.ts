@@ -3,7 +3,8 @@ import { systemClock, type Clock } from '../../base/clock.ts';
 import type { Lane } from '../../queue/queue.ts';
 import type { Cause, KeyState, LastWrittenVersions } from '../key-state.ts';
 import type { ReplicaReport } from '../report.ts';
-import type { KeyDetails } from '../inspection.ts';
+import type { LogLine, StoredLogLine } from '../run-logs.ts';
+import type { KeyCounts, KeyDetails } from '../inspection.ts';
 import {
   CAUSE_LIMIT,
   type Begin,
@@ -30,6 +31,7 @@ import {
 } from '../source-cache.ts';
 import type { StateStore } from '../store.ts';
 import { Superseded } from '../superseded.ts';
+import { MemoryLogs } from './logs.ts';
 import { addTo, MemorySource, removeFrom } from './source.ts';
 
 class MemoryFunction {
@@ -39,6 +41,7 @@ class MemoryFunction {
   readonly dependencies = new Map<string, Dependency[]>();
   readonly failing = new Map<string, Failure>();
   readonly floor: LastWrittenVersions = {};
+  readonly logs = new MemoryLogs();
 }
 
 const memberOf = ({ functionName, key }: { functionName: string; key: string }): string => `${functionName}\0${key}`;
@@ -63,7 +66,7 @@ export class MemoryStore implements StateStore {
     this.#replicas.set(replica.id, { replica, report, expiresAt: now + ttlMs });
     for (const [id, { expiresAt }] of this.#replicas) if (expiresAt <= now) this.#replicas.delete(id);
     const replicas = [...this.#replicas.values()].map((each) => each.replica);
-    return { epoch: this.#epoch, version: this.#version, replicas };
+    return { epoch: this.#epoch, version: this.#version, now, replicas };
   }
 
   async leave(replica: string): Promise<void> {
@@ -230,6 +233,19 @@ export class MemoryStore implements StateStore {
 
   async failures(functionName: string): ReturnType<StateStore['failures']> {
     return { items: (await this.failing(functionName, Infinity)).keys };
+  }
+
+  async keyCounts(functionName: string): Promise<KeyCounts> {
+    const fn = this.#functions.get(functionName);
+    return { all: fn?.states.size ?? 0, failing: fn?.failing.size ?? 0 };
+  }
+
+  async appendLogs(functionName: string, lines: LogLine[]): Promise<void> {
+    if (this.#registry.has(functionName)) this.#function(functionName).logs.append(lines, this.#clock.now());
+  }
+
+  async logs(functionName: string, after?: string): Promise<StoredLogLine[]> {
+    return this.#functions.get(functionName)?.logs.after(after) ?? [];
   }
 
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {

@@ -7,6 +7,8 @@ import type { Role } from '../../../lib/store/report.ts';
 import type { DeployFlags } from '../deploy/deploy.ts';
 import type { GenerateFlags } from '../deploy/generate.ts';
 import type { InstallFlags } from '../deploy/install.ts';
+import type { PauseFlags } from '../deploy/pause.ts';
+import type { RollbackFlags } from '../deploy/rollback.ts';
 import type { UndeployFlags } from '../deploy/undeploy.ts';
 import { addFlags, backendFlags, clusterFlags, dnsLabel, flag, namespaceFlag, parsed, processFlags } from '../flags.ts';
 import type { PlatformFlags } from '../platform.ts';
@@ -49,6 +51,9 @@ export const crdFlags = (): Option[] => [
 ];
 const outputFlag = (): Option =>
   flag('-o, --output <format>', 'how to print the objects').choices(['yaml', 'json']).default('yaml');
+const noRollbackFlag = (): Option =>
+  flag('--no-rollback', 'give a new revision every key at once, and keep it even if they fail');
+const functionName = (name: string): string => dnsLabel(name, "The function's name");
 const timeoutFlag = (): Option =>
   parsed(flag('--timeout <duration>', 'how long to wait for the platform'), parseDuration, '2m');
 
@@ -82,19 +87,41 @@ export function addDeployCommands(program: Command): void {
       await (await import('../deploy/generate.ts')).generate(paths, flags);
     });
   const only = flag('--only <part>', 'print just the CRDs, or just the RBAC').choices(['crd', 'rbac']);
-  addFlags(generate, [only, outputFlag()], functionFlags());
+  addFlags(generate, [only, outputFlag()], functionFlags(), [noRollbackFlag()]);
 
   const deploy = program
     .command('deploy')
     .description('put functions on the running platform, and wait until they serve')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DeployFlags) => (await import('../deploy/deploy.ts')).deploy(paths, flags));
-  addFlags(deploy, functionFlags(), [...crdFlags(), timeoutFlag()], clusterFlags());
+  addFlags(deploy, functionFlags(), [...crdFlags(), noRollbackFlag(), timeoutFlag()], clusterFlags());
+
+  const rollback = program
+    .command('rollback')
+    .description('put an earlier revision of a deployed function back in service, with its rights')
+    .argument('<name>', "the function's name", functionName)
+    .action(async (name: string, flags: RollbackFlags) =>
+      (await import('../deploy/rollback.ts')).rollback(name, flags),
+    );
+  const to = flag('--to <revision>', 'one of the last three that were Ready (default: the last before this one)');
+  addFlags(rollback, [to, timeoutFlag()], clusterFlags());
+
+  for (const [verb, description] of [
+    ['pause', "stop running a deployed function's keys, and wait for the runs in flight"],
+    ['resume', 'let a paused function run again, with the keys that were woken meanwhile'],
+  ] as const) {
+    const command = program
+      .command(verb)
+      .description(description)
+      .argument('<name>', "the function's name", functionName)
+      .action(async (name: string, flags: PauseFlags) => (await import('../deploy/pause.ts'))[verb](name, flags));
+    addFlags(command, [timeoutFlag()], clusterFlags());
+  }
 
   const undeploy = program
     .command('undeploy')
     .description('remove a deployed function, but not its CRDs or what it made')
-    .argument('<name>', "the function's name", (name) => dnsLabel(name, "The function's name"))
+    .argument('<name>', "the function's name", functionName)
     .action(async (name: string, flags: UndeployFlags) =>
       (await import('../deploy/undeploy.ts')).undeploy(name, flags),
     );

@@ -2,6 +2,7 @@ import type { Command, Option } from 'commander';
 import { UserError } from '../../../lib/base/errors.ts';
 import { addFlags, flag, parsed, tokenFlag } from '../flags.ts';
 import type { InspectFlags } from '../inspect/inspect.ts';
+import type { LogsFlags } from '../inspect/logs.ts';
 
 function baseUrl(value: string, name: string): string {
   const url = URL.parse(value);
@@ -10,9 +11,12 @@ function baseUrl(value: string, name: string): string {
   throw new UserError(`${name} is ${JSON.stringify(value)}. Write a URL, such as http://127.0.0.1:9440.`);
 }
 
-const inspectFlags = (): Option[] => [
+const addressFlags = (): Option[] => [
   parsed(flag('--url <url>', "the instance's --listen address"), baseUrl, 'http://127.0.0.1:9440'),
   tokenFlag("the instance's console token, if it has one"),
+];
+const inspectFlags = (): Option[] => [
+  ...addressFlags(),
   flag('-o, --output <format>', 'print the whole answer, for programs').choices(['json', 'yaml']),
 ];
 
@@ -33,6 +37,19 @@ export function addInspectCommands(program: Command): void {
     .argument('<key>', KEY)
     .action(async (name: string, key: string, flags: InspectFlags) => (await load()).why(name, key, flags));
   addFlags(why, inspectFlags());
+
+  const logs = program
+    .command('logs')
+    .description("show a function's recent log lines and failures, from all replicas")
+    .argument('<function>', "the function's name")
+    .argument('[key]', `${KEY} (default: every key)`)
+    .action(async (name: string, key: string | undefined, flags: LogsFlags) =>
+      (await import('../inspect/logs.ts')).logs(name, key, flags),
+    );
+  addFlags(logs, addressFlags(), [
+    flag('-f, --follow', 'keep printing lines as they come'),
+    flag('-o, --output <format>', 'print each line as JSON, for programs').choices(['json']),
+  ]);
 
   const trigger = program
     .command('trigger')

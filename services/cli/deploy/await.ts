@@ -2,8 +2,8 @@ import { pause } from '../../../lib/base/clock.ts';
 import { formatDuration } from '../../../lib/base/duration.ts';
 import { UserError } from '../../../lib/base/errors.ts';
 import { readyOf, type ReadyCondition, type ReconcileFunction } from '../../../lib/deployment/format.ts';
-import { functionPath, REQUEST_ANNOTATION } from '../../../lib/deployment/names.ts';
-import { find } from '../../../lib/deployment/requests.ts';
+import { functionPath, NAMESPACE, REQUEST_ANNOTATION } from '../../../lib/deployment/names.ts';
+import { expectInstalled, find } from '../../../lib/deployment/requests.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { printable, say } from './apply.ts';
 
@@ -17,14 +17,33 @@ export interface Sighting {
   ready?: ReadyCondition;
 }
 
+interface Wait {
+  timeoutMs: number;
+  goal: string;
+  /** What stands in the way. */
+  describe?: (sighting: Sighting) => string;
+}
+
+const describeReady = ({ ready }: Sighting): string => (ready ? `${ready.reason}: ${ready.message}` : NO_ANSWER);
+
 export const findFunction = (client: KubeClient, name: string): Promise<ReconcileFunction | undefined> =>
   find<ReconcileFunction>(client, functionPath(name));
+
+/** For a command that names a function. */
+export async function expectFunction(client: KubeClient, name: string): Promise<ReconcileFunction> {
+  await expectInstalled(client);
+  const found = await findFunction(client, name);
+  if (found) return found;
+  throw new UserError(
+    `No function "${name}" is deployed. \`kubectl get reconcilefunctions -n ${NAMESPACE}\` lists those that are.`,
+  );
+}
 
 /** Looks at a function until `done` says so, and tells the user what it is waiting for. */
 export async function awaitFunction(
   client: KubeClient,
   name: string,
-  { timeoutMs, goal }: { timeoutMs: number; goal: string },
+  { timeoutMs, goal, describe = describeReady }: Wait,
   done: (sighting: Sighting) => boolean | Promise<boolean>,
 ): Promise<void> {
   const startedAt = Date.now();
@@ -37,7 +56,7 @@ export async function awaitFunction(
     const ready = answered ? readyOf(fn) : undefined;
     if (await done({ fn, ready })) return;
 
-    const state = ready ? `${ready.reason}: ${ready.message}` : NO_ANSWER;
+    const state = describe({ fn, ready });
     const now = Date.now();
     if (now - startedAt >= timeoutMs) {
       throw new UserError(printable(`Function "${name}" is not ${goal} after ${formatDuration(timeoutMs)}: ${state}`));

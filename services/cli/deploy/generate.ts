@@ -1,8 +1,9 @@
 import { canonical } from '../../../lib/base/json.ts';
 import { packBundle } from '../../../lib/deployment/bundle.ts';
-import type { ObjectToApply, FunctionSpec } from '../../../lib/deployment/format.ts';
+import { specDigest, type ObjectToApply, type FunctionSpec } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
-import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE } from '../../../lib/deployment/names.ts';
+import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE, NO_ROLLBACK_ANNOTATION } from '../../../lib/deployment/names.ts';
+import { recordOf } from '../../../lib/deployment/record.ts';
 import type { DryRun } from '../../../lib/function-host/dry-run.ts';
 import { functionEnv } from '../../../lib/function-host/env.ts';
 import { loadFunctions } from '../../../lib/function-host/load.ts';
@@ -16,6 +17,8 @@ export interface FunctionFlags {
   env?: FunctionSpec['env'];
   envFrom?: FunctionSpec['envFrom'];
   memory: number;
+  /** False with `--no-rollback`. */
+  rollback?: boolean;
 }
 
 export interface GenerateFlags extends FunctionFlags {
@@ -26,6 +29,7 @@ export interface GenerateFlags extends FunctionFlags {
 /** The objects that make one deployed function. */
 export interface Release {
   grants: ObjectToApply[];
+  /** The bundle's parts, and the record of the spec. */
   parts: ObjectToApply[];
   object: ObjectToApply & { spec: FunctionSpec };
 }
@@ -52,8 +56,19 @@ export function releaseOf({ manifest, bundle }: LoadedFunction, flags: FunctionF
   const { name } = manifest;
   const { ref, parts } = packBundle(name, bundle.code);
   const spec = { manifest, bundle: ref, env: flags.env ?? [], envFrom: flags.envFrom ?? [], memoryMb: flags.memory };
-  const metadata = { name, namespace: NAMESPACE, labels: { [FUNCTION_LABEL]: name } };
-  return { grants: functionGrants(spec), parts, object: { apiVersion: API_VERSION, kind: KIND, metadata, spec } };
+  return {
+    grants: functionGrants(spec),
+    parts: [...parts, recordOf(spec)],
+    object: objectOf(spec, flags.rollback ?? true),
+  };
+}
+
+/** The annotation names the spec, so that it does not hold for a later one that another tool applies. */
+export function objectOf(spec: FunctionSpec, carefulStart: boolean): Release['object'] {
+  const { name } = spec.manifest;
+  const annotated = !carefulStart && { annotations: { [NO_ROLLBACK_ANNOTATION]: specDigest(spec) } };
+  const metadata = { name, namespace: NAMESPACE, labels: { [FUNCTION_LABEL]: name }, ...annotated };
+  return { apiVersion: API_VERSION, kind: KIND, metadata, spec };
 }
 
 export async function generate(paths: string[], flags: GenerateFlags): Promise<void> {

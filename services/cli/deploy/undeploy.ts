@@ -1,15 +1,15 @@
 import { UserError } from '../../../lib/base/errors.ts';
 import { isFailure, specsOf, type ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
-import { functionPath, NAMESPACE, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
-import { dropFinalizer, expectInstalled, ignoring, listFunctions } from '../../../lib/deployment/requests.ts';
+import { functionPath, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
+import { dropFinalizer, ignoring, listFunctions } from '../../../lib/deployment/requests.ts';
 import { needsWebhooks, removeSharedObjects, unregister } from '../../../lib/deployment/webhooks.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { Manifest } from '../../../lib/manifest/manifest.ts';
 import { parseManifest } from '../../../lib/manifest/validate.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { onCluster, printable, say } from './apply.ts';
-import { awaitFunction, findFunction } from './await.ts';
+import { awaitFunction, expectFunction, findFunction } from './await.ts';
 import { prune } from './prune.ts';
 
 export interface UndeployFlags extends ClusterFlags {
@@ -24,13 +24,7 @@ const objects = (count: number): string => (count === 1 ? '1 object' : `${count}
 
 export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
   return onCluster(flags, 'Undeploying from', async (client) => {
-    await expectInstalled(client);
-    const found = await findFunction(client, name);
-    if (!found) {
-      throw new UserError(
-        `No function "${name}" is deployed. \`kubectl get reconcilefunctions -n ${NAMESPACE}\` lists those that are.`,
-      );
-    }
+    const found = await expectFunction(client, name);
     const { uid } = found.metadata;
     const manifest = await lastManifest(found);
     const path = functionPath(name);

@@ -41,6 +41,7 @@ export function renderStatus({ at, verdict, problems, sources, functions, replic
     functions.flatMap(({ name, looping = [] }) =>
       looping.map(({ key, loop }) => `Warning: ${name} ${key} is in a ${loop.replace('-', ' ')}, and is being slowed.`),
     ),
+    functions.flatMap(warningsOf),
     sources.length > 0 ? table(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT'], sourceRows) : [],
     functions.length > 0 ? table(work, functionRows) : ['No functions.'],
     failingKeys(functions, at),
@@ -59,6 +60,14 @@ function denials(functions: FunctionStatus[], now: number): string[] {
     ]),
   );
   return rows.length > 0 ? table(['DENIED', 'FUNCTION', 'OPERATION', 'USER', 'WHEN', 'REASON'], rows) : [];
+}
+
+function warningsOf({ name, paused, degraded, rollout }: FunctionStatus): string[] {
+  return [
+    ...(paused ? [`Warning: ${name} is paused, and runs no key until \`evenkeel resume ${name}\`.`] : []),
+    ...(degraded ? [`Warning: ${name} is degraded: a quarter or more of its keys are failing.`] : []),
+    ...(rollout?.notices.map(({ reason, message }) => `Warning: ${name}: ${reason}: ${message}`) ?? []),
+  ];
 }
 
 function failingKeys(functions: FunctionStatus[], now: number): string[] {
@@ -97,6 +106,7 @@ export function renderWhy(why: Why): string {
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
         ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),
         ...labelled('held back', run.heldBack ?? []),
+        ...labelled('revision', run.revision ? [run.revision] : []),
         ...labelled('trace', run.traceId ? [run.traceId] : []),
       ].map((line) => `  ${line}`),
     ]),

@@ -1,6 +1,6 @@
 // What the panel shows is in the address, so that it can be shared and Back returns to it.
 
-/** `view` is `{ key }` for a timeline, `{ failing, offset }` for failing keys, or `{ search }`. */
+/** `view` is `{ key }` for a timeline, `{ failing, offset }` for failing keys, `{ logs, key }`, or `{ search }`. */
 export function linkTo(name, view = {}) {
   const given = Object.entries({ function: name, ...view }).filter(([, value]) => value);
   return `#${new URLSearchParams(given)}`;
@@ -18,6 +18,7 @@ export function subject() {
     failing,
     offset,
     search,
+    logs,
   } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  return { name, key, failing, offset, search };
+  return { name, key, failing, offset, search, logs };
 }

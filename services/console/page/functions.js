@@ -3,6 +3,7 @@ import { chart } from './chart.js';
 import { badge, h, section } from './dom.js';
 import { amount, count, plural, relative, span } from './format.js';
 import { LOOP_NAMES } from './health.js';
+import { revisionList, rolloutBadges } from './revisions.js';
 
 const SHORTEST_WINDOW_MS = 30_000;
 /** With more functions than this, only those in trouble show their charts unasked. */
@@ -16,8 +17,9 @@ const CHARTS = [
 ];
 
 /** What is wrong with a function, as badges. One that has any is listed first. */
-const alarms = ({ runners, failing, looping }) =>
+const alarms = ({ runners, failing, looping, ...rest }) =>
   [
+    ...rolloutBadges(rest),
     runners === 0 && badge('bad', 'no runner'),
     failing.count > 0 && badge('warn', `${count(failing.count)} failing`),
     ...[...new Set(looping.map(({ loop }) => loop))].map((loop) => badge('warn', LOOP_NAMES[loop])),
@@ -62,7 +64,9 @@ function card(each, points, range) {
       h('span.badges', {}, alarms(each), runners > 0 && processes === 0 && badge('quiet', 'scaled to zero')),
       h('small', {}, [kind, ...figures, ...admissionFigures(admission)].join(' · ')),
       h('a.button', { href: linkTo(name) }, 'Keys'),
+      h('a.button', { href: linkTo(name, { logs: true }) }, 'Logs'),
     ),
+    range && revisionList(each, range.to),
     range &&
       h(
         'div.charts',

@@ -2,6 +2,7 @@ import { CLOSED, EVERY_ERROR, linkTo, subject } from './address.js';
 import { ask } from './api.js';
 import { bookmark, byId, h, render } from './dom.js';
 import { failingPage } from './failing.js';
+import { LINES_SHOWN, logList } from './logs.js';
 import { askForKeys, keyList, startSearch } from './search.js';
 import { timeline } from './timeline.js';
 
@@ -28,6 +29,11 @@ const VIEWS = {
       ask('failing', { function: name, offset, ...(failing !== EVERY_ERROR && { group: failing }) }),
     body: failingPage,
   },
+  logs: {
+    title: ({ name, key }) => [functionLink(name), h('h2', {}, key ? `Logs of ${key}` : 'Logs')],
+    ask: ({ name, key }) => ask('logs', { function: name, tail: LINES_SHOWN, ...(key && { key }) }),
+    body: logList,
+  },
   search: {
     title: ({ name }) => [h('small', {}, 'Keys of'), h('h2', {}, name)],
     ask: ({ name }) => askForKeys(name),
@@ -35,7 +41,8 @@ const VIEWS = {
   },
 };
 
-const viewOf = ({ name, key, failing }) => name && VIEWS[key ? 'timeline' : failing ? 'failing' : 'search'];
+const viewOf = ({ name, key, failing, logs }) =>
+  name && VIEWS[logs ? 'logs' : key ? 'timeline' : failing ? 'failing' : 'search'];
 
 export async function refreshPanel() {
   const about = subject();

@@ -1,3 +1,4 @@
+import { linkTo } from './address.js';
 import { badge, h, prose } from './dom.js';
 import { count, relative, span } from './format.js';
 import { LOOP_NAMES } from './health.js';
@@ -10,9 +11,10 @@ const STATE_TONES = {
   failing: 'bad',
   'put-off': 'warn',
   unsynced: 'warn',
+  paused: 'warn',
 };
 const OUTCOME_TONES = { success: 'good', requeue: 'good', aborted: 'warn' };
-const CANNOT_RUN = ['not-found', 'out-of-scope', 'unsynced'];
+const CANNOT_RUN = ['not-found', 'out-of-scope', 'unsynced', 'paused'];
 
 const described = (causes) => [...new Set(causes.map(({ description }) => description))];
 const fact = (label, lines) =>
@@ -26,7 +28,8 @@ const fact = (label, lines) =>
   ];
 
 /** A key's state and its last runs. `note` is what came of pressing the button. */
-export function timeline({ at, state, loop, summary, filtered, nextAt, pending, dependencies, runs }, note) {
+export function timeline(why, note) {
+  const { at, key, state, loop, summary, filtered, nextAt, pending, dependencies, runs } = why;
   return [
     h(
       'div.verdict',
@@ -35,6 +38,7 @@ export function timeline({ at, state, loop, summary, filtered, nextAt, pending, 
       h('span', {}, loop && badge('warn', LOOP_NAMES[loop])),
       h('small', { role: 'status' }, note),
       h('button.primary', { id: 'trigger', type: 'button', disabled: CANNOT_RUN.includes(state) && '' }, 'Run again'),
+      h('a.button', { href: linkTo(why.function, { key, logs: true }) }, 'Logs'),
     ),
     h('p', {}, prose(summary), filtered && [' ', prose(filtered)]),
     h(
@@ -53,7 +57,8 @@ export function timeline({ at, state, loop, summary, filtered, nextAt, pending, 
   ];
 }
 
-function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBack = [], traceId, folded }, now) {
+function entry(run, now) {
+  const { at, handler, outcome, durationMs, error, causes, writes, heldBack = [], traceId, folded, revision } = run;
   const time = new Date(at).toISOString();
   return h(
     'li',
@@ -73,6 +78,7 @@ function entry({ at, handler, outcome, durationMs, error, causes, writes, heldBa
       fact('Woken by', described(causes)),
       fact('Writes sent', writes),
       fact('Held back for the deletion', heldBack),
+      fact('Revision', revision ? [h('code', {}, revision)] : []),
       fact('Trace', traceId ? [h('code', {}, traceId)] : []),
     ),
   );

@@ -3,6 +3,7 @@ import { h, prose, section } from './dom.js';
 import { began, errorGroup } from './failing.js';
 import { plural } from './format.js';
 import { LOOP_NAMES } from './health.js';
+import { rolloutNotices } from './revisions.js';
 
 const notice = (tone, ...content) => h(`p.notice.${tone}`, {}, content);
 
@@ -11,6 +12,7 @@ export function trouble({ at, problems, sources, functions }) {
   const newest = ({ failing }) => began(failing.keys[0]);
   const items = [
     ...problems.map((problem) => notice('bad', prose(problem))),
+    ...functions.flatMap(rolloutNotices),
     // With keys waiting, it is among the problems.
     ...functions
       .filter(({ runners, queue }) => runners === 0 && queue.waiting === 0)

@@ -114,6 +114,26 @@ spec:
                   type: object
                   description: The last spec that loaded.
                   x-kubernetes-preserve-unknown-fields: true
+                carefulStart:
+                  type: object
+                  description: The sample of keys that a new revision is held to, and what serves again if they fail.
+                  x-kubernetes-preserve-unknown-fields: true
+                rolledBack:
+                  type: object
+                  description: The revision that failed its careful start.
+                  x-kubernetes-preserve-unknown-fields: true
+                revisions:
+                  type: array
+                  items:
+                    type: object
+                    description: One of the last three revisions that were Ready, the latest first.
+                    x-kubernetes-preserve-unknown-fields: true
+                leftBehind:
+                  type: array
+                  items:
+                    type: object
+                    description: A finalizer of an earlier revision that objects may still hold.
+                    x-kubernetes-preserve-unknown-fields: true
                 conditions:
                   type: array
                   items:
@@ -121,10 +141,10 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Ready.
+                        description: Ready, Degraded, Paused or Stranded.
                       status:
                         type: string
-                        description: True when the latest spec serves.
+                        description: For Ready, True when the latest spec serves.
                       reason:
                         type: string
                         description: Why, in a word.
@@ -155,6 +175,12 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Degraded
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Degraded")].status
+        - name: Paused
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Paused")].status
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -210,6 +236,12 @@ rules:
       - delete
       - get
       - list
+  - apiGroups:
+      - events.k8s.io
+    resources:
+      - events
+    verbs:
+      - create
   - apiGroups:
       - evenkeel.dev
     resources:

@@ -1,0 +1,74 @@
+import { canonical } from '../../../lib/base/json.ts';
+import type { ObjectToApply } from '../../../lib/deployment/format.ts';
+import { worksWithoutClusterRoles } from '../../../lib/deployment/grants.ts';
+import { find, ignoring } from '../../../lib/deployment/requests.ts';
+import { isApiError } from '../../../lib/kube/api-error.ts';
+import { resourcePath } from '../../../lib/kube/paths.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import type { PolicyRule } from '../../../lib/manifest/manifest.ts';
+import { mergeRules } from '../../../lib/manifest/rbac.ts';
+import { apply, say } from './apply.ts';
+import type { Release } from './generate.ts';
+
+/** A grant that was applied, and what the cluster had in its place. */
+export interface Granted {
+  grant: ObjectToApply;
+  had?: { rules?: PolicyRule[] | null };
+}
+
+const pathOf = async (client: KubeClient, grant: ObjectToApply): Promise<string> =>
+  resourcePath(await client.resolve(grant), grant.metadata);
+
+/**
+ * A role with the rules that it has now as well. They come from the role, never from `status.serving`: the platform
+ * writes that, and must not choose what the caller grants.
+ */
+function widened({ grant, had }: Granted): ObjectToApply {
+  if (!grant.rules || !had) return grant;
+  const rules = [...(had.rules ?? []), ...(grant.rules as PolicyRule[])];
+  return { ...grant, rules: mergeRules({ cluster: rules, namespaced: {} }).cluster };
+}
+
+/**
+ * Applies a function's grants, and gives those that were applied. Somebody whose rights end at a few namespaces can
+ * still deploy a function that is confined to them.
+ */
+export async function grantAll(client: KubeClient, { grants, object }: Release, widen: boolean): Promise<Granted[]> {
+  const optional = worksWithoutClusterRoles(object.spec) ? grants.filter(({ metadata }) => !metadata.namespace) : [];
+  const given: Granted[] = [];
+  const give = async (some: ObjectToApply[]): Promise<void> => {
+    for (const grant of some) {
+      const had = widen && grant.rules ? await find<Granted['had']>(client, await pathOf(client, grant)) : undefined;
+      await apply(client, widened({ grant, had }));
+      given.push({ grant, had });
+    }
+  };
+  await give(grants.filter((grant) => !optional.includes(grant)));
+  try {
+    await give(optional);
+  } catch (error) {
+    if (!isApiError(error, 403)) throw error;
+    say(
+      `${object.metadata.name}: warning: you may not grant the right to get its kinds' CRDs, without which a change to one may go unseen until the next revision or resync. Have an administrator apply the output of \`evenkeel generate --only rbac\`, with the same flags.`,
+    );
+  }
+  return given;
+}
+
+/** Whether the cluster has this grant, with at least its rules. */
+export async function isGranted(client: KubeClient, grant: ObjectToApply): Promise<boolean> {
+  const had = await find<Granted['had']>(client, await pathOf(client, grant));
+  if (!had || !grant.rules) return had !== undefined;
+  const asItIs = widened({ grant: { ...grant, rules: [] }, had });
+  return canonical(asItIs) === canonical(widened({ grant, had }));
+}
+
+/** Puts each role back as it was. One that was new goes, with its binding, which has its name. */
+export async function takeBack(client: KubeClient, granted: Granted[]): Promise<void> {
+  for (const { grant, had } of granted.filter(({ grant }) => grant.rules)) {
+    if (had) await apply(client, { ...grant, rules: had.rules ?? [] });
+    for (const kind of had ? [] : [`${grant.kind}Binding`, grant.kind]) {
+      await client.request({ method: 'DELETE', path: await pathOf(client, { ...grant, kind }) }).catch(ignoring(404));
+    }
+  }
+}

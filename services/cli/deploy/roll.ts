@@ -1,0 +1,99 @@
+import { randomUUID } from 'node:crypto';
+import { UserError } from '../../../lib/base/errors.ts';
+import { isFailure, readyOf, type FunctionSpec, type ObjectToApply } from '../../../lib/deployment/format.ts';
+import type { Finalizing, ReadyCondition } from '../../../lib/deployment/format.ts';
+import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
+import * as names from '../../../lib/deployment/names.ts';
+import { ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
+import type { KubeClient } from '../../../lib/kube/types.ts';
+import { isPaused } from '../../../lib/manifest/paused.ts';
+import { apply, printable, say } from './apply.ts';
+import { awaitFunction, findFunction } from './await.ts';
+import type { Release } from './generate.ts';
+import { grantAll, takeBack } from './grant.ts';
+import { prune } from './prune.ts';
+
+async function applyAll(client: KubeClient, objects: ObjectToApply[]): Promise<void> {
+  for (const object of objects) await apply(client, object);
+}
+
+/** Puts a release in service, and waits for the verdict. One that has no grants leaves the roles as they are. */
+export async function roll(client: KubeClient, release: Release, timeoutMs: number): Promise<void> {
+  const { grants, object } = release;
+  const { name } = object.metadata;
+  const before = await makeWay(client, name, timeoutMs);
+  // The revision that serves keeps its rights until the new one has passed its careful start.
+  const granted = await grantAll(client, release, before !== undefined);
+  const { ready, revision, paused } = await submit(client, release, timeoutMs);
+
+  if (ready.reason === 'Paused') return say(`${name}: ${ready.message}`);
+  if (ready.reason === 'RolledBack' && before) {
+    await warnOfStranded(client, object.spec.manifest, before.manifest);
+    await takeBack(client, granted).catch(ignoring(403));
+  }
+  if (ready.reason !== 'Serving') {
+    const what = ready.reason === 'RolledBack' ? 'was taken back' : 'was refused';
+    throw new UserError(printable(`Function "${name}" ${what} (${ready.reason}): ${ready.message}`));
+  }
+  if (before)
+    await applyAll(
+      client,
+      granted.map(({ grant }) => grant),
+    );
+  if (grants.length > 0) await prune(client, name, grants);
+  say(
+    `${name}: revision ${revision} is serving${paused ? `, but the function is paused until \`evenkeel resume ${name}\`` : ''}`,
+  );
+  if (before) await warnOfStranded(client, before.manifest, object.spec.manifest);
+}
+
+interface Answer {
+  ready: ReadyCondition;
+  revision?: string;
+  paused: boolean;
+}
+
+/** Applies the bundle and the ReconcileFunction, and waits for an answer that will not change by waiting. */
+async function submit(client: KubeClient, { parts, object }: Release, timeoutMs: number): Promise<Answer> {
+  const { name } = object.metadata;
+  await applyAll(client, parts);
+  const annotations = { ...object.metadata.annotations, [names.REQUEST_ANNOTATION]: randomUUID() };
+  const { metadata } = await apply(client, { ...object, metadata: { ...object.metadata, annotations } });
+
+  let answer: Answer | undefined;
+  await awaitFunction(client, name, { timeoutMs, goal: 'serving' }, async ({ fn, ready }) => {
+    if (fn?.metadata.uid !== metadata.uid || fn.metadata.generation !== metadata.generation) {
+      throw new UserError(`Function "${name}" was changed or removed by somebody else meanwhile. Deploy it again.`);
+    }
+    // On a quick rollback, the parts may have been collected just after they were applied.
+    if (ready?.reason === 'BundleMissing') await applyAll(client, parts);
+    if (!ready || !(isFailure(ready.reason) || ready.reason === 'Serving' || ready.reason === 'Paused')) return false;
+    answer = { ready, revision: fn.status?.revision, paused: isPaused(fn) };
+    return true;
+  });
+  return answer!;
+}
+
+/** A deletion cannot be taken back, so a function that stayed to finalize is let go first. Gives the spec that served. */
+async function makeWay(client: KubeClient, name: string, timeoutMs: number): Promise<FunctionSpec | undefined> {
+  const existing = await findFunction(client, name);
+  if (!existing?.metadata.deletionTimestamp)
+    return existing?.status?.carefulStart?.earlier.spec ?? existing?.status?.serving;
+  await awaitFunction(client, name, { timeoutMs, goal: 'removed' }, async ({ fn }) => {
+    if (fn?.metadata.uid !== existing.metadata.uid) return true;
+    // In that state the platform is taking its grants away, and would take the new ones.
+    if (readyOf(fn)?.reason === 'Removed') return false;
+    // A conflict may be the platform entering that state, so it calls for another look.
+    const others = fn.metadata.finalizers?.filter((each) => each !== names.RETIRE_FINALIZER) ?? [];
+    await setFinalizers(client, names.functionPath(name), fn.metadata, others).catch(ignoring(404, 409));
+    return false;
+  });
+  say(`${name}: was being removed, and is put back in service`);
+  return undefined;
+}
+
+/** A revision that no longer answers for a finalizer leaves its holders unable to be deleted. */
+async function warnOfStranded(client: KubeClient, before: Finalizing, after: Finalizing): Promise<void> {
+  const holder = await firstStranded(client, before, after).catch(ignoring(403));
+  if (holder) say(`${after.name}: warning: objects ${describeStranded(before, holder)}`);
+}

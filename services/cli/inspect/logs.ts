@@ -1,0 +1,48 @@
+import { pause } from '../../../lib/base/clock.ts';
+import { messageOf, UserError } from '../../../lib/base/errors.ts';
+import type { StoredLogLine } from '../../../lib/store/run-logs.ts';
+import type { Logs } from '../../console/answers.ts';
+import { ask, type ConsoleAddress } from './ask.ts';
+import { printable, printableDocument } from './text.ts';
+
+export interface LogsFlags extends ConsoleAddress {
+  follow?: boolean;
+  output?: 'json';
+}
+
+const POLL_MS = 500;
+
+function render({ at, level, key, message, fields }: StoredLogLine): string {
+  return printable(
+    [new Date(at).toISOString(), level.toUpperCase().padEnd(5), key, message, fields].filter(Boolean).join(' '),
+  );
+}
+
+/** Once it has had an answer, following outlasts an instance or a store that is away. */
+export async function logs(name: string, key: string | undefined, flags: LogsFlags): Promise<void> {
+  let cursor: string | undefined;
+  const printNew = async (): Promise<number> => {
+    const query = { function: name, ...(key !== undefined && { key }), ...(cursor && { after: cursor }) };
+    const answer = await ask<Logs>(flags, { route: 'logs', query, expect: 'lines' });
+    for (const line of answer.lines) console.log(flags.output ? printableDocument(JSON.stringify(line)) : render(line));
+    ({ cursor } = answer);
+    return answer.lines.length;
+  };
+  const printed = await printNew();
+  if (printed === 0 && !flags.follow) console.error(printable(`No lines are kept for ${key ?? name}.`));
+
+  let open = true;
+  // A reader such as `head` may close the pipe.
+  process.stdout.once('error', () => (open = false));
+  for (let away = false; flags.follow && open;) {
+    await pause(POLL_MS);
+    try {
+      await printNew();
+      away = false;
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      if (!away) console.error(`warning: ${messageOf(error)}\nTrying again.`);
+      away = true;
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { formatDuration } from '../../lib/base/duration.ts';
+import type { Reason, Revision } from '../../lib/deployment/format.ts';
+import type { WorkQueue } from '../../lib/queue/queue.ts';
+import type { Membership } from '../../lib/replicas/membership.ts';
+import type { Inspection } from '../../lib/store/inspection.ts';
+import type { SourceCache } from '../../lib/store/source-cache.ts';
+import { chooseSample, readResults, type Result } from './sample.ts';
+
+/** How long most of the sample must keep failing. A dependency that hiccups gets this long. */
+export const FAILING_MS = 5000;
+/** When the verdict goes by the keys that have an outcome. It leaves room for a run that takes the default `timeout`. */
+export const DEADLINE_MS = 90_000;
+/** How long to wait for keys to show that they are healthy: for a first one, and for a full sample. */
+const SAMPLE_WAIT_MS = { first: 10_000, full: 1000 };
+const RETRY_AFTER_OUTAGE_MS = 2000;
+/** No two looks are further apart than this unless something was down, and that time does not count. */
+const LONGEST_STEP_MS = 6000;
+/** In these states the platform keeps the revision from showing what it can do. */
+const NOT_ITS_FAULT: Reason[] = ['Starting', 'RoleMissing', 'Unavailable'];
+
+export type Verdict = { is: 'passed' } | { is: 'pending' } | { is: 'failed'; message: string };
+
+export interface CarefulStartParts {
+  store: SourceCache & Pick<Inspection, 'inspect'>;
+  queue: Pick<WorkQueue, 'add'>;
+  membership: Pick<Membership, 'installation'>;
+}
+
+/** Whether more than half of the keys that count are of this sort. */
+function most(results: Result[], test: (result: Result) => boolean): boolean {
+  return results.filter(test).length * 2 > results.filter(({ is }) => is !== 'excused').length;
+}
+
+const isFailing = ({ is }: Result): boolean => is === 'failing';
+
+/** `elapsedMs` is how long the sample has been able to run, and `failingMs` how long most of it has been failing. */
+export function verdictOf(results: Result[], elapsedMs: number, failingMs: number): Verdict {
+  if (!most(results, ({ is }) => is === 'failing' || is === 'undecided')) return { is: 'passed' };
+  const failing = results.filter((result) => result.is === 'failing');
+  const passed = results.filter(({ is }) => is === 'passed');
+  const hopeless = most(results, (result) => result.is === 'failing' && result.terminal) || failingMs >= FAILING_MS;
+  if (!hopeless && elapsedMs < DEADLINE_MS) return { is: 'pending' };
+  if (failing.length <= passed.length) return { is: 'passed' };
+  const [{ key, error }] = failing as [(typeof failing)[number]];
+  const of = results.filter(({ is }) => is !== 'excused').length;
+  return {
+    is: 'failed',
+    message: `failed on ${failing.length} of ${of} keys that were healthy, such as ${key}: ${error}`,
+  };
+}
+
+export function describeCarefulStart(revision: string, keys: number): string {
+  return `Revision ${revision} runs a sample of ${keys === 1 ? '1 key' : `${keys} keys`}. The others wait for the verdict, which comes within ${formatDuration(DEADLINE_MS)}.`;
+}
+
+/**
+ * Chooses and judges the samples of one function. The sample is in the status, and its results are in the store. Only
+ * the stopwatches are here, so a new deployer starts them again.
+ */
+export class CarefulStart {
+  readonly #parts: CarefulStartParts;
+  readonly #now: () => number;
+  #choosing: { revision: string; since: number } | undefined;
+  #judging:
+    { revision: string; lookedAt: number; elapsedMs: number; failingMs?: number; retriedAt: number } | undefined;
+
+  constructor(parts: CarefulStartParts, now: () => number = () => performance.now()) {
+    this.#parts = parts;
+    this.#now = now;
+  }
+
+  /** The keys that `next` is to start with, or nothing while it is too early to tell which are healthy. */
+  async sampleFor(next: string, { revision, spec }: Revision, paused: boolean): Promise<string[] | undefined> {
+    const { keys, incomplete } = await chooseSample(this.#parts.store, spec.manifest, revision);
+    if (this.#choosing?.revision !== next) this.#choosing = { revision: next, since: this.#now() };
+    const patience = keys.length === 0 ? SAMPLE_WAIT_MS.first : SAMPLE_WAIT_MS.full;
+    if (incomplete && !paused && this.#now() - this.#choosing.since < patience) return undefined;
+    this.#choosing = this.#judging = undefined;
+    return keys;
+  }
+
+  /** `state` is what the function's Ready condition would say if this were no careful start. */
+  async judge({ revision, spec: { manifest } }: Revision, sample: string[], state: Reason): Promise<Verdict> {
+    const { store, queue, membership } = this.#parts;
+    const results = await readResults(store, manifest, revision, sample);
+    const now = this.#now();
+    if (this.#judging?.revision !== revision) this.#judging = { revision, lookedAt: now, elapsedMs: 0, retriedAt: now };
+    const watch = this.#judging;
+    const cutOff = membership.installation.replicas.some(
+      ({ roles, cutOff }) => roles.includes('runner') && cutOff?.['api-server'],
+    );
+    const fair = !cutOff && state !== 'Paused' && !NOT_ITS_FAULT.includes(state);
+    const step = fair && now - watch.lookedAt <= LONGEST_STEP_MS ? now - watch.lookedAt : 0;
+    watch.lookedAt = now;
+    watch.elapsedMs += step;
+    // A missing kind or right may be on its way from the tool that applied the revision, and has until the deadline.
+    const failing = fair && state === 'Serving' && most(results, isFailing);
+    watch.failingMs = failing ? (watch.failingMs === undefined ? 0 : watch.failingMs + step) : undefined;
+
+    const retry = now - watch.retriedAt >= RETRY_AFTER_OUTAGE_MS;
+    if (retry) watch.retriedAt = now;
+    const due = results.filter((each) => each.is === 'undecided' && (each.why === 'queued' || (each.why && retry)));
+    // They go ahead of the backlog, which holds every key of the function.
+    if (due.length > 0 && state !== 'Paused')
+      await queue.add(
+        manifest.name,
+        due.map(({ key }) => key),
+        'fresh',
+      );
+    const verdict = verdictOf(results, watch.elapsedMs, watch.failingMs ?? 0);
+    return verdict.is === 'failed' && !fair ? { is: 'pending' } : verdict;
+  }
+}

@@ -1,0 +1,61 @@
+import { own } from '../../lib/base/json.ts';
+import { conditionOf, type ReconcileFunction } from '../../lib/deployment/format.ts';
+import { isDegraded, type Inspection } from '../../lib/store/inspection.ts';
+import type { Registry } from '../../lib/store/registry.ts';
+import type { Said } from './status.ts';
+
+/** How long keys must have been failing, or well again, before the condition turns. */
+const DEGRADED_AFTER_MS = 4000;
+/** Each new message is a write, which wakes the deployer. So the counts in it are not kept exact. */
+const RECOUNT_MS = 30_000;
+
+const WELL: Said = {
+  type: 'Degraded',
+  status: 'False',
+  reason: 'KeysSucceeding',
+  message: 'Fewer than a quarter of its keys are failing.',
+};
+
+/** One function's condition `Degraded`. */
+export class DegradedCondition {
+  readonly #store: Pick<Inspection, 'keyCounts' | 'failing'>;
+  readonly #now: () => number;
+  /** Since when the store has said otherwise than the status. */
+  #differsSince: number | undefined;
+  #countedAt = -Infinity;
+
+  constructor(store: Pick<Inspection, 'keyCounts' | 'failing'>, now: () => number = () => performance.now()) {
+    this.#store = store;
+    this.#now = now;
+  }
+
+  async read(fn: ReconcileFunction): Promise<Said> {
+    const { name } = fn.metadata;
+    const before = conditionOf(fn, 'Degraded') ?? WELL;
+    const counts = await this.#store.keyCounts(name);
+    const now = this.#now();
+    const degraded = isDegraded(counts);
+    if (degraded === (before.status === 'True')) {
+      this.#differsSince = undefined;
+      if (!degraded || now - this.#countedAt < RECOUNT_MS) return before;
+    } else if (now - (this.#differsSince ??= now) < DEGRADED_AFTER_MS) return before;
+    if (!degraded) return WELL;
+    this.#countedAt = now;
+    const [example] = (await this.#store.failing(name, 1)).keys;
+    const such = example ? `, such as ${example.key}: ${example.message}` : '.';
+    const message = `${counts.failing} of ${counts.all} keys are failing${such}`;
+    return { type: 'Degraded', status: 'True', reason: 'KeysFailing', message };
+  }
+}
+
+/** For a function with the pause annotation. It is `True` once every runner has seen that, and has no run in hand. */
+export async function pausedCondition(store: Pick<Registry, 'reports'>, name: string): Promise<Said> {
+  for (const { id, report } of await store.reports()) {
+    const here = own(report.functions, name);
+    if (!here || here.pause === 'complete') continue;
+    const why = here.pause ? 'is finishing its runs' : 'has not seen the pause yet. One that is too old never will';
+    return { type: 'Paused', status: 'False', reason: 'Pausing', message: `Replica ${id} ${why}.` };
+  }
+  const message = `None of its keys runs. \`evenkeel resume ${name}\` runs those that have been woken.`;
+  return { type: 'Paused', status: 'True', reason: 'Paused', message };
+}

@@ -1,0 +1,179 @@
+import {
+  NotReady,
+  specDigest,
+  type FunctionSpec,
+  type ReconcileFunction,
+  type Revision,
+} from '../../lib/deployment/format.ts';
+import { NO_ROLLBACK_ANNOTATION, REQUEST_ANNOTATION } from '../../lib/deployment/names.ts';
+import type { KubeClient } from '../../lib/kube/types.ts';
+import { isPaused } from '../../lib/manifest/paused.ts';
+import { CarefulStart, describeCarefulStart, type CarefulStartParts } from './careful-start.ts';
+import { revisionOf } from './fetch-function.ts';
+import { missingRight } from './rights.ts';
+import { readinessOf, runningOf, timestamp, type Readiness, type Running } from './status.ts';
+import { leftBehindBy } from './stranded.ts';
+import type { Trials, TrialResults } from './trial.ts';
+
+const REVISIONS_KEPT = 3;
+
+export interface SuccessionParts extends CarefulStartParts {
+  client: KubeClient;
+  trials: Trials;
+}
+
+export interface Choice {
+  running: Running;
+  /** Why the spec is not what runs, or not for every key. */
+  problem?: Readiness;
+  earlierLoads?: boolean;
+}
+
+const same = (a: FunctionSpec, b: FunctionSpec): boolean => specDigest(a) === specDigest(b);
+
+function skipsCarefulStart({ metadata }: ReconcileFunction, spec: FunctionSpec): boolean {
+  const given = metadata.annotations?.[NO_ROLLBACK_ANNOTATION];
+  return metadata.deletionTimestamp !== undefined || given === 'true' || given === specDigest(spec);
+}
+
+/** The status once `next` serves. */
+function movedTo(fn: ReconcileFunction, { revision, spec }: Revision): Running {
+  return { ...runningOf(fn), revision, serving: spec, leftBehind: leftBehindBy(fn, spec.manifest) };
+}
+
+/** The status once what serves is Ready. A revision that only follows a Secret's edit takes its predecessor's place. */
+export function rememberReady(running: Running): Running {
+  const { revision, serving: spec, revisions = [] } = running;
+  if (!revision || !spec || revisions[0]?.revision === revision) return running;
+  const others = revisions.filter((each) => !same(each.spec, spec));
+  return { ...running, revisions: [{ revision, spec, readyAt: timestamp() }, ...others].slice(0, REVISIONS_KEPT) };
+}
+
+/**
+ * Decides which revision of one function runs.
+ *
+ *     spec ─trial─▶ careful start ─the sample passes─▶ every key
+ *                        └─the sample fails─▶ the earlier revision, if it loads and has its rights
+ */
+export class Succession {
+  readonly #parts: SuccessionParts;
+  readonly #carefulStart: CarefulStart;
+  readonly #trialResults: TrialResults = new Map();
+  #request: string | undefined;
+
+  constructor(parts: SuccessionParts) {
+    this.#parts = parts;
+    this.#carefulStart = new CarefulStart(parts);
+  }
+
+  /** The spec if it loads and was not rolled back. Otherwise what served before, which still follows its Secrets. */
+  async choose(fn: ReconcileFunction): Promise<Choice> {
+    const { spec, metadata } = fn;
+    if (metadata.annotations?.[REQUEST_ANNOTATION] !== this.#request) this.#trialResults.clear();
+    this.#request = metadata.annotations?.[REQUEST_ANNOTATION];
+    try {
+      await this.#expectNotRolledBack(fn);
+      const next = { spec, revision: await this.#try(fn, spec) };
+      const carefulStart = await this.#carefulStartOf(fn, next);
+      return { running: { ...movedTo(fn, next), carefulStart, rolledBack: undefined } };
+    } catch (error) {
+      const { reason, message } = readinessOf(error);
+      const running = runningOf(fn);
+      const { serving } = running;
+      const loaded = serving && !same(serving, spec) ? await this.#try(fn, serving).catch(() => undefined) : undefined;
+      const revision = loaded ?? running.revision;
+      const note = revision ? ` Revision ${revision} stays in service.` : '';
+      const problem = { reason, message: reason === 'RolledBack' ? message : message + note };
+      return { running: { ...running, revision }, problem, earlierLoads: !!loaded };
+    }
+  }
+
+  /** Ends a careful start if its verdict is in. `readiness` is that of the revision which the choice runs. */
+  async judge(fn: ReconcileFunction, choice: Choice, readiness: Readiness): Promise<Choice> {
+    const { running, problem } = choice;
+    const { revision, serving: spec, carefulStart } = running;
+    if (!carefulStart || !revision || !spec) return choice;
+    const paused = isPaused(fn);
+    const verdict = await this.#carefulStart.judge(
+      { revision, spec },
+      carefulStart.sample,
+      paused ? 'Paused' : readiness.reason,
+    );
+    // Only a careful start that the runners have been told of can end.
+    if (verdict.is !== 'pending' && fn.status?.revision === revision) {
+      if (verdict.is === 'passed') return { ...choice, running: { ...running, carefulStart: undefined } };
+      const back = await this.#rollBack(
+        fn,
+        { revision, spec },
+        carefulStart.earlier,
+        `Revision ${revision} ${verdict.message}`,
+      );
+      return { ...back, problem: problem ?? back.problem };
+    }
+    if (problem || readiness.reason !== 'Serving') return { running, problem: problem ?? readiness };
+    if (!paused)
+      return {
+        running,
+        problem: { reason: 'CarefulStart', message: describeCarefulStart(revision, carefulStart.sample.length) },
+      };
+    const message = `Revision ${revision} has loaded. The function is paused, so its careful start waits for \`evenkeel resume ${fn.metadata.name}\`.`;
+    return { running, problem: { reason: 'Paused', message } };
+  }
+
+  #try({ metadata, status }: ReconcileFunction, spec: FunctionSpec): Promise<string> {
+    return this.#parts.trials.try(metadata.name, spec, status?.revision, this.#trialResults);
+  }
+
+  /** A tool that applies the same spec again changes nothing. A deploy brings a new request, and gets a new try. */
+  async #expectNotRolledBack(fn: ReconcileFunction): Promise<void> {
+    const { rolledBack } = fn.status ?? {};
+    if (rolledBack?.specDigest !== specDigest(fn.spec)) return;
+    if (this.#request !== undefined && this.#request !== rolledBack.request) return;
+    if (!fn.metadata.deletionTimestamp && skipsCarefulStart(fn, fn.spec)) return;
+    // An edit to one of its Secrets may be the mend. The right to read them may have gone with the rollback.
+    const revision = await revisionOf(this.#parts.client, fn.spec).catch(() => rolledBack.revision);
+    if (revision === rolledBack.revision) throw new NotReady('RolledBack', rolledBack.message);
+  }
+
+  async #carefulStartOf(fn: ReconcileFunction, next: Revision): Promise<Running['carefulStart']> {
+    const { revision, serving, carefulStart } = fn.status ?? {};
+    if (!revision || !serving || skipsCarefulStart(fn, next.spec)) return undefined;
+    // One that was still being judged is no revision to go back to, and may have made its sample fail.
+    if (carefulStart) return same(carefulStart.earlier.spec, next.spec) ? undefined : carefulStart;
+    if (same(serving, next.spec)) return undefined;
+    const earlier = { revision, spec: serving };
+    const sample = await this.#carefulStart.sampleFor(next.revision, earlier, isPaused(fn));
+    if (!sample) throw new NotReady('Starting', 'It waits to learn which keys are healthy.');
+    return sample.length > 0 ? { sample, earlier } : undefined;
+  }
+
+  async #rollBack(
+    fn: ReconcileFunction,
+    failed: Revision,
+    { spec, ...earlier }: Revision,
+    why: string,
+  ): Promise<Choice> {
+    const blocked = (obstacle: string): Choice => ({
+      running: runningOf(fn),
+      problem: {
+        reason: 'RollbackBlocked',
+        message: `Revision ${earlier.revision} cannot serve again: ${obstacle.replace(/\.$/, '')}. So all keys but the sample wait. Apply that revision again, or run \`evenkeel rollback ${fn.metadata.name}\`. ${why}`,
+      },
+    });
+    let revision: string;
+    try {
+      const missing = await missingRight(this.#parts.client, spec);
+      if (missing) return blocked(missing);
+      revision = await this.#try(fn, spec);
+    } catch (error) {
+      const { reason, message } = readinessOf(error);
+      if (reason === 'Unavailable') throw error;
+      return blocked(message);
+    }
+    const message = `Revision ${revision} serves again. ${why}`;
+    const request = this.#request;
+    const rolledBack = { revision: failed.revision, specDigest: specDigest(failed.spec), request, message };
+    const running = { ...movedTo(fn, { revision, spec }), carefulStart: undefined, rolledBack };
+    return { running, problem: { reason: 'RolledBack', message } };
+  }
+}

@@ -1,0 +1,240 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { FAILING_MS } from '../../services/deployer/careful-start.ts';
+import { SAMPLE_SIZE } from '../../services/deployer/sample.ts';
+import { startCluster, type Cluster } from '../support/cluster.ts';
+import { cli, startEvenkeel, writeFiles, type Instance } from '../support/evenkeel.ts';
+import { startFaultProxy, status, type FaultProxy } from '../support/fault-proxy.ts';
+import { installChart, newFunction, SYSTEM, type Source } from '../support/serverless.ts';
+import { startRedis, type TestServer } from '../support/servers.ts';
+import { waitFor } from '../support/wait.ts';
+
+// The careful start, rollbacks and pauses, on a platform with the rights that the Helm chart gives and no others.
+
+type Fn = Awaited<ReturnType<typeof newFunction>>;
+
+const CORE = `/api/v1/namespaces/${SYSTEM}`;
+const FAIL = `import { TerminalError } from 'evenkeel';
+const fail = (text) => { throw new Error(text); };
+const giveUp = (text) => { throw new TerminalError(text); };`;
+const THROWS: Source = { top: FAIL, says: `fail('a typo')` };
+const GIVES_UP: Source = { top: FAIL, says: `giveUp('a wrong turn')` };
+const OWNER: Source = {
+  fields: 'owns: [ConfigMap],',
+  says: `(await ctx.apply(ConfigMap, { metadata: { name: item.metadata.name }, data: { n: '' + item.spec.value } })).kind`,
+};
+
+let cluster: Cluster;
+let redis: TestServer;
+let proxy: FaultProxy;
+let platform: Instance;
+
+beforeAll(async () => {
+  [cluster, redis] = await Promise.all([startCluster(), startRedis()]);
+  proxy = await startFaultProxy(cluster, { token: await installChart(cluster) });
+  platform = await startEvenkeel(['serve', '--kubeconfig', proxy.kubeconfig, '--redis', redis.url, '--lease', '15s']);
+});
+
+afterAll(async () => {
+  await platform?.stop('SIGKILL');
+  await proxy?.stop();
+  await Promise.all([redis?.stop(), cluster?.stop()]);
+});
+
+const command = (...args: string[]) => cli([...args, '--kubeconfig', cluster.kubeconfig]);
+const ask = async (route: string): Promise<any> => (await fetch(`${platform.url}/api/v1/${route}`)).json();
+const statusOf = async (fn: Fn): Promise<any> => (await cluster.get(fn.path)).status;
+const condition = async (fn: Fn, type: string): Promise<any> =>
+  (await statusOf(fn)).conditions.find((each: any) => each.type === type);
+const failures = (fn: Fn): any[] => platform.logs.filter((line) => line.function === fn.name && line.outcome);
+const apply = (yaml: string): Promise<string> => cluster.kubectl(['apply', '--server-side', '-f', '-'], yaml);
+const rules = (fn: Fn): Promise<string> =>
+  cluster.kubectl(['get', 'role,clusterrole', '-A', '-l', `evenkeel.dev/function=${fn.name}`, '-o=jsonpath={..rules}']);
+
+async function events(fn: Fn): Promise<string[]> {
+  const { items } = await cluster.get(`${CORE}/events?fieldSelector=involvedObject.name=${fn.name}`);
+  return items.map(({ reason }: any) => reason);
+}
+
+const gauge = (fn: Fn, name: string, value: number): Promise<boolean> =>
+  waitFor(async () => {
+    const text = await (await fetch(`${platform.url}/metrics`)).text();
+    return text.includes(`evenkeel_function_${name}{controller="${fn.name}"} ${value}\n`);
+  });
+
+/** A function whose keys have all run. With `gitOps`, kubectl applies it. */
+async function serving(source: Source, { keys = 3, says = null as unknown, gitOps = false, flags = [] as string[] }) {
+  const fn = await newFunction(cluster);
+  const yaml = gitOps ? await fn.generate(source, ...flags) : '';
+  await (gitOps ? apply(yaml) : fn.deploy(source, ...flags));
+  await fn.reason('Serving');
+  await Promise.all(Array.from({ length: keys }, (_, index) => fn.create(`item-${index}`)));
+  await fn.converged(says);
+  return { fn, yaml, good: (await statusOf(fn)).revision as string };
+}
+
+describe.concurrent('a careful start', () => {
+  test('a revision that throws on every key reaches at most 20 of 200, and is taken back with its rights', async () => {
+    const { fn, good } = await serving({ says: '1' }, { keys: 200, says: 1 });
+    const before = await rules(fn);
+    const deploying = fn.tryDeploy({ ...THROWS, fields: 'owns: [ConfigMap],' });
+    await fn.reason('CarefulStart');
+    const { sample } = (await statusOf(fn)).carefulStart;
+    const waiting = Array.from({ length: 21 }, (_, index) => `item-${index}`).find(
+      (name) => !sample.includes(`${fn.namespace}/${name}`),
+    )!;
+    await fn.edit(waiting, 7);
+
+    const { code, stderr } = await deploying;
+    const message = `RolledBack.*Revision ${good} serves again.*failed on \\d+ of 20 keys.*a typo`;
+    expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
+    expect(await fn.ready()).toMatchObject({ status: 'False', reason: 'RolledBack' });
+    await fn.converged(1);
+    await waitFor(async () => (await ask(`failing?function=${fn.name}`)).count === 0);
+    const reached = [...new Set(failures(fn).map(({ key }) => key))];
+    expect(reached.length).toBeGreaterThan(SAMPLE_SIZE / 2);
+    expect([sample.length, sample]).toEqual([SAMPLE_SIZE, expect.arrayContaining(reached)]);
+    expect(await rules(fn)).toBe(before);
+    expect(await events(fn)).toContain('RolledBack');
+    await gauge(fn, 'rolled_back', 1);
+    expect((await cli(['logs', fn.name, '--url', platform.url])).stdout).toMatch(/ERROR .*reconcile failed: a typo/);
+  });
+
+  test('under GitOps it waits for the old rights, and does not try the same broken revision twice', async () => {
+    const { fn, good, yaml } = await serving(OWNER, { says: 'ConfigMap', gitOps: true });
+    const broken = await fn.generate(GIVES_UP);
+    await apply(broken);
+    const { message } = await fn.reason('RollbackBlocked');
+    expect(message).toMatch(new RegExp(`Revision ${good} cannot serve again: .* may no longer \\w+ configmaps.*wrong`));
+    await fn.create('late');
+    await waitFor(async () => (await ask(`why?function=${fn.name}&key=${fn.namespace}/late`)).state === 'put-off');
+
+    const roles = parseAllDocuments(yaml).filter((each) => /Role$/.test(each.get('kind') as string));
+    await apply(JSON.stringify({ apiVersion: 'v1', kind: 'List', items: roles }));
+    await fn.reason('RolledBack');
+    await fn.converged('ConfigMap');
+    expect(failures(fn).filter(({ key }) => key.endsWith('/late'))).toEqual([]);
+
+    const failed = failures(fn).length;
+    const object = parseAllDocuments(broken).find((each) => each.get('kind') === 'ReconcileFunction');
+    await apply(JSON.stringify(object));
+    await cluster.api('PATCH', fn.path, { metadata: { labels: { synced: 'again' } } });
+    await fn.edit('item-0', 1);
+    await fn.converged('ConfigMap');
+    expect([(await statusOf(fn)).revision, (await fn.ready()).reason]).toEqual([good, 'RolledBack']);
+    expect(failures(fn)).toHaveLength(failed);
+
+    await apply(await fn.generate({ says: '3' }));
+    await fn.converged(3);
+    await fn.reason('Serving');
+  });
+
+  test('keys that already failed, and an outage of the API server, are not held against a revision', async () => {
+    const picky = (says: number): Source => ({ top: FAIL, says: `item.spec.value ? giveUp('bad value') : ${says}` });
+    const { fn } = await serving(picky(1), { keys: 2, says: 1 });
+    await Promise.all(['a', 'b', 'c'].map((name) => fn.create(name, 1)));
+    await waitFor(async () => (await ask(`failing?function=${fn.name}`)).count === 3);
+
+    const outage = proxy.inject(
+      ({ method, path }) => method === 'PATCH' && path.startsWith(fn.items),
+      { code: 503, body: status(503, 'ServiceUnavailable', 'etcd is away') },
+      Infinity,
+    );
+    const deploying = fn.tryDeploy(picky(2));
+    await fn.reason('CarefulStart');
+    expect((await statusOf(fn)).carefulStart.sample.sort()).toEqual([0, 1].map((n) => `${fn.namespace}/item-${n}`));
+    await waitFor(() => {
+      const times = failures(fn).flatMap(({ error, time }) => (error.includes('etcd') ? +new Date(time) : []));
+      return times.at(-1)! - times[0]! > FAILING_MS + 1000;
+    });
+    outage.remove();
+    expect(await deploying).toMatchObject({ code: 0 });
+    expect(await fn.said('item-0')).toBe(2);
+  });
+
+  test("a revision that only follows a Secret's edit stays, and the function is Degraded until it is mended", async () => {
+    await cluster.api('POST', `${CORE}/secrets`, { metadata: { name: 'login' }, stringData: { KEY: 'right' } });
+    const source = { top: FAIL, says: `process.env.KEY === 'right' ? 1 : giveUp('cannot log in')` };
+    const { fn, good } = await serving(source, { says: 1, flags: ['--env-from', 'secret/login'] });
+    await cluster.api('PATCH', `${CORE}/secrets/login`, { stringData: { KEY: 'wrong' } });
+    await waitFor(async () => (await condition(fn, 'Degraded')).status === 'True');
+    expect((await condition(fn, 'Degraded')).message).toMatch(/^3 of 3 keys are failing, such as .*cannot log in/);
+    expect([(await fn.ready()).reason, (await statusOf(fn)).revision === good]).toEqual(['Serving', false]);
+    await waitFor(async () => (await events(fn)).includes('Degraded'));
+    await gauge(fn, 'degraded', 1);
+    await cluster.api('PATCH', `${CORE}/secrets/login`, { stringData: { KEY: 'right' } });
+    await waitFor(async () => (await condition(fn, 'Degraded')).status === 'False');
+  });
+
+  test('a revision that drops finalize says that objects are stranded, under GitOps too', async () => {
+    const { fn } = await serving({ fields: 'async finalize() {},' }, { keys: 1, gitOps: true });
+    await apply(await fn.generate());
+    const { message } = await waitFor(() => condition(fn, 'Stranded'));
+    expect(message).toContain(`Item ${fn.namespace}/item-0 hold the finalizer evenkeel.dev/${fn.name}`);
+    await waitFor(async () => (await events(fn)).includes('Stranded'));
+    await gauge(fn, 'stranded', 1);
+    await cluster.api('PATCH', `${fn.items}/item-0`, { metadata: { finalizers: null } });
+    await waitFor(async () => !(await condition(fn, 'Stranded')));
+  });
+});
+
+describe.concurrent('by hand', () => {
+  test('rollback brings back one of the last three revisions with its rights, and no right that the platform chose', async () => {
+    const { fn, good: oldest } = await serving({ says: '1' }, { says: 1 });
+    const [oldestBundle] = await fn.belongings('cm');
+    expect((await command('rollback', fn.name)).stderr).toContain('has no earlier revision that was Ready');
+    const owner = await fn.deploy(OWNER);
+    const ownersRules = await rules(fn);
+    const plain = await fn.deploy({ says: '3' });
+    const broken = await fn.deploy(GIVES_UP, '--no-rollback');
+    await waitFor(async () => (await ask(`failing?function=${fn.name}`)).count === 3);
+    expect((await statusOf(fn)).revisions.map(({ revision }: any) => revision)).toEqual([broken, plain, owner]);
+    await waitFor(async () => !(await fn.belongings('cm')).includes(oldestBundle!));
+    const tooOld = await command('rollback', fn.name, '--to', oldest);
+    expect([tooOld.code, tooOld.stderr]).toEqual([2, expect.stringContaining(`keeps ${broken}, ${plain}, ${owner}`)]);
+
+    expect((await command('rollback', fn.name)).stdout).toContain(`revision ${plain} is serving`);
+    await fn.converged(3);
+    expect(await rules(fn)).not.toBe(ownersRules);
+    expect((await command('rollback', fn.name, '--to', owner)).stdout).toContain(`revision ${owner} is serving`);
+    await fn.edit('item-0', 1);
+    await fn.converged('ConfigMap');
+    expect(await rules(fn)).toBe(ownersRules);
+
+    const { revisions } = await statusOf(fn);
+    revisions[1].spec.manifest.permissions = [{ apiGroups: [''], resources: ['nodes'], verbs: ['get'] }];
+    await cluster.api('PATCH', `${fn.path}/status`, { status: { revisions } });
+    const forged = await command('rollback', fn.name);
+    expect([forged.code, forged.stderr]).toEqual([2, expect.stringContaining('needs rights that the function does')]);
+    expect(await rules(fn)).toBe(ownersRules);
+  });
+
+  test('pause waits for the run in flight and lasts through a deploy, and resume runs what woke meanwhile', async () => {
+    const release = `${cluster.dir}/release`;
+    const top = `import { existsSync } from 'node:fs';
+const held = async (ctx) => { ctx.log.info('held'); while (!existsSync('${release}')) await new Promise((r) => setTimeout(r, 20)); return 1; };`;
+    const { fn } = await serving(
+      { top, fields: `timeout: '5m',`, says: 'item.spec.value ? await held(ctx) : 1' },
+      { says: 1 },
+    );
+    await fn.edit('item-0', 1);
+    await waitFor(() => platform.logs.some(({ msg }) => msg === 'held'));
+    const pausing = command('pause', fn.name);
+    await waitFor(async () => (await condition(fn, 'Paused'))?.message.includes('is finishing its runs'));
+    await writeFiles(cluster.dir, { release: '' });
+    expect(await pausing).toMatchObject({ code: 0, stdout: expect.stringContaining('no run is in flight') });
+    const before = (await cluster.get(fn.items)).items.map((item: any) => item.status);
+    expect(before[0].value).toBe(1);
+
+    await Promise.all([fn.edit('item-1', 2), fn.create('new')]);
+    expect(await fn.tryDeploy({ says: '2' })).toMatchObject({ code: 0, stdout: expect.stringContaining('is paused') });
+    expect(await ask(`why?function=${fn.name}&key=${fn.namespace}/item-1`)).toMatchObject({ state: 'paused' });
+    await gauge(fn, 'paused', 1);
+    expect((await cli(['status', '--url', platform.url])).stdout).toContain(`Warning: ${fn.name} is paused`);
+    expect((await cluster.get(fn.items)).items.map((item: any) => item.status)).toEqual([...before, undefined]);
+
+    expect(await command('resume', fn.name)).toMatchObject({ code: 0, stdout: expect.stringContaining('resumed') });
+    await fn.converged(2);
+    await fn.reason('Serving');
+  });
+});
