@@ -1,6 +1,8 @@
+import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { ROOT } from '../support/evenkeel.ts';
 import { freePort, startNats, startRedis, type TestServer } from '../support/servers.ts';
@@ -78,6 +80,13 @@ export class Contender {
     const replica = await this.launch(options);
     await this.until(() => replica.readyAt, 'its ready line');
     return replica;
+  }
+
+  /** Runs one of Evenkeel's commands on the cluster to its end, and gives what it printed. */
+  async finish(args: string[]): Promise<string> {
+    const { entry, kubeconfig, patienceMs } = this.#setting;
+    const options = { env: { NODE_COMPILE_CACHE: join(ROOT, '.cache/compile') }, timeout: patienceMs };
+    return (await promisify(execFile)(process.execPath, [entry, ...args, '--kubeconfig', kubeconfig], options)).stdout;
   }
 
   /** Polls until `check` holds, and gives the time. It fails as soon as a replica has died. */

@@ -13,6 +13,7 @@ import type { Bench, Scenario } from './scenario.ts';
 const SCENARIOS = [
   'startup',
   'converge',
+  'plan',
   'latency',
   'dropped',
   'restart',

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect } from '../../lib/kube/connect.ts';
 import { assertSettled } from '../../lib/testing/settled.ts';
 import type { Cluster } from '../support/cluster.ts';
-import { cli, ROOT, startEvenkeel } from '../support/evenkeel.ts';
+import { cli, ROOT, startEvenkeel, writeFiles } from '../support/evenkeel.ts';
 import { startPlanner, type Planner } from '../support/plan.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';
@@ -68,8 +68,8 @@ function expected(planned: any): any {
   return planned && JSON.parse(JSON.stringify(planned), (_, value) => (masked(value) ? expect.any(String) : value));
 }
 
-const plan = () =>
-  planner.report([...FOLDERS, '--exit-code', ...Object.entries(env).flatMap((pair) => ['--env', pair.join('=')])]);
+const plan = (paths: string[]) =>
+  planner.report([...paths, '--exit-code', ...Object.entries(env).flatMap((pair) => ['--env', pair.join('=')])]);
 
 async function redisUsers(): Promise<unknown> {
   const connection = new Redis(redis.url);
@@ -77,14 +77,14 @@ async function redisUsers(): Promise<unknown> {
 }
 
 /** Plans, runs, compares, and plans again. Gives the first plan. */
-async function planAndRun() {
+async function planAndRun(paths = FOLDERS) {
   const [before, earlierEvents, users] = await Promise.all([stored(), events(), redisUsers()]);
-  const predicted = await plan();
+  const predicted = await plan(paths);
   expect(predicted.keys.filter(({ outcome }) => outcome !== 'planned')).toEqual([]);
   expect(predicted).toMatchObject({ code: 3, errors: [], warnings: [] });
   expect(await redisUsers()).toEqual(users);
 
-  const instance = await startEvenkeel(['run', ...FOLDERS, '--kubeconfig', cluster.kubeconfig], { env });
+  const instance = await startEvenkeel(['run', ...paths, '--kubeconfig', cluster.kubeconfig], { env });
   const kube = await connect({ kubeconfig: cluster.kubeconfig, env: {} });
   await waitFor(() => assertSettled(instance.url, kube)).finally(() => Promise.all([instance.stop(), kube.close()]));
 
@@ -103,7 +103,7 @@ async function planAndRun() {
   const foreseen = predicted.keys.flatMap((key) => key.events.map(({ reason, message }) => `${reason}: ${message}`));
   expect(new Set(recorded)).toEqual(new Set(foreseen));
 
-  const again = await plan();
+  const again = await plan(paths);
   expect(again).toMatchObject({ code: 0, changes: [] });
   expect(again.keys.flatMap((key) => key.events)).toEqual([]);
   return predicted;
@@ -138,4 +138,40 @@ test('edits, drift and deletions: the same', async () => {
       ...['change Deployment web', 'change DaemonSet agent', 'change Secret api-key', 'delete ConfigMap endpoints'],
     ]),
   );
+});
+
+test('several writes to one object add up as they do on the server', async () => {
+  const source = `import { defineFunction } from 'evenkeel';
+import { ConfigMap, Deployment, Namespace } from 'evenkeel/kinds';
+export default defineFunction({
+  name: 'several',
+  for: { resource: Namespace, fieldSelector: 'metadata.name=default' },
+  reads: [ConfigMap, Deployment],
+  async reconcile(_, ctx) {
+    const at = (name, fields) => ({ metadata: { name, namespace: 'default' }, ...fields });
+    if (await ctx.get(ConfigMap, 'created', { namespace: 'default' })) return;
+    await ctx.create(ConfigMap, at('created', { data: { a: '1', b: '2' } }));
+    await ctx.patch(ConfigMap, at('created'), [{ op: 'move', from: '/data/a', path: '/data/c' }], { type: 'json' });
+    await ctx.apply(ConfigMap, at('created', { data: { d: '4', e: '5' } }));
+    await ctx.apply(ConfigMap, at('created', { data: { d: '6' } }));
+
+    await ctx.apply(ConfigMap, at('applied', { data: { a: '1', b: '2' } }));
+    await ctx.apply(ConfigMap, at('applied', { data: { a: '3' } }));
+
+    await ctx.patch(ConfigMap, at('hello'), { data: { brief: 'yes' } });
+    await ctx.patch(ConfigMap, at('hello'), { data: { brief: null } });
+
+    await ctx.patch(Deployment, at('web'), { spec: { replicas: 4 } }, { subresource: 'scale' });
+    await ctx.patch(Deployment, at('web'), { status: { replicas: 4 } }, { subresource: 'status' });
+    await ctx.patch(Deployment, at('web'), { metadata: { labels: { tier: 'front' } } });
+    const containers = [{ name: 'web', image: 'nginx:1.29' }];
+    await ctx.patch(Deployment, at('web'), { spec: { template: { spec: { containers } } } }, { type: 'strategic' });
+  },
+});`;
+  const { changes } = await planAndRun([await writeFiles(join(cluster.dir, 'several'), { 'several.ts': source })]);
+  expect(changes.map(({ name, unverified }) => [name, Boolean(unverified)])).toEqual([
+    ['applied', false],
+    ['created', true],
+    ['web', true],
+  ]);
 });

@@ -1,6 +1,7 @@
 // Every plan here is also checked against the API server's audit log: see test/support/plan.ts.
 import { existsSync } from 'node:fs';
 import http from 'node:http';
+import net from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import type { Change } from '../../services/cli/plan/report.ts';
@@ -341,6 +342,26 @@ test('sockets and child processes are blocked, even if the handler catches that,
   expect([allowed.code, allowed.changes.length, calls, existsSync(touched)]).toEqual([0, 4, 2, true]);
 });
 
+test('a key that kills its process fails alone, and one that waits for a timer is planned', async () => {
+  const { ns } = await scene('a', 'b', 'exits', 'z');
+  const file = await source(`if (name === 'exits') process.exit(1);
+    await ctx.patchStatus({ seen: 'yes' });
+    return { requeueAfter: '1h' };`);
+  const { code, keys, changes } = await planner.report([file, '-n', ns]);
+  expect([code, ...keys.map(({ outcome }) => outcome)]).toEqual([2, 'planned', 'planned', 'failed', 'planned']);
+  expect(changes.map(line)).toEqual(['change Note a', 'change Note b', 'change Note z']);
+});
+
+test('a connection that the module opens as it loads is blocked too', async () => {
+  let connections = 0;
+  const port = await serveForTest(net.createServer((socket) => void (connections++, socket.destroy())));
+  const { ns } = await scene('a');
+  const top = `import net from 'node:net'; net.connect(${port}, '127.0.0.1').on('error', () => {});`;
+  const { code, stdout } = await planner.plan([await source('', { top }), '-n', ns]);
+  expect([code, connections]).toEqual([2, 0]);
+  expect(stdout).toContain(`Not planned:\n  notes: 1 key: ${ns}/a\n    A connection to 127.0.0.1:${port} is blocked`);
+});
+
 test('bad input and missing rights get one clear message', async () => {
   const { ns } = await scene('a');
   const file = await source('');
@@ -352,6 +373,26 @@ test('bad input and missing rights get one clear message', async () => {
   expect(await errorOf(['--key', 'a/b/c'])).toContain('Write NAMESPACE/NAME');
   expect(await errorOf(['--key', 'a'])).toContain(`Keys look like ${ns}/a`);
   expect(await errorOf([], 'reader')).toMatch(/Cannot plan: .*cannot list .*Use credentials that may do this/);
+});
+
+test('the function’s own rights are enough to plan it', async () => {
+  const { ns } = await scene('a');
+  const file = await source(`await ctx.apply(ConfigMap, { metadata: { name } });
+    await ctx.patchStatus({ seen: 'yes' });
+    await tell('done');`);
+  const { items } = JSON.parse((await cli(['generate', file, '--only', 'rbac', '-n', ns, '-o', 'json'])).stdout);
+  const roles = items.filter(({ kind, metadata }: any) => /Role/.test(kind) && !/platform/.test(metadata.name));
+  for (const each of roles) each.subjects &&= [{ kind: 'User', name: 'reader' }];
+  const list = JSON.stringify({ apiVersion: 'v1', kind: 'List', items: roles });
+  await cluster.kubectl(['create', '-f', '-'], list);
+  onTestFinished(async () => void (await cluster.kubectl(['delete', '-f', '-'], list)));
+
+  const plan = await planner.report([file, '-n', ns], 'reader');
+  expect([plan.code, plan.changes.map(line), told(plan)]).toEqual([
+    0,
+    ['create ConfigMap a', 'change Note a'],
+    ['done'],
+  ]);
 });
 
 test('with the platform installed, it shows the changes of rights, and takes the environment as deploy does', async () => {
