@@ -12,8 +12,9 @@ import { startPlanner, type Planner } from '../support/plan.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';
 
+/** Every example but the one that only admits, and so has no keys. */
 const FOLDERS = readdirSync(join(ROOT, 'functions'), { withFileTypes: true })
-  .filter((entry) => entry.isDirectory())
+  .filter((entry) => entry.isDirectory() && entry.name !== 'pod-security')
   .map(({ parentPath, name }) => join(parentPath, name));
 
 let planner: Planner;
@@ -158,8 +159,8 @@ export default defineFunction({
     await ctx.apply(ConfigMap, at('applied', { data: { a: '1', b: '2' } }));
     await ctx.apply(ConfigMap, at('applied', { data: { a: '3' } }));
 
-    await ctx.patch(ConfigMap, at('hello'), { data: { brief: 'yes' } });
-    await ctx.patch(ConfigMap, at('hello'), { data: { brief: null } });
+    await ctx.patch(ConfigMap, at('settings'), { data: { brief: 'yes' } });
+    await ctx.patch(ConfigMap, at('settings'), { data: { brief: null } });
 
     await ctx.patch(Deployment, at('web'), { spec: { replicas: 4 } }, { subresource: 'scale' });
     await ctx.patch(Deployment, at('web'), { status: { replicas: 4 } }, { subresource: 'status' });

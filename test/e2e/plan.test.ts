@@ -342,13 +342,21 @@ test('sockets and child processes are blocked, even if the handler catches that,
   expect([allowed.code, allowed.changes.length, calls, existsSync(touched)]).toEqual([0, 4, 2, true]);
 });
 
-test('a key that kills its process fails alone, and one that waits for a timer is planned', async () => {
-  const { ns } = await scene('a', 'b', 'exits', 'z');
+test('a key that kills its process fails alone, one with a timer is planned, and a paused one is not run', async () => {
+  const { ns, notes } = await scene('a', 'b', 'exits', 'paused', 'z');
+  await cluster.api('PATCH', `${notes}/paused`, { metadata: { annotations: { 'evenkeel.dev/paused': 'true' } } });
   const file = await source(`if (name === 'exits') process.exit(1);
     await ctx.patchStatus({ seen: 'yes' });
     return { requeueAfter: '1h' };`);
   const { code, keys, changes } = await planner.report([file, '-n', ns]);
-  expect([code, ...keys.map(({ outcome }) => outcome)]).toEqual([2, 'planned', 'planned', 'failed', 'planned']);
+  expect([code, ...keys.map(({ outcome }) => outcome)]).toEqual([
+    2,
+    'planned',
+    'planned',
+    'failed',
+    'paused',
+    'planned',
+  ]);
   expect(changes.map(line)).toEqual(['change Note a', 'change Note b', 'change Note z']);
 });
 
@@ -395,9 +403,13 @@ test('the function’s own rights are enough to plan it', async () => {
   ]);
 });
 
+// From here on the cluster has the platform, so plans show the function's roles too.
+let installed: Promise<unknown> | undefined;
+const install = () => (installed ??= cli(['install', '--kubeconfig', cluster.kubeconfig]));
+
 test('with the platform installed, it shows the changes of rights, and takes the environment as deploy does', async () => {
   const { ns } = await scene('a');
-  await cli(['install', '--kubeconfig', cluster.kubeconfig]);
+  await install();
   const earlier = await cli(['generate', await source(''), '--only', 'rbac', '-n', ns]);
   await cluster.kubectl(['apply', '--server-side', '-f', '-'], earlier.stdout);
   const more = `permissions: [{ apiGroups: [''], resources: ['pods'], verbs: ['delete'] }],`;
@@ -417,4 +429,25 @@ test('with the platform installed, it shows the changes of rights, and takes the
   const gained = plan.changes.filter(({ after }) => JSON.stringify(after?.rules ?? []).includes('"pods"'));
   expect(gained).toMatchObject([{ action: 'change', fields: ['rules'], by: [] }]);
   expect((await planner.report([await source(''), '-n', ns])).changes).toEqual([]);
+});
+
+test('it warns of a dropped finalizer, a pause and admission, and webhook objects that are in place are no change', async () => {
+  const { ns, notes } = await scene('a');
+  await install();
+  await cluster.api('PATCH', `${notes}/a`, { metadata: { finalizers: ['evenkeel.dev/notes'] } });
+  const [earlier, file] = [await source('', { more: 'finalize() {},' }), await source('', { more: 'validate() {},' })];
+  const generated = await Promise.all([earlier, file].map((each) => cli(['generate', each, '-n', ns, '-o', 'json'])));
+  const { spec } = JSON.parse(generated[0]!.stdout).items.at(-1);
+  await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-f', '-'], generated[1]!.stdout);
+  const fn = '/apis/evenkeel.dev/v1/namespaces/evenkeel-system/reconcilefunctions/notes';
+  await cluster.api('PATCH', `${fn}/status`, { status: { serving: spec } });
+  await cluster.api('PATCH', fn, { metadata: { annotations: { 'evenkeel.dev/paused': 'true' } } });
+
+  const { code, changes, warnings } = await planner.report([file, '-n', ns]);
+  expect([code, changes.filter(({ action }) => action !== 'delete')]).toEqual([0, []]);
+  expect(warnings).toEqual([
+    expect.stringContaining(`Note ${ns}/a hold the finalizer evenkeel.dev/notes`),
+    expect.stringContaining('it is paused'),
+    expect.stringContaining('does not run its mutate and validate'),
+  ]);
 });

@@ -17,7 +17,7 @@ import { checkCrdFlags, type CrdFlags } from '../deploy/crds.ts';
 import { loadForDeploy, type FunctionFlags } from '../deploy/generate.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { Progress } from './progress.ts';
-import { planCrds, planRights } from './release.ts';
+import { cautions, planCrds, planRights } from './release.ts';
 import { exitCodeOf, reportOf, type Report } from './report.ts';
 import { asText } from './text.ts';
 
@@ -68,9 +68,10 @@ async function planAll(
   const redactor = new Redactor();
   for (const secret of secrets) redactor.learn(secret);
 
-  const [crds, rights] = await Promise.all([
+  const [crds, rights, ...warned] = await Promise.all([
     planCrds(client, functions, flags, (name, objects) => progress.set(`CRD ${name}: checked ${objects} objects`)),
     planRights(client, functions, flags),
+    ...functions.map((fn) => cautions(client, fn)),
   ]);
   const cluster = new DryRunCluster(client, { crds: crds.applied, onSecret: (secret) => redactor.learn(secret) });
   const snapshot = new Snapshot(cluster, digester);
@@ -108,7 +109,7 @@ async function planAll(
     written: [...crds.written, ...rights.written, ...cluster.written],
     keys,
     errors: findings.flatMap(({ errors }) => errors),
-    warnings: findings.flatMap(({ warnings }) => warnings),
+    warnings: [...findings.flatMap(({ warnings }) => warnings), ...warned.flat()],
   });
 }
 

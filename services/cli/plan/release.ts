@@ -1,8 +1,10 @@
-// What `deploy` itself would change before any key runs: CRDs and rights.
+// What `deploy` itself would change before any key runs: CRDs and rights, and what it would warn of.
 import { messageOf } from '../../../lib/base/errors.ts';
+import { isRecord } from '../../../lib/base/json.ts';
 import { checkCrd } from '../../../lib/deployment/crd-check.ts';
 import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
+import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
 import type { CrdChange } from '../../../lib/dry-run/kinds.ts';
@@ -11,9 +13,11 @@ import type { LoadedFunction } from '../../../lib/function-host/types.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient, KubeObject } from '../../../lib/kube/types.ts';
+import { isPaused } from '../../../lib/manifest/paused.ts';
 import type { Crd } from '../../../lib/validation/schema.ts';
 import { findingsOf, isUnsafe } from '../crd-findings.ts';
 import { crdsOf, FOREIGN_CRD } from '../crds.ts';
+import { findFunction } from '../deploy/await.ts';
 import type { CrdFlags } from '../deploy/crds.ts';
 import type { FunctionFlags } from '../deploy/generate.ts';
 import { leftOver } from '../deploy/prune.ts';
@@ -71,6 +75,8 @@ export async function planRights(client: KubeClient, functions: LoadedFunction[]
       const grants = functionGrants({ manifest, envFrom: flags.envFrom ?? [] });
       for (const grant of grants) {
         const before = await stored(grant);
+        // The server fills in defaults within the lists of an admission policy's spec.
+        if (grant.spec && contains(before, grant)) continue;
         part.written.push({ before, after: mergePatched(before, grant) as KubeObject, by: [] });
       }
       for await (const path of leftOver(client, manifest.name, grants)) {
@@ -82,4 +88,24 @@ export async function planRights(client: KubeClient, functions: LoadedFunction[]
     }
   }
   return part;
+}
+
+function contains(whole: unknown, part: unknown): boolean {
+  if (Array.isArray(part)) {
+    return Array.isArray(whole) && whole.length === part.length && part.every((each, at) => contains(whole[at], each));
+  }
+  if (!isRecord(part)) return whole === part;
+  return isRecord(whole) && Object.entries(part).every(([key, value]) => contains(whole[key], value));
+}
+
+/** What a reader would otherwise wrongly take from the plan. A caller who may not see the deployed function is told less. */
+export async function cautions(client: KubeClient, { manifest }: LoadedFunction): Promise<string[]> {
+  const deployed = await findFunction(client, manifest.name).catch(ignoring(403));
+  const before = deployed?.status?.serving?.manifest;
+  const holder = before && (await firstStranded(client, before, manifest).catch(ignoring(403)));
+  return [
+    holder && `after this deploy, objects ${describeStranded(before, holder)}`,
+    deployed && isPaused(deployed) && 'it is paused, so its keys would run only after `evenkeel resume`.',
+    manifest.admission && 'a plan does not run its mutate and validate. The dry runs meet those that are in service.',
+  ].flatMap((caution) => (caution ? `${manifest.name}: ${caution}` : []));
 }

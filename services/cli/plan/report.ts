@@ -37,7 +37,7 @@ export interface Change {
 }
 
 export interface Report extends Omit<Findings, 'written'> {
-  summary: Record<Change['action'] | 'keys' | 'failed' | 'notPlanned' | 'unsent', number>;
+  summary: Record<Change['action'] | 'keys' | 'failed' | 'notPlanned' | 'paused' | 'unsent', number>;
   changes: Change[];
 }
 
@@ -51,7 +51,7 @@ export function reportOf(redactor: Redactor, { cluster, written, keys, errors, w
   const ended = (outcome: KeyPlan['outcome']): number => keys.filter((each) => each.outcome === outcome).length;
   const summary = {
     ...{ create: count('create'), change: count('change'), delete: count('delete') },
-    ...{ keys: keys.length, failed: ended('failed'), notPlanned: ended('not-planned') },
+    ...{ keys: keys.length, failed: ended('failed'), notPlanned: ended('not-planned'), paused: ended('paused') },
     unsent: keys.reduce((sum, { unsent }) => sum + unsent.length, 0),
   };
   const redacted = keys.map(({ error, events, unsent, ...key }) => ({

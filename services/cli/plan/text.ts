@@ -53,6 +53,7 @@ export function asText(report: Report, all: boolean): string {
     ...section('Not sent, as they may ignore a dry run (unverified):', unsent(keys)),
     ...section('Would fail:', ended('failed')),
     ...section('Not planned:', ended('not-planned')),
+    ...section('Paused, so not run:', ended('paused')),
     ...section('Warnings:', warnings),
     ...section('Errors:', errors),
     total(report),
@@ -114,7 +115,7 @@ function problems(keys: KeyPlan[]): string[] {
   return groups(keys, (each) => [each.function, general(each)]).map((group) => {
     const [first] = group as [KeyPlan];
     const heading = `${first.function}: ${counted(group.length, 'key')}: ${some(group.map(({ key }) => key))}`;
-    return `${heading}\n${first.error?.replace(/^/gm, '  ')}`;
+    return first.error ? `${heading}\n${first.error.replace(/^/gm, '  ')}` : heading;
   });
 }
 
@@ -134,11 +135,11 @@ function unsent(keys: KeyPlan[]): string[] {
 }
 
 function total({ summary, changes }: Report): string {
-  const { create, change, keys, failed, notPlanned } = summary;
+  const { create, change, keys, failed, notPlanned, paused } = summary;
   const unverified = changes.filter((each) => each.unverified).length + summary.unsent;
   const planned = `${create} to create, ${change} to change, ${summary.delete} to delete`;
   const what =
     changes.length + unverified === 0 ? 'no changes' : `${planned}${unverified ? `; ${unverified} unverified` : ''}`;
   const trouble = [failed > 0 && `${failed} would fail`, notPlanned > 0 && `${notPlanned} not planned`];
-  return `Plan: ${what}. Ran ${[counted(keys, 'key'), ...trouble].filter(Boolean).join(', ')}. Nothing was written.`;
+  return `Plan: ${what}. Ran ${[counted(keys - paused, 'key'), ...trouble].filter(Boolean).join(', ')}. Nothing was written.`;
 }

@@ -15,7 +15,7 @@ import type { Snapshot } from './snapshot.ts';
 
 export interface KeyPlan extends Author {
   /** `not-planned`: it needed something that a plan holds back, so its writes are shown only up to there. */
-  outcome: 'planned' | 'failed' | 'not-planned';
+  outcome: 'planned' | 'failed' | 'not-planned' | 'paused';
   error?: string;
   events: { type: string; reason: string; message: string }[];
   /** Requests that are not known to be harmless. */
@@ -77,6 +77,7 @@ async function planKey(parts: PlanParts, runner: FunctionRunner, author: Author)
   let state = await turn();
   // It died beside other keys. Its second turn is alone in a process, which shows whether it was the cause.
   if (state?.suspect && state.failures === 0) state = await turn();
+  if (state?.putOff?.why === 'paused') return { ...author, ...notes, outcome: 'paused' };
   const run = state?.history[0];
   if (!run) return undefined;
   if (run.outcome === 'success' || run.outcome === 'requeue') return { ...author, ...notes, outcome: 'planned' };
