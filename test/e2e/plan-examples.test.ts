@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Redis } from 'ioredis';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { connect } from '../../lib/kube/connect.ts';
 import { assertSettled } from '../../lib/testing/settled.ts';
 import type { Cluster } from '../support/cluster.ts';
@@ -16,6 +16,9 @@ import { waitFor } from '../support/wait.ts';
 const FOLDERS = readdirSync(join(ROOT, 'functions'), { withFileTypes: true })
   .filter((entry) => entry.isDirectory() && entry.name !== 'pod-security')
   .map(({ parentPath, name }) => join(parentPath, name));
+
+// One test loads every example three times. The limit only ends a hang.
+vi.setConfig({ testTimeout: 300_000 });
 
 let planner: Planner;
 let cluster: Cluster;
