@@ -9,7 +9,7 @@ test.each([
   { OTEL_SERVICE_NAME: 'named' },
   { OTEL_EXPORTER_OTLP_ENDPOINT: ' ' },
   { OTEL_METRICS_EXPORTER: 'prometheus' },
-  { ...ENDPOINT, OTEL_SDK_DISABLED: 'TRUE' },
+  { ...ENDPOINT, OTEL_SDK_DISABLED: 'true' },
   { ...ENDPOINT, OTEL_TRACES_EXPORTER: 'none', OTEL_METRICS_EXPORTER: 'none' },
 ])('%j switches nothing on', (env) => {
   expect(readSettings(env)).toBeUndefined();
@@ -31,13 +31,9 @@ test('gRPC takes an endpoint with no scheme, and an export never outlasts its in
   });
 });
 
-test.each([
-  ['OTEL_EXPORTER_OTLP_ENDPOINT', 'user:hidden@127.0.0.1:4318', /is not an http or https URL/],
-  ['OTEL_EXPORTER_OTLP_PROTOCOL', 'http', /Use one of: http\/protobuf, http\/json, grpc/],
-  ['OTEL_TRACES_EXPORTER', 'jaeger', /Use one of: otlp/],
-  ['OTEL_METRIC_EXPORT_INTERVAL', '10s', /Give milliseconds/],
-])('a bad %s is refused by name, with the fix', (name, value, fix) => {
-  const read = () => readSettings({ ...ENDPOINT, [name]: value });
-  for (const expected of [UserError, name, fix]) expect(read).toThrow(expected as never);
+test('an endpoint that is no URL is refused by name, with the fix and without its password', () => {
+  const read = () => readSettings({ OTEL_EXPORTER_OTLP_ENDPOINT: 'user:hidden@127.0.0.1:4318' });
+  expect(read).toThrow(UserError);
+  expect(read).toThrow(/^OTEL_EXPORTER_OTLP_ENDPOINT is not an http or https URL/);
   expect(read).not.toThrow('hidden');
 });

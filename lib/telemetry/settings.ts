@@ -1,8 +1,6 @@
 import { UserError } from '../base/errors.ts';
+import type { Env, PROTOCOLS } from './variables.ts';
 
-export type Env = Record<string, string | undefined>;
-
-const PROTOCOLS = ['http/protobuf', 'http/json', 'grpc'] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
 /** What the `OTEL_*` variables switch on. The SDK reads the rest of them itself. */
@@ -15,45 +13,35 @@ export interface OtelSettings {
 
 type OtelSignal = 'TRACES' | 'METRICS';
 
-/** `prometheus` is accepted and starts nothing, since `/metrics` is always served. */
-const EXPORTERS: Record<OtelSignal, string[]> = {
-  TRACES: ['otlp', 'zipkin', 'console', 'none'],
-  METRICS: ['otlp', 'prometheus', 'console', 'none'],
-};
-
-/** Nothing when no signal is exported. A signal is exported only if it has an endpoint or names an exporter. */
+/**
+ * Reads variables that have been through `tidyVariables`. Nothing when no signal is exported. A signal is exported only
+ * if it has an endpoint or names an exporter.
+ */
 export function readSettings(env: Env): OtelSettings | undefined {
-  if (text(env, 'OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return undefined;
+  if (env.OTEL_SDK_DISABLED === 'true') return undefined;
   const traces = exportersOf(env, 'TRACES').length > 0;
   const exporters = exportersOf(env, 'METRICS').filter((name) => name !== 'zipkin');
   const diagnostics = text(env, 'OTEL_LOG_LEVEL') !== undefined;
   if (exporters.length === 0) return traces ? { traces, diagnostics } : undefined;
-  const intervalMs = milliseconds(env, 'OTEL_METRIC_EXPORT_INTERVAL', 60_000);
-  const timeoutMs = Math.min(intervalMs, milliseconds(env, 'OTEL_METRIC_EXPORT_TIMEOUT', 30_000));
+  const intervalMs = Number(env.OTEL_METRIC_EXPORT_INTERVAL ?? 60_000);
+  const timeoutMs = Math.min(intervalMs, Number(env.OTEL_METRIC_EXPORT_TIMEOUT ?? 30_000));
   return { traces, metrics: { exporters, intervalMs, timeoutMs }, diagnostics };
 }
 
 /** The exporters that the environment names for traces or metrics, with `otlp` replaced by its protocol. */
 function exportersOf(env: Env, signal: OtelSignal): ('console' | 'zipkin' | Protocol)[] {
-  const variable = `OTEL_${signal}_EXPORTER`;
-  const names = new Set(
-    text(env, variable)
-      ?.split(',')
-      .map((name) => name.trim())
-      .filter(Boolean),
-  );
+  const names = new Set(env[`OTEL_${signal}_EXPORTER`]?.split(','));
   if (names.has('none')) return [];
   if (names.size === 0 && otlpVariable(env, signal, 'ENDPOINT')) names.add('otlp');
   return [...names].flatMap((name) => {
-    oneOf(variable, name, EXPORTERS[signal]);
     if (name === 'otlp') return otlpProtocol(env, signal);
+    // `prometheus` starts nothing, since `/metrics` is always served.
     return name === 'console' || name === 'zipkin' ? name : [];
   });
 }
 
 function otlpProtocol(env: Env, signal: OtelSignal): Protocol {
-  const chosen = otlpVariable(env, signal, 'PROTOCOL');
-  const protocol = chosen ? oneOf(chosen.name, chosen.value, PROTOCOLS) : 'http/protobuf';
+  const protocol = (otlpVariable(env, signal, 'PROTOCOL')?.value ?? 'http/protobuf') as Protocol;
   const endpoint = otlpVariable(env, signal, 'ENDPOINT');
   if (!endpoint) return protocol;
   // The SDK would pass over a bad endpoint and send to localhost. The value is not shown: it may hold a password.
@@ -71,18 +59,6 @@ function otlpVariable(env: Env, signal: OtelSignal, option: string): { name: str
     if (value) return { name, value };
   }
   return undefined;
-}
-
-function oneOf<T extends string>(variable: string, value: string, known: readonly T[]): T {
-  const found = known.find((each) => each === value);
-  if (!found) throw new UserError(`${variable} has ${JSON.stringify(value)}. Use one of: ${known.join(', ')}`);
-  return found;
-}
-
-function milliseconds(env: Env, variable: string, fallback: number): number {
-  const ms = Number(text(env, variable) ?? fallback);
-  if (ms >= 1 && ms < 2 ** 31) return ms;
-  throw new UserError(`${variable} has ${JSON.stringify(env[variable])}. Give milliseconds, such as ${fallback}`);
 }
 
 /** An empty variable counts as unset. */

@@ -4,12 +4,13 @@ import { Snapshot } from './families.ts';
 import type { ForeignSpan } from './foreign-span.ts';
 import type { Logger } from '../base/log.ts';
 import { PROMETHEUS_TEXT, toPrometheusText } from './prometheus.ts';
-import { readSettings, type Env } from './settings.ts';
+import { readSettings } from './settings.ts';
 import { Tallies, type Subjects } from './tallies.ts';
 import { noTelemetry, type Telemetry } from './telemetry.ts';
+import { tidyVariables, type Env } from './variables.ts';
 
 export interface TelemetryOptions {
-  /** The process's environment, for the `OTEL_*` variables. */
+  /** The process's environment, for the `OTEL_*` variables, which are tidied in place. */
   env: Env;
   log: Logger;
   clock?: Clock;
@@ -53,6 +54,7 @@ export async function startTelemetry({ env, log, clock = systemClock }: Telemetr
     return snapshot;
   };
 
+  for (const problem of tidyVariables(env)) log.warn({ problem }, 'an OTEL_* variable is ignored');
   const settings = readSettings(env);
   const exportFailed = (): void => void tallies.exportFailures++;
   const sdk = settings && (await import('./otel/sdk.ts')).startSdk({ settings, log, clock, collect, exportFailed });

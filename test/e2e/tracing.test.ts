@@ -184,6 +184,25 @@ describe('in one process', () => {
     expect(new Set(receiver.metrics.keys())).toEqual(new Set(scraped));
   });
 
+  test('values in upper case and timeouts of 0 work, and an unknown one is only a warning', async () => {
+    const receiver = await receive();
+    const instance = await start({
+      ...exportTo(receiver.url),
+      OTEL_EXPORTER_OTLP_PROTOCOL: 'HTTP/JSON',
+      OTEL_TRACES_EXPORTER: 'logging,OTLP',
+      OTEL_METRIC_EXPORT_INTERVAL: '500',
+      OTEL_METRIC_EXPORT_TIMEOUT: '0',
+      OTEL_EXPORTER_OTLP_TIMEOUT: '0',
+      OTEL_BSP_EXPORT_TIMEOUT: '0',
+    });
+    await create(instance.namespace, 'one');
+    await waitFor(() => runsOf(receiver, `${instance.namespace}/one`).length > 0);
+    await waitFor(() => receiver.requests.some(({ path }) => path === '/v1/metrics'));
+    expect(instance.logs.filter(({ msg }) => msg.includes('OTEL_'))).toMatchObject([
+      { problem: expect.stringContaining('OTEL_TRACES_EXPORTER has "logging"') },
+    ]);
+  });
+
   test('an endpoint alone exports protobuf, and SIGTERM sends what is left', async () => {
     const receiver = await receive();
     const instance = await start({ OTEL_EXPORTER_OTLP_ENDPOINT: receiver.url, OTEL_BSP_SCHEDULE_DELAY: '600000' });
