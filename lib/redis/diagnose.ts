@@ -47,7 +47,9 @@ export function inspectServer(address: string, info: string): string | undefined
   if (version !== undefined && version.localeCompare('6.2', 'en', { numeric: true }) < 0) {
     refuse(`is version ${version}. Use 6.2 or later.`);
   }
-  if (field('redis_mode') === 'sentinel') refuse('is a Sentinel. Write its URL as redis+sentinel://HOST:PORT/MASTER.');
+  // Valkey has its own name for the field.
+  if ((field('redis_mode') ?? field('server_mode')) === 'sentinel')
+    refuse('is a Sentinel. Write its URL as redis+sentinel://HOST:PORT/MASTER.');
   if (field('cluster_enabled') === '1')
     refuse('is a Redis Cluster, which is not supported. Use one server or Sentinel.');
   if (field('role') === 'slave') refuse("is a replica. Give the master's address, or a redis+sentinel:// URL.");

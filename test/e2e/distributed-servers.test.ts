@@ -152,7 +152,8 @@ test('TLS, passwords and a confined Redis user work across restarts, and no cred
   });
   const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => join(folder, name)) as [string, string, string];
   const password = 'hunter2/@#';
-  const rights = ['~{evenkeel:*', '&{evenkeel:*', '+@all', '-@dangerous', '+info'];
+  const manual = await readFile(join(import.meta.dirname, '../../docs/operating.md'), 'utf8');
+  const rights = /^user evenkeel on >PASSWORD (.*)$/m.exec(manual)![1]!.split(' ');
   let tlsPort = 0;
   const secured = await owned(
     retryPortRace(async () => {
