@@ -8,7 +8,7 @@ import { createTestClient, type TestClient } from './client.ts';
 import { startControllers, startControlPlane } from '../control-plane/control-plane.ts';
 import { startInstance, type Instance, type LogLine } from './instance.ts';
 import { poll, type Truthy } from './poll.ts';
-import { ensurePrograms } from '../control-plane/programs.ts';
+import { findControllerManager } from '../control-plane/controller-manager.ts';
 import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertSettled } from './settled.ts';
 
@@ -74,7 +74,7 @@ export async function startTestCluster(
     (stopped ??= cleanups.reduceRight((earlier, cleanup) => earlier.finally(cleanup), Promise.resolve()));
 
   try {
-    const { 'kube-controller-manager': manager } = await ensurePrograms(['kube-controller-manager']);
+    const manager = await findControllerManager((message) => console.warn(message));
     const plane = await startControlPlane();
     cleanups.push(() => plane.stop());
     const { kubeconfig } = plane;
@@ -91,8 +91,8 @@ export async function startTestCluster(
     if (stray) throw new UserError(`${stray.kind} (${stray.apiVersion}) is not installed. Add its CRD to \`objects\`.`);
 
     // Last, because the garbage collector looks for new kinds only twice a minute.
-    const controllers = await startControllers(manager, kubeconfig);
-    cleanups.push(() => controllers.kill());
+    const controllers = manager === undefined ? undefined : await startControllers(manager, kubeconfig);
+    if (controllers) cleanups.push(() => controllers.kill());
 
     const wait = <T>(check: () => T | Promise<T>, what: string, timeout?: string): Promise<Truthy<T>> =>
       withLog(
@@ -105,7 +105,7 @@ export async function startTestCluster(
       logs: instance.logs,
       waitFor: async (check, { timeout } = {}) => wait(check, String(check), timeout),
       async settled({ timeout } = {}) {
-        await wait(() => assertSettled(url, kube), 'the functions to settle', timeout);
+        await wait(() => assertSettled(url, kube, controllers !== undefined), 'the functions to settle', timeout);
       },
       stop,
       [Symbol.asyncDispose]: stop,

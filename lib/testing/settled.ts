@@ -49,11 +49,11 @@ const readStatus = (url: string): Promise<ReportedStatus> => ask(url, 'status', 
  * The status is read before and after the live lists. If it is idle both times with the same count of runs, then no
  * function wrote in between. So the lists show every write, and caches that had reached them have nothing on its way.
  */
-export async function assertSettled(url: string, kube: KubeClient): Promise<true> {
+export async function assertSettled(url: string, kube: KubeClient, hasCollector = true): Promise<true> {
   const before = await readStatus(url);
   assertIdle(before);
   const live = await Promise.all(before.sources.map((source) => caughtUp(source, kube)));
-  await assertCollected(live.flat(), kube);
+  if (hasCollector) await assertCollected(live.flat(), kube);
   const after = await readStatus(url);
   assertIdle(after);
   const runs = ({ functions }: ReportedStatus): string => functions.map((each) => each.runs).join();

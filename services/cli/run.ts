@@ -42,8 +42,8 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const loaded = await load(paths);
     const { startControllers, startControlPlane } = await import('../../lib/control-plane/control-plane.ts');
-    const { ensurePrograms } = await import('../../lib/control-plane/programs.ts');
-    const programs = await ensurePrograms(['etcd', 'kube-apiserver', 'kube-controller-manager']);
+    const { findControllerManager } = await import('../../lib/control-plane/controller-manager.ts');
+    const manager = await findControllerManager((message) => log.warn(message));
     log.info('starting a throwaway control plane');
     const plane = await startControlPlane();
     teardown.add(() => plane.stop());
@@ -65,8 +65,8 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
       teardown,
     );
     // The garbage collector looks for new kinds only every 30 s, so it starts after the CRDs are in.
-    const controllers = await startControllers(programs['kube-controller-manager'], kubeconfig);
-    teardown.add(() => controllers.kill());
+    const controllers = manager === undefined ? undefined : await startControllers(manager, kubeconfig);
+    teardown.add(() => controllers?.kill());
     platform.ready();
   });
 }
