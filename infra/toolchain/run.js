@@ -1,4 +1,4 @@
-// What `npm start`, `npm test`, `npm run chaos` and `npm run bench` run. It starts on Node 20 with no node_modules,
+// What `npm start`, `npm test` and the scripts `chaos`, `bench` and `image` run. It starts on Node 20 with no node_modules,
 // installs what is lacking, and does the work in child processes under the right Node.
 /** @import { ProgramName } from './catalogue.js' */
 import { spawn } from 'node:child_process';
@@ -17,9 +17,9 @@ const bin = join(root, '.cache', 'bin');
 const env = { ...process.env, PATH: [bin, process.env.PATH].join(delimiter) };
 
 /** @type {ProgramName[]} */
-const CONTROL_PLANE = ['node', 'etcd', 'kube-apiserver', 'kube-controller-manager', 'kubectl'];
+const CONTROL_PLANE = ['node', 'etcd', 'kube-apiserver', 'kubectl'];
 /** @type {ProgramName[]} */
-const SERVERS = [...CONTROL_PLANE, 'redis-server', 'nats-server'];
+const SERVERS = [...CONTROL_PLANE, 'kube-controller-manager', 'redis-server', 'nats-server'];
 /** @type {ProgramName[]} */
 const FOR_A_FEW_TESTS = ['helm', 'docker-compose', 'prometheus', 'promtool', 'chromium'];
 
@@ -38,6 +38,7 @@ const tasks = {
   start: { needs: CONTROL_PLANE, run: (args) => node(['infra/toolchain/demo.ts', ...args]) },
   test: { needs: SERVERS, run: test },
   chaos: { needs: SERVERS, run: (args) => node(['test/chaos/main.ts', ...args]) },
+  image: { needs: ['node', 'etcd', 'kube-apiserver'], run: (args) => node(['test/image/main.ts', ...args]) },
   bench: {
     needs: SERVERS,
     run: async (args) => (await node(['infra/build.js'])) || node(['test/bench/main.ts', ...args]),
