@@ -57,7 +57,7 @@ export class WebhookServer {
   /** Gives the port. */
   async listen({ host, port }: { host: string; port: number }): Promise<number> {
     try {
-      await once(this.#server.listen(port, host), 'listening');
+      await once(this.#server.listen(port, host || undefined), 'listening');
     } catch (error) {
       const cause = (error as NodeJS.ErrnoException).code === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
       throw new UserError(`Cannot listen on ${host}:${port}: ${cause}. Choose another address with --webhook-listen.`);

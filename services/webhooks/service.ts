@@ -128,7 +128,7 @@ export class Webhooks {
 
   async #listen(): Promise<WebhookAddress> {
     const { listen, address } = this.#options;
-    const host = listen.host.includes(':') ? `[${listen.host}]` : listen.host;
+    const host = listen.host.includes(':') ? `[${listen.host}]` : listen.host || '0.0.0.0';
     const url = `https://${host}:${await this.#server.listen(listen)}`;
     this.#parts.log.info({ url }, 'listening for webhooks');
     return (this.#address = address ?? { url });

@@ -126,7 +126,7 @@ test.each(['separate', 'combined'])('in the layout %s, only webhooks.enabled ope
   const listening = pods.filter(({ spec }) => named(spec.containers[0].ports, ports[0].targetPort));
   expect(listening.map(({ metadata }) => metadata.labels)).toEqual([selector]);
   const [container] = listening[0].spec.containers;
-  expect(container.args).toContain(`--webhook-listen=0.0.0.0:${named(container.ports, 'webhooks').containerPort}`);
+  expect(container.args).toContain(`--webhook-listen=:${named(container.ports, 'webhooks').containerPort}`);
   expect([container.args.at(-1), ports[0].port]).toEqual(['--webhook-service=evenkeel-webhooks', 443]);
 });
 

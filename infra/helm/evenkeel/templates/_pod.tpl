@@ -78,7 +78,7 @@ containers:
       - --idle-timeout={{ $values.idleTimeout }}
       - --drain-timeout={{ int $values.drainTimeoutSeconds }}s
       {{- if $webhooks }}
-      - --webhook-listen=0.0.0.0:9443
+      - --webhook-listen=:9443
       - --webhook-service=evenkeel-webhooks
       {{- end }}
     env: {{- include "evenkeel.env" . | trim | nindent 6 }}
