@@ -39,6 +39,7 @@ export class DegradedCondition {
       this.#differsSince = undefined;
       if (!degraded || now - this.#countedAt < RECOUNT_MS) return before;
     } else if (now - (this.#differsSince ??= now) < DEGRADED_AFTER_MS) return before;
+    this.#differsSince = undefined;
     if (!degraded) return WELL;
     this.#countedAt = now;
     const [example] = (await this.#store.failing(name, 1)).keys;

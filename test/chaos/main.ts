@@ -6,6 +6,7 @@ import { runChaos } from './chaos.ts';
 import { startChurn, type Footprint } from './churn.ts';
 import type { ChaosMode } from './plan.ts';
 import { BREAKS, startServers, type Servers } from './rig.ts';
+import { runShipping } from './shipping.ts';
 
 interface Flags {
   seed: number[];
@@ -14,6 +15,7 @@ interface Flags {
   break?: (typeof BREAKS)[number];
   churn?: number;
   size?: number;
+  shipping?: boolean;
 }
 
 const MIB = 2 ** 20;
@@ -44,6 +46,12 @@ async function chaos(servers: Servers, flags: Flags): Promise<boolean> {
   const failed: number[] = [];
   for (const seed of flags.seed) {
     const mode = flags.mode ?? (seed % 2 === 1 ? 'nats' : 'redis');
+    if (flags.shipping) {
+      const violations = await runShipping(servers, { seed, mode });
+      console.log(`seed ${seed} (${mode}): ${violations.length === 0 ? 'passed' : `FAILED: ${violations.join('\n')}`}`);
+      if (violations.length > 0) failed.push(seed);
+      continue;
+    }
     const broken = flags.break && { broken: flags.break, patienceMs: 10_000 };
     const { violations, report } = await runChaos(servers, { seed, mode, durationMs: flags.duration, ...broken });
     console.log(report);
@@ -100,6 +108,7 @@ const flags = new Command('npm run chaos --')
   .addOption(new Option('--duration <time>', 'time under load, per seed').argParser(duration).default(30_000, '30s'))
   .addOption(new Option('--mode <mode>', 'default: nats for odd seeds, redis for even').choices(['redis', 'nats']))
   .addOption(new Option('--break <how>', 'break a guarantee on purpose, to see the checker fail').choices(BREAKS))
+  .option('--shipping', 'instead: kill replicas and wipe Redis during careful starts, a rollback and a pause')
   .option('--churn <objects>', 'instead: let this many objects come and go, and check that nothing is left', count)
   .option('--size <objects>', "instead: keep this many objects, and print Redis's memory for each", count)
   .parse()

@@ -5,6 +5,7 @@ import { chunks } from '../../lib/store/pages.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
 import { CAUSE_LIMIT, type Lock } from '../../lib/store/key-runs.ts';
 import { WAKE_LIMIT, type Change, type Commit, type Lease } from '../../lib/store/source-cache.ts';
+import { LOG_LIMIT } from '../../lib/store/run-logs.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import { silentLog } from '../../lib/base/log.ts';
@@ -67,6 +68,28 @@ describe.each([
     await store.register((await beat(store)).version, 'fn', ACTIVE);
     await store.acquire(lease, 'a');
     await commit({ state: { checkpoint: '10', views: ['v'], stamp: 'first' } });
+  });
+
+  test('a registered function keeps its last log lines, which can be read on from any of them', async () => {
+    const line = (n: number) =>
+      ({ at: n, level: 'info', key: 'k', message: `é"\n${n}`, revision: 'r', replica: 'a' }) as const;
+    await store.appendLogs('unknown', [line(0)]);
+    await store.appendLogs(
+      'fn',
+      Array.from({ length: LOG_LIMIT }, (_, n) => line(n)),
+    );
+    await store.appendLogs('fn', [line(LOG_LIMIT), line(LOG_LIMIT + 1)]);
+    const kept = await store.logs('fn');
+    expect([kept.length, kept[0]]).toEqual([LOG_LIMIT, { id: expect.any(String), ...line(2) }]);
+    expect(await store.logs('fn', kept.at(-3)!.id)).toEqual(kept.slice(-2));
+    expect(await store.logs('unknown')).toEqual([]);
+  });
+
+  test('it counts the keys that have state, and those of them that fail', async () => {
+    await store.finish((await begin('ns/well')).lock, { state: STATE, ahead: [] });
+    const failure = { failures: 1, message: 'boom', at: 1 };
+    await store.finish((await begin('ns/sick', 't2')).lock, { state: STATE, failure, ahead: [] });
+    expect(await store.keyCounts('fn')).toEqual({ all: 2, failing: 1 });
   });
 
   test('a lease is free once it is released, or its holder has left or lapsed', async () => {

@@ -332,7 +332,9 @@ describe('a console that has no other role', () => {
     const serve = (role: string) =>
       startEvenkeel(['serve', role, ...admin, ...TOKEN, '--redis', redis.url, '--lease', '15s']);
     replicas = await Promise.all(['console', 'ingest', 'dispatch', 'runner'].map(serve));
-    await fn.deploy({ says: "item.spec.value < 0 ? JSON.parse('below zero') : null" });
+    await fn.deploy({
+      says: "item.spec.value < 0 ? JSON.parse(ctx.log.info('<b>checking</b>') ?? 'below zero') : null",
+    });
   });
   afterAll(async () => {
     await Promise.all(replicas.map((replica) => replica.stop('SIGKILL')));
@@ -366,6 +368,29 @@ describe('a console that has no other role', () => {
 
     gateway.intercept = (_, response) => response.writeHead(502).end('<h1>Bad Gateway</h1>');
     await shows(page.locator('#health'), 'Not connected');
+  });
+
+  test('shows that a function is degraded or paused, its revisions, and its logs as text', async () => {
+    const page = await open(replicas[0]!.url);
+    const key = await investigate(page, 'logged');
+    const card = page.getByRole('article', { name: fn.name, exact: true });
+    await shows(card, 'degraded');
+    await shows(card.getByLabel('Revisions'), `${(await cluster.get(fn.path)).status.revision} serves`);
+    await page.locator('#panel').getByRole('link', { name: 'Logs' }).click();
+    await shows(page.getByLabel('Log lines'), /reconcile failed: .*below zero/);
+    await shows(page.locator('#panel'), `Logs of ${key}`);
+    await card.getByRole('link', { name: 'Logs' }).click();
+    await shows(page.getByLabel('Log lines'), '<b>checking</b>');
+    expect(await page.getByLabel('Log lines').locator('b').count()).toBe(0);
+
+    const annotate = (value: string | null) =>
+      cluster.api('PATCH', fn.path, { metadata: { annotations: { 'evenkeel.dev/paused': value } } });
+    await annotate('true');
+    await shows(card, 'paused');
+    await shows(page.getByLabel('Needs attention'), `evenkeel resume ${fn.name}`);
+    await picture(page, 'paused');
+    await annotate(null);
+    await card.getByText('paused').waitFor({ state: 'detached' });
   });
 
   test("shows the other replicas' work, and which role is missing", async () => {

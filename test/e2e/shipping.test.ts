@@ -6,7 +6,7 @@ import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, startEvenkeel, writeFiles, type Instance } from '../support/evenkeel.ts';
 import { startFaultProxy, status, type FaultProxy } from '../support/fault-proxy.ts';
 import { installChart, newFunction, SYSTEM, type Source } from '../support/serverless.ts';
-import { startRedis, type TestServer } from '../support/servers.ts';
+import { freePort, startRedis, type TestServer } from '../support/servers.ts';
 import { waitFor } from '../support/wait.ts';
 
 // The careful start, rollbacks and pauses, on a platform with the rights that the Helm chart gives and no others.
@@ -32,7 +32,11 @@ let platform: Instance;
 beforeAll(async () => {
   [cluster, redis] = await Promise.all([startCluster(), startRedis()]);
   proxy = await startFaultProxy(cluster, { token: await installChart(cluster) });
-  platform = await startEvenkeel(['serve', '--kubeconfig', proxy.kubeconfig, '--redis', redis.url, '--lease', '15s']);
+  const hooks = `127.0.0.1:${await freePort()}`;
+  platform = await startEvenkeel([
+    ...['serve', '--kubeconfig', proxy.kubeconfig, '--redis', redis.url, '--lease', '15s'],
+    ...['--webhook-listen', hooks, '--webhook-url', `https://${hooks}`],
+  ]);
 });
 
 afterAll(async () => {
@@ -179,6 +183,20 @@ describe.concurrent('a careful start', () => {
 });
 
 describe.concurrent('by hand', () => {
+  test("rollback and pause need the caller's rights, and the platform cannot write a revision's record", async () => {
+    await cluster.api('POST', `${CORE}/serviceaccounts`, { metadata: { name: 'visitor' } });
+    const { token } = (await cluster.api('POST', `${CORE}/serviceaccounts/visitor/token`, { spec: {} })).status;
+    const visitor = ['--kubeconfig', await cluster.kubeconfigFor({ token })];
+    for (const verb of ['pause', 'rollback']) {
+      const { code, stderr } = await cli([verb, 'any', ...visitor]);
+      expect([code, stderr]).toEqual([2, expect.stringMatching(/visitor.*Use credentials that may/)]);
+    }
+    expect((await command('resume', 'absent')).stderr).toContain('No function "absent" is deployed');
+    const account = `--as=system:serviceaccount:${SYSTEM}:evenkeel`;
+    const allowed = await cluster.kubectl(['auth', 'can-i', '--list', '-n', SYSTEM, account]);
+    expect(allowed).toMatch(/^configmaps .*\[delete get list\]$/m);
+  });
+
   test('rollback brings back one of the last three revisions with its rights, and no right that the platform chose', async () => {
     const { fn, good: oldest } = await serving({ says: '1' }, { says: 1 });
     const [oldestBundle] = await fn.belongings('cm');
@@ -237,4 +255,35 @@ const held = async (ctx) => { ctx.log.info('held'); while (!existsSync('${releas
     await fn.converged(2);
     await fn.reason('Serving');
   });
+});
+
+// These change CRDs that the tests above share.
+
+test('a rollback leaves the newer CRD and its values, and removes a webhook that the failed revision brought', async () => {
+  const { fn } = await serving({}, {});
+  const failed = await fn.tryDeploy({ ...GIVES_UP, spec: 'colour: z.string().optional()', fields: 'validate() {},' });
+  expect([failed.code, failed.stderr]).toEqual([2, expect.stringContaining('RolledBack')]);
+  expect(await fn.belongings('validatingwebhookconfiguration')).toEqual([]);
+  await cluster.api('PATCH', `${fn.items}/item-0`, { spec: { value: 1, colour: 'red' } });
+
+  expect(await command('rollback', fn.name)).toMatchObject({ code: 0 });
+  await fn.converged();
+  expect((await fn.ready()).reason).toBe('Serving');
+  expect((await cluster.get(`${fn.items}/item-0`)).spec).toEqual({ value: 1, colour: 'red' });
+  await cluster.api('DELETE', `${fn.items}/item-0`);
+});
+
+test("under the first release's CRD a revision takes every key, and the log and rollback say what is missing", async () => {
+  const schema = '/spec/versions/0/schema/openAPIV3Schema/properties/status/properties';
+  const patch = ['carefulStart', 'rolledBack', 'revisions', 'leftBehind'].map((field) => ({
+    op: 'remove',
+    path: `${schema}/${field}`,
+  }));
+  const crd = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/reconcilefunctions.evenkeel.dev';
+  await cluster.api('PATCH', crd, patch, 'application/json-patch+json');
+  const { fn } = await serving({}, {});
+  await fn.deploy(GIVES_UP);
+  await waitFor(async () => (await ask(`failing?function=${fn.name}`)).count === 3);
+  expect(platform.logs.some((line) => line.function === fn.name && line.msg.includes('CRD is too old'))).toBe(true);
+  expect((await command('rollback', fn.name)).stderr).toContain('the platform or its CRD is too old');
 });

@@ -29,17 +29,19 @@ export interface Source {
   fields?: string;
   /** An expression, which `reconcile` writes to `status.said` as JSON. */
   says?: string;
+  /** More fields of an Item's spec. */
+  spec?: string;
 }
 
 /** A file with a function of each name, which copies an Item's `spec.value` to its status. */
-export function itemSource(names: string[], { top = '', fields = '', says = 'null' }: Source = {}): string {
+export function itemSource(names: string[], { top = '', fields = '', says = 'null', spec = '' }: Source = {}): string {
   return `import { defineFunction, defineResource, z } from 'evenkeel';
 import { ConfigMap } from 'evenkeel/kinds';
 ${top}
 const Item = defineResource({
   apiVersion: 'test.example.com/v1',
   kind: 'Item',
-  spec: z.object({ value: z.int() }),
+  spec: z.object({ value: z.int(), ${spec} }),
   status: z.object({ value: z.int().optional(), said: z.string().optional() }),
 });
 export default ${JSON.stringify(names)}.map((name) => defineFunction({

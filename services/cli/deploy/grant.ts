@@ -2,6 +2,7 @@ import { canonical } from '../../../lib/base/json.ts';
 import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import { worksWithoutClusterRoles } from '../../../lib/deployment/grants.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
+import { CONFIGURATION_KINDS } from '../../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
@@ -13,8 +14,12 @@ import type { Release } from './generate.ts';
 /** A grant that was applied, and what the cluster had in its place. */
 export interface Granted {
   grant: ObjectToApply;
-  had?: { rules?: PolicyRule[] | null };
+  had?: { rules?: PolicyRule[] | null; metadata: { annotations?: Record<string, string> } };
 }
+
+/** The roles, and the webhook configurations, whose annotations say what they may match. */
+const differsByRevision = ({ kind, rules }: ObjectToApply): boolean =>
+  rules !== undefined || Object.values<string>(CONFIGURATION_KINDS).includes(kind);
 
 const pathOf = async (client: KubeClient, grant: ObjectToApply): Promise<string> =>
   resourcePath(await client.resolve(grant), grant.metadata);
@@ -38,7 +43,8 @@ export async function grantAll(client: KubeClient, { grants, object }: Release, 
   const given: Granted[] = [];
   const give = async (some: ObjectToApply[]): Promise<void> => {
     for (const grant of some) {
-      const had = widen && grant.rules ? await find<Granted['had']>(client, await pathOf(client, grant)) : undefined;
+      const had =
+        widen && differsByRevision(grant) ? await find<Granted['had']>(client, await pathOf(client, grant)) : undefined;
       await apply(client, widened({ grant, had }));
       given.push({ grant, had });
     }
@@ -63,12 +69,16 @@ export async function isGranted(client: KubeClient, grant: ObjectToApply): Promi
   return canonical(asItIs) === canonical(widened({ grant, had }));
 }
 
-/** Puts each role back as it was. One that was new goes, with its binding, which has its name. */
+/** Puts each role and webhook configuration back as it was. One that was new goes, and a role's binding with it. */
 export async function takeBack(client: KubeClient, granted: Granted[]): Promise<void> {
-  for (const { grant, had } of granted.filter(({ grant }) => grant.rules)) {
-    if (had) await apply(client, { ...grant, rules: had.rules ?? [] });
-    for (const kind of had ? [] : [`${grant.kind}Binding`, grant.kind]) {
-      await client.request({ method: 'DELETE', path: await pathOf(client, { ...grant, kind }) }).catch(ignoring(404));
+  for (const { grant, had } of granted.filter(({ grant }) => differsByRevision(grant))) {
+    if (had && grant.rules) await apply(client, { ...grant, rules: had.rules ?? [] });
+    else if (had)
+      await apply(client, { ...grant, metadata: { ...grant.metadata, annotations: had.metadata.annotations } });
+    else {
+      for (const kind of grant.rules ? [`${grant.kind}Binding`, grant.kind] : [grant.kind]) {
+        await client.request({ method: 'DELETE', path: await pathOf(client, { ...grant, kind }) }).catch(ignoring(404));
+      }
     }
   }
 }
