@@ -391,6 +391,15 @@ describe('a console that has no other role', () => {
     await picture(page, 'paused');
     await annotate(null);
     await card.getByText('paused').waitFor({ state: 'detached' });
+
+    await fn.create('sound');
+    await waitFor(async () => (await fn.said('sound')) === null);
+    await fn.tryDeploy({
+      top: "import { TerminalError } from 'evenkeel';",
+      says: "await Promise.reject(new TerminalError('oops'))",
+    });
+    await shows(page.locator('#health'), 'rolled back');
+    await shows(page.getByLabel('Needs attention'), /serves again.*oops/);
   });
 
   test("shows the other replicas' work, and which role is missing", async () => {

@@ -12,10 +12,12 @@ const NOTICES = {
 };
 const styleOf = (reason) => NOTICES[reason] ?? ['bad', 'not ready'];
 
+export const noticeBadges = ({ rollout }) => (rollout?.notices ?? []).map(({ reason }) => badge(...styleOf(reason)));
+
 export const rolloutBadges = ({ paused, degraded, rollout }) => [
   paused && badge('warn', 'paused'),
   degraded && badge('bad', 'degraded'),
-  ...(rollout?.notices ?? []).map(({ reason }) => badge(...styleOf(reason))),
+  ...noticeBadges({ rollout }),
 ];
 
 export function rolloutNotices({ name, paused, rollout }) {
