@@ -283,7 +283,7 @@ test('a bundle whose function never arrives is collected after a wait, and no ot
   let now = 0;
   const collector = new BundleCollector(client, () => now);
   const { items } = await cluster.get('/apis/evenkeel.dev/v1/reconcilefunctions');
-  collector.follow([...items, { spec: { bundle: { parts: ['unrelated'] } } }]);
+  collector.follow([...items, { metadata: { name: 'other' }, spec: { bundle: { parts: ['unrelated'] } } }]);
   // A watch that is behind knows none of them.
   collector.follow([]);
 
