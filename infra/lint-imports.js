@@ -11,7 +11,9 @@ const LAYERS = [
   ['lib/kinds', 'lib/redis', 'lib/control-plane'],
   ['lib/kube', 'lib/queue'],
   ['lib/manifest'],
-  ['lib/sdk', 'lib/store', 'lib/telemetry', 'lib/validation'],
+  ['lib/store', 'lib/telemetry', 'lib/validation'],
+  ['lib/conversion'],
+  ['lib/sdk'],
   ['lib/deployment', 'lib/dry-run', 'lib/event-log', 'lib/replicas', 'lib/function-host'],
   ['lib/testing'],
   [

@@ -33,3 +33,17 @@ export function parseExactly(text: string, fromDigits: (digits: string) => unkno
 export function bigIntAsDigits(_: string, value: unknown): unknown {
   return typeof value === 'bigint' ? rawJSON(String(value)) : value;
 }
+
+/** As `JSON.parse`, with BigInts for the integers that a number would round. Text that has none pays little for it. */
+export function parseJson(text: string): unknown {
+  return /[:,[]\s*-?\d{16}/.test(text) ? parseExactly(text, BigInt) : JSON.parse(text);
+}
+
+/** The way back. */
+export function stringifyJson(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return JSON.stringify(value, bigIntAsDigits);
+  }
+}

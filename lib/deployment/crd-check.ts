@@ -6,8 +6,15 @@ import { isApiError } from '../kube/api-error.ts';
 import { crdPath } from '../kube/crd.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject } from '../kube/types.ts';
-import { comparisons, generalHarms, harmsTo, hasConverter, readableVersion } from '../validation/crd-change.ts';
-import type { Harm } from '../validation/crd-change.ts';
+import {
+  comparisons,
+  generalHarms,
+  harmsTo,
+  hasConverter,
+  managerHarms,
+  readableVersion,
+} from '../validation/crd-change.ts';
+import { versionsLeaving, type Harm } from '../validation/crd-change.ts';
 import { identity, type Crd, type JsonObject } from '../validation/schema.ts';
 import { applyCrd, isEstablished, isGenerated } from './crd-requests.ts';
 import { find } from './requests.ts';
@@ -53,7 +60,7 @@ export async function checkCrd(client: KubeClient, crd: Crd, options: CrdCheckOp
     const existing = (check.existing = await find<Crd>(client, crdPath(check.name)));
     if (existing && !isGenerated(existing)) return { ...check, foreign: true };
     try {
-      check.result = await applyCrd(client, crd, { dryRun: true });
+      check.result = await applyCrd(client, crd, { existing, dryRun: true });
     } catch (error) {
       if (isApiError(error, 422) || isApiError(error, 400)) check.rejection = error.message;
       // Somebody who may only read can still learn what would be lost.
@@ -76,7 +83,8 @@ async function findLosses(
   const general = generalHarms(before, after);
   const compared = comparisons(before, after);
   const sources = new Set(compared.map(({ from }) => from));
-  if (sources.size === 0 && general.length > 0) sources.add(readableVersion(before));
+  const leaving = versionsLeaving(before, after);
+  if (sources.size === 0 && general.length + leaving.length > 0) sources.add(readableVersion(before));
   const tally = tallyInto(check);
   // The API server refuses these even when there is no object.
   for (const harm of general) if (harm.type !== 'version-dropped' || harm.stored) tally.entryFor(harm);
@@ -93,7 +101,7 @@ async function findLosses(
     let read = 0;
     for await (const page of pagesOf(client, before, source)) {
       for (const object of page) {
-        let harms = pass === 0 ? general : [];
+        let harms = pass === 0 ? [...general, ...managerHarms(leaving, general, object)] : [];
         for (const { to } of compared.filter(({ from }) => from === source)) {
           harms = harms.concat(harmsTo(before, after, object, await move(object, to)));
         }
@@ -127,7 +135,7 @@ function tallyInto(check: CrdCheck) {
 }
 
 /** The objects of every namespace. Only one page is held at a time. */
-async function* pagesOf(client: KubeClient, { spec }: Crd, version: string): AsyncGenerator<KubeObject[]> {
+export async function* pagesOf(client: KubeClient, { spec }: Crd, version: string): AsyncGenerator<KubeObject[]> {
   const kind = { ...spec.names, apiVersion: `${spec.group}/${version}`, namespaced: false, subresources: [] };
   const request = { method: 'GET', path: resourcePath(kind), headers: { [BIGINT_HEADER]: 'true' } };
   let token: string | undefined;

@@ -52,6 +52,7 @@ const status = {
     serving: anyObject('The last spec that loaded.'),
     carefulStart: anyObject('The sample of keys that a new revision is held to, and what serves again if they fail.'),
     rolledBack: anyObject('The revision that failed its careful start.'),
+    converter: anyObject('A revision that no longer runs, but whose converter a CRD still needs.'),
     revisions: list(anyObject('One of the last three revisions that were Ready, the latest first.')),
     leftBehind: list(anyObject('A finalizer of an earlier revision that objects may still hold.')),
     conditions: list(condition),

@@ -45,6 +45,7 @@ export type Reason =
   | 'WebhooksPending'
   | 'Unavailable'
   | 'Finalizing'
+  | 'Converting'
   | 'Removed';
 
 export interface Condition {
@@ -81,6 +82,8 @@ export interface FunctionStatus {
   carefulStart?: { sample: string[]; earlier: Revision };
   /** The spec that failed its careful start. It is not tried again until its revision or the request changes. */
   rolledBack?: { revision: string; specDigest: string; request?: string; message: string };
+  /** A revision that no longer runs, but whose converter a CRD still needs. */
+  converter?: Revision;
   /** The last three that were Ready, the latest first. */
   revisions?: (Revision & { readyAt: string })[];
   /** Finalizers that objects may still hold, and that `serving` would not remove. Each was left at that generation. */
@@ -117,20 +120,23 @@ export function needsAttention({ type, status, reason }: Condition): boolean {
   return type !== 'Paused' && status !== 'False';
 }
 
-/** The spec, the spec that serves, and the one that a careful start would go back to. */
+/** The spec, the spec that serves, the one that a careful start would go back to, and one that converts. */
 export const specsOf = ({ spec, status }: ReconcileFunction): FunctionSpec[] =>
-  [spec, status?.serving, status?.carefulStart?.earlier.spec].filter((each) => each !== undefined);
+  [spec, status?.serving, status?.carefulStart?.earlier.spec, status?.converter?.spec].filter(
+    (each) => each !== undefined,
+  );
 
 /** Unlike a revision, it does not depend on the Secrets, so it needs no cluster. */
 export const specDigest = (spec: FunctionSpec): string => digest(spec);
 
 /**
  * The revision that runners offer. A function that is being removed only finalizes, which makes it another, and with no
- * finalizer it has nothing left to do.
+ * finalizer and no converter it has nothing left to do.
  */
 export function offeredRevision({ metadata, status }: ReconcileFunction): string | undefined {
   if (!metadata.deletionTimestamp) return status?.revision;
-  return status?.revision && status.serving?.manifest.finalizer ? `${status.revision}-retiring` : undefined;
+  const { finalizer, converts } = status?.serving?.manifest ?? {};
+  return status?.revision && (finalizer ?? converts ?? status.converter) ? `${status.revision}-retiring` : undefined;
 }
 
 export const MEMORY_MB = { least: 32, byDefault: 256, most: 65_536 };

@@ -25,3 +25,6 @@ export const accountOf = (name: string): string => `fn-${name}`;
 export const functionRoleOf = (name: string): string => `evenkeel:function:${name}`;
 /** Of the roles and bindings that let the platform serve the function. */
 export const platformRoleOf = (name: string): string => `evenkeel:platform:${name}`;
+
+/** Of what the functions with webhooks share: the Secret with the keys, the chart's Service, and a policy. */
+export const WEBHOOKS_NAME = 'evenkeel-webhooks';

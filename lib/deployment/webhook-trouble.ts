@@ -3,6 +3,11 @@ import type { ActiveFunction, Replica } from '../store/registry.ts';
 import type { ReplicaReport } from '../store/report.ts';
 import { needsWebhooks } from './webhooks.ts';
 
+export const NO_WEBHOOKS_ROLE =
+  "It has webhooks, and no replica serves them. Set the chart's webhooks.enabled=true, or start `evenkeel serve webhooks` with --webhook-listen.";
+
+export const listens = ({ webhooks, roles }: Replica): boolean => webhooks !== undefined && roles.length > 0;
+
 /** Why the API server's calls do not reach this revision of a function, going by the replicas' reports. */
 export function webhookTrouble(
   { manifest, revision }: Pick<ActiveFunction, 'manifest' | 'revision'>,
@@ -10,12 +15,8 @@ export function webhookTrouble(
 ): { message: string; unserved: boolean } | undefined {
   // One that is being removed has only its finalizer left to serve.
   if (!needsWebhooks(manifest) || revision.endsWith('-retiring')) return undefined;
-  const listening = replicas.filter(({ webhooks, roles }) => webhooks && roles.length > 0);
-  if (listening.length === 0) {
-    const message =
-      "It has webhooks, and no replica serves them. Set the chart's webhooks.enabled=true, or start `evenkeel serve webhooks` with --webhook-listen.";
-    return { message, unserved: true };
-  }
+  const listening = replicas.filter(listens);
+  if (listening.length === 0) return { message: NO_WEBHOOKS_ROLE, unserved: true };
   const reports = listening.flatMap(({ report }) => own(report.webhooks, manifest.name) ?? []);
   const current = reports.filter((report) => report.revision === revision);
   const message =

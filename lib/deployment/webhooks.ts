@@ -4,10 +4,10 @@ import { CRD_GROUP, CRD_PLURAL } from '../kube/crd.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient } from '../kube/types.ts';
 import type { Admission, Manifest, PolicyRule } from '../manifest/manifest.ts';
-import { resourceOf, type Rules } from '../manifest/rbac.ts';
-import type { ObjectToApply } from './format.ts';
-import { FUNCTION_LABEL, GROUP, NAMESPACE, PLATFORM_ACCOUNT } from './names.ts';
-import { ignoring } from './requests.ts';
+import { rbacObjects, resourceOf, type Rules } from '../manifest/rbac.ts';
+import { specsOf, type ObjectToApply } from './format.ts';
+import { FUNCTION_LABEL, GROUP, NAMESPACE, PLATFORM_ACCOUNT, WEBHOOKS_NAME } from './names.ts';
+import { ignoring, listFunctions } from './requests.ts';
 
 export type AdmissionHandler = Admission['handlers'][number];
 
@@ -18,8 +18,6 @@ export const CONFIGURATION_KINDS = {
   validate: 'ValidatingWebhookConfiguration',
 } as const;
 export const ADMISSION_HANDLERS = ['mutate', 'validate'] as const;
-/** Of the Secret that holds the certificate authority, of the chart's Service, and of the policy below. */
-export const WEBHOOKS_NAME = 'evenkeel-webhooks';
 /** The field manager of `evenkeel migrate`. */
 export const MIGRATE_MANAGER = 'evenkeel-migrate';
 export const PLATFORM_USER = `system:serviceaccount:${NAMESPACE}:${PLATFORM_ACCOUNT}`;
@@ -37,7 +35,7 @@ export const configurationsPath = (handler: AdmissionHandler): string => `/apis/
 export const configurationPath = (handler: AdmissionHandler, functionName: string): string =>
   `${configurationsPath(handler)}/${configurationName(functionName)}`;
 
-export const needsWebhooks = ({ admission }: Manifest): boolean => admission !== undefined;
+export const needsWebhooks = ({ admission, converts }: Manifest): boolean => Boolean(admission ?? converts);
 
 export function emptyConfiguration(handler: AdmissionHandler, name: string): ObjectToApply {
   const metadata = { name: configurationName(name), labels: { [FUNCTION_LABEL]: name } };
@@ -53,16 +51,24 @@ function configurationsOf(manifest: Manifest): ObjectToApply[] {
   });
 }
 
-/** The platform's rights to fill in a function's webhooks. */
-export function webhookRules(manifest: Manifest): Rules {
-  if (!needsWebhooks(manifest)) return { cluster: [], namespaced: {} };
-  const rule = (group: string, resource: string, name: string, verbs: string[]): PolicyRule => {
-    return { apiGroups: [group], resources: [resource], resourceNames: [name], verbs };
-  };
-  const cluster = (manifest.admission?.handlers ?? []).map((handler) =>
-    rule(ADMISSION_GROUP, pluralOf(handler), configurationName(manifest.name), ['get', 'update', 'delete']),
+const rule = (group: string, resource: string, name: string, verbs: string[]): PolicyRule => {
+  return { apiGroups: [group], resources: [resource], resourceNames: [name], verbs };
+};
+const KEYS_RULES = { [NAMESPACE]: [rule('', 'secrets', WEBHOOKS_NAME, ['get', 'update'])] };
+
+/** The platform's rights to fill in a function's admission webhooks. */
+export function webhookRules({ name, admission }: Manifest): Rules {
+  const cluster = (admission?.handlers ?? []).map((handler) =>
+    rule(ADMISSION_GROUP, pluralOf(handler), configurationName(name), ['get', 'update', 'delete']),
   );
-  return { cluster, namespaced: { [NAMESPACE]: [rule('', 'secrets', WEBHOOKS_NAME, ['get', 'update'])] } };
+  return { cluster, namespaced: admission ? KEYS_RULES : {} };
+}
+
+/** Likewise for a CRD's converter. These roles belong to no function, since a converter outlasts a rollback. */
+export function converterRoles(crd: string): ObjectToApply[] {
+  const rules = { cluster: [rule(CRD_GROUP, CRD_PLURAL, crd, ['get', 'update'])], namespaced: KEYS_RULES };
+  const subject = { name: PLATFORM_ACCOUNT, namespace: NAMESPACE };
+  return rbacObjects({ name: `evenkeel:converter:${crd}`, rules, subject }).map((each) => ({ ...each }));
 }
 
 const unchanged = (path: string): string => `object.${path} == oldObject.${path}`;
@@ -79,7 +85,7 @@ const WITHIN_BOUNDS = `object.?webhooks.orValue([]).all(hook,
       ? term.operator == 'NotIn' && ${JSON.stringify(SYSTEM_NAMESPACES)}.all(name, name in term.values)
       : term.operator == 'In' && term.values.all(name, name in oldObject.metadata.annotations['${MAY_MATCH_IN}'].split(' ')))))`;
 
-const ONLY_CONVERSION = ['versions', 'names', '?preserveUnknownFields']
+const ONLY_CONVERSION = ['versions', 'names', '?preserveUnknownFields', '?conversion.?strategy']
   .map((field) => unchanged(`spec.${field}`))
   .join(' && ');
 
@@ -105,7 +111,7 @@ function sharedObjects(): ObjectToApply[] {
       {
         expression: `request.resource.group == '${CRD_GROUP}' ? ${ONLY_CONVERSION} : ${WITHIN_BOUNDS}`,
         message:
-          "Evenkeel may only set a CRD's conversion, and webhooks for the kind and namespaces that were deployed",
+          "Evenkeel may only set the address of a CRD's converter, and webhooks for the kind and namespaces that were deployed",
       },
     ],
   };
@@ -119,8 +125,11 @@ function sharedObjects(): ObjectToApply[] {
 }
 
 /** The policy comes first, so that the platform never has a right that nothing confines. */
-export const webhookObjects = (manifest: Manifest): ObjectToApply[] =>
-  needsWebhooks(manifest) ? [...sharedObjects(), ...configurationsOf(manifest)] : [];
+export function webhookObjects(manifest: Manifest): ObjectToApply[] {
+  if (!needsWebhooks(manifest)) return [];
+  const roles = (manifest.converts ?? []).flatMap(({ crd }) => converterRoles(crd));
+  return [...sharedObjects(), ...configurationsOf(manifest), ...roles];
+}
 
 /** Ends the API server's calls to these handlers of a function. Whoever may not delete them never made them. */
 export async function unregister(
@@ -133,9 +142,14 @@ export async function unregister(
   }
 }
 
-/** Removes what the functions with webhooks share. For when the last of them has gone. */
-export async function removeSharedObjects(client: KubeClient): Promise<void> {
-  for (const object of sharedObjects().reverse()) {
+/** Removes what these manifests brought and share with others, unless a deployed function still needs it. */
+export async function removeUnused(client: KubeClient, gone: Manifest[]): Promise<void> {
+  if (!gone.some(needsWebhooks)) return;
+  const left = (await listFunctions(client)).flatMap(specsOf).map(({ manifest }) => manifest);
+  const crdsOf = (manifests: Manifest[]): string[] =>
+    manifests.flatMap(({ converts = [] }) => converts.map(({ crd }) => crd));
+  const roles = [...new Set(crdsOf(gone))].filter((crd) => !crdsOf(left).includes(crd)).flatMap(converterRoles);
+  for (const object of [...(left.some(needsWebhooks) ? [] : sharedObjects()), ...roles].reverse()) {
     const path = resourcePath(await client.resolve(object), object.metadata);
     await client.request({ method: 'DELETE', path }).catch(ignoring(403, 404));
   }

@@ -1,5 +1,6 @@
 // The cluster's kinds as they would be once the new CRDs are in, and which of them honour a dry run.
 import { canonical } from '../base/json.ts';
+import type { Convert } from '../conversion/managed-fields.ts';
 import { ApiError, isApiError } from '../kube/api-error.ts';
 import { isBuiltIn } from '../kube/built-in.ts';
 import { crdName, crdPath } from '../kube/crd.ts';
@@ -16,6 +17,8 @@ import { collectionOf, type Target } from './target.ts';
 export interface CrdChange {
   before?: Crd;
   after: Crd;
+  /** Its converter, for a version that the cluster does not serve yet. */
+  convert?: Convert;
 }
 
 const serves = (crd: Crd | undefined, apiVersion: string): boolean =>
@@ -58,9 +61,17 @@ export class Kinds {
     if (!change || serves(change.before, target.apiVersion)) return target;
     const version = change.before && readableVersion(change.before);
     if (version === undefined) return undefined;
-    if (!hasConverter(change.after)) return { ...target, apiVersion: `${groupOf(target.apiVersion)}/${version}` };
+    if (!hasConverter(change.after) || change.convert)
+      return { ...target, apiVersion: `${groupOf(target.apiVersion)}/${version}` };
     const message = `Only its converter can show ${target.plural} in ${target.apiVersion}, which the cluster does not serve yet. Deploy the version first, and plan the function that uses it afterwards`;
     throw new ApiError(failureStatus(400, 'BadRequest', message));
+  }
+
+  /** An object that was read from `today`, as the new CRD would serve it. */
+  async bring(target: Target, object: KubeObject): Promise<KubeObject> {
+    const change = this.changeOf(target);
+    const converts = change?.convert && hasConverter(change.after) && object.apiVersion !== target.apiVersion;
+    return this.serve(target, converts ? ((await change.convert!(object, target.apiVersion)) as KubeObject) : object);
   }
 
   /** The object as the new CRD would serve it. */

@@ -99,15 +99,16 @@ export class Overlay {
 
     const kind = typeof page.kind === 'string' ? page.kind.replace(/List$/, '') : '';
     const written = this.#written.get(collectionOf(target));
-    const items = (page.items ?? []).flatMap((item) => {
+    const items: KubeObject[] = [];
+    for (const item of page.items ?? []) {
       const one = { ...target, namespace: item.metadata?.namespace, name: item.metadata?.name };
-      if (written?.has(idOf(one))) return [];
-      if (kind === 'PartialObjectMetadata') return item;
-      const object = this.#kinds.serve(target, item);
+      if (written?.has(idOf(one))) continue;
+      const whole = kind !== 'PartialObjectMetadata';
+      const object = whole ? await this.#kinds.bring(target, item) : item;
       // The items of a built-in kind's list do not say what they are.
-      this.#seen.set(idOf(one), { ...object, apiVersion: target.apiVersion, kind });
-      return object;
-    });
+      if (whole) this.#seen.set(idOf(one), { ...object, apiVersion: target.apiVersion, kind });
+      items.push(object);
+    }
     if (!written || page.metadata.continue) return { ...page, items };
 
     const labels = parseLabelSelector(query.labelSelector ?? '');
@@ -126,7 +127,7 @@ export class Overlay {
     this.#seen.delete(idOf(target));
     const answer = await this.#client.request<KubeObject>({ ...request, path: pathOf(today), query: queryOf(request) });
     if (!isRecord(answer) || answer.apiVersion !== today.apiVersion) return answer;
-    const object = this.#kinds.serve(target, answer);
+    const object = await this.#kinds.bring(target, answer);
     // With headers, it may have been asked for in another form, such as with BigInts.
     if (Object.keys(request.headers ?? {}).length === 0) this.#seen.set(idOf(target), object);
     return object;

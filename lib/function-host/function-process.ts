@@ -106,8 +106,8 @@ export class FunctionProcess {
   }
 
   #begin(run: PendingInvocation): void {
-    const { handler, object, admission, attempt, traceparent, timeoutMs } = run.invocation;
-    this.#subprocess.send({ type: 'run', run: run.id, handler, object, admission, attempt, traceparent });
+    const { handler, object, admission, conversion, attempt, traceparent, timeoutMs } = run.invocation;
+    this.#subprocess.send({ type: 'run', run: run.id, handler, object, admission, conversion, attempt, traceparent });
     run.cancelTimeout = systemClock.after(timeoutMs, () => {
       // The outcome waits for the answer, which tells a run that hangs from a process that is blocked.
       run.overdueMs = 0;

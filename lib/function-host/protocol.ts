@@ -11,6 +11,7 @@ export interface RunRequest {
   handler: Invocation['handler'];
   object?: KubeObject;
   admission?: Invocation['admission'];
+  conversion?: Invocation['conversion'];
   attempt: number;
   traceparent?: string;
 }

@@ -28,7 +28,11 @@ export interface RunnableFunction {
   client: KubeClient;
   /** It is being removed, and only finalizes the objects that still hold its finalizer. */
   retiring?: boolean;
+  /** Another revision, whose converter a CRD still needs. */
+  converter?: RunnableCode;
   dryRun?: DryRun;
   /** Present for a deployed function. */
   rollout?: Rollout;
 }
+
+export type RunnableCode = Pick<RunnableFunction, 'manifest' | 'revision' | 'bundle' | 'env' | 'secrets' | 'memoryMb'>;

@@ -37,11 +37,16 @@ export interface Verdict {
   patch?: string;
 }
 
+/** The answer to a ConversionReview. `objects` is a JSON array, as text. */
+export type Converted = { uid: string; objects: string } | { malformed: true };
+
 export interface Invocation {
   /** `none` calls nothing: it starts the process, and is done once the function has loaded. */
-  handler: 'reconcile' | 'finalize' | 'mutate' | 'validate' | 'none';
+  handler: 'reconcile' | 'finalize' | 'mutate' | 'validate' | 'convert' | 'none';
   object?: KubeObject;
   admission?: AdmissionRequest;
+  /** For `convert`: the CRD's name, and a ConversionReview as text. */
+  conversion?: { crd: string; review: string };
   attempt: number;
   timeoutMs: number;
   /** The key is suspected of a crash: it runs alone, in a process apart from the one that serves the other keys. */
@@ -54,7 +59,7 @@ export interface Invocation {
 
 export type Outcome =
   /** `requeueAfter` is as the function gave it, unchecked. */
-  | { type: 'done'; requeueAfter?: unknown; verdict?: Verdict }
+  | { type: 'done'; requeueAfter?: unknown; verdict?: Verdict; converted?: Converted }
   /** `terminal` is a `TerminalError`, or a primary that fails its schema. */
   | { type: 'failed'; message: string; stack?: string; terminal: boolean }
   /** The process lives on. A run that blocks the event loop is `crashed` instead. */

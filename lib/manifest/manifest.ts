@@ -34,6 +34,13 @@ export interface Admission {
   timeoutSeconds: number;
 }
 
+/** A CRD whose converter is in a function's bundle. */
+export interface Converts {
+  crd: string;
+  /** The first is the one that functions see. */
+  versions: string[];
+}
+
 /** A function's definition as plain JSON, checked and with defaults filled in. It is stored, so it is versioned. */
 export interface Manifest {
   format: 1;
@@ -53,6 +60,8 @@ export interface Manifest {
   reconciles?: false;
   /** Present exactly when it has `mutate` or `validate`. */
   admission?: Admission;
+  /** Present when a resource that it declares has `up` and `down`. */
+  converts?: Converts[];
 }
 
 /** What one watch covers. Functions that need the same source share it. */

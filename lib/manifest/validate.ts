@@ -1,7 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { canonical, isRecord } from '../base/json.ts';
 import { expectInteger, expectList, expectOneOf, expectOptions, expectText, placed, within, wrong } from './expect.ts';
-import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
+import type { Converts, Declaration, Manifest, PolicyRule } from './manifest.ts';
 import { isDnsLabel, isQualifiedName } from './names.ts';
 import { parseFieldSelector } from './selector.ts';
 import { checkAdmission } from './validate-admission.ts';
@@ -12,7 +12,7 @@ const FORMAT: Manifest['format'] = 1;
 const FIELDS = [
   ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
   ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],
-  ...['reconciles', 'admission'],
+  ...['reconciles', 'admission', 'converts'],
 ];
 const RULE_FIELDS = ['apiGroups', 'resources', 'resourceNames', 'nonResourceURLs', 'verbs'] as const;
 const KUBERNETES_FINALIZERS = ['kubernetes', 'orphan', 'foregroundDeletion'];
@@ -36,6 +36,16 @@ function checkRule(value: unknown, what: string): PolicyRule {
     throw new UserError(`${what} needs either apiGroups ([''] for the core group) and resources, or nonResourceURLs.`);
   }
   return rule as PolicyRule;
+}
+
+function checkConverts(value: unknown, what: string): Converts {
+  const { crd, versions } = expectOptions(value, what, ['crd', 'versions']);
+  return {
+    crd: expectText(crd, `${what}.crd`, "a CRD's name", (text) => text.split('.').every(isDnsLabel)),
+    versions: expectList(versions, `${what}.versions`, (each, place) =>
+      expectText(each, place, 'a version', isDnsLabel),
+    ),
+  };
 }
 
 function declarationsOf(manifest: Manifest): [what: string, declaration: Declaration][] {
@@ -105,6 +115,7 @@ export function checkManifest(json: unknown): Manifest {
     }
     if (json.reconciles !== undefined) manifest.reconciles = expectOneOf(json.reconciles, 'reconciles', [false]);
     if (json.admission !== undefined) manifest.admission = checkAdmission(json.admission);
+    if (json.converts !== undefined) manifest.converts = expectList(json.converts, 'converts', checkConverts);
     checkCoherence(manifest);
     return manifest;
   });

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../kube/types.ts';
-import type { Manifest } from '../manifest/manifest.ts';
+import type { Conversion } from '../conversion/convert.ts';
+import type { Converts, Manifest } from '../manifest/manifest.ts';
 import type { ResourceName } from '../kinds/objects.ts';
 
 // Registered symbols, because the package's entry point and the function process are separate bundles.
@@ -18,6 +19,10 @@ export interface FunctionInternals {
 export interface ResourceInternals {
   crd(): { metadata: { name: string } };
   check(object: object): string | undefined;
+  /** Present if a version has `up` and `down`. */
+  converts?: Converts;
+  /** Present if it has other versions. */
+  conversion?(): Conversion;
 }
 
 export function resourceInternals(resource: object): ResourceInternals | undefined {

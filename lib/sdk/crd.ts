@@ -32,7 +32,7 @@ export interface CrdOptions {
   validations?: readonly Validation[];
 }
 
-type Definition = Required<ResourceName> & CrdOptions & { spec?: z.core.$ZodType; status?: z.core.$ZodType };
+export type Definition = Required<ResourceName> & CrdOptions & { spec?: z.core.$ZodType; status?: z.core.$ZodType };
 
 function conditionFields(): Record<string, CrdSchema> {
   return {

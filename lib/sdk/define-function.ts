@@ -6,7 +6,7 @@ import type { PolicyRule } from '../manifest/manifest.ts';
 import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { checkManifest, checkName } from '../manifest/validate.ts';
 import { readAdmission, type AdmissionHandler, type AdmissionOptions } from './admission.ts';
-import { FUNCTION, type FunctionInternals, type Handler } from './brands.ts';
+import { FUNCTION, resourceInternals, type FunctionInternals, type Handler } from './brands.ts';
 import type { Context, Declaration, DeclarationOptions, Handed } from './context.ts';
 import type { ResourceName } from '../kinds/objects.ts';
 
@@ -129,6 +129,8 @@ function readOptions(options: Record<string, unknown>, name: string) {
   if (!handlers.finalize && options.finalizer !== undefined) {
     throw new UserError('finalizer is set, but nothing would take it off again. Add finalize, or remove finalizer.');
   }
+  const resources = [primary, ...owns, ...reads].map((entry) => entry.resource);
+  const converts = [...new Set(resources.flatMap((resource) => resourceInternals(resource)?.converts ?? []))];
   const json = {
     format: 1,
     name,
@@ -144,8 +146,9 @@ function readOptions(options: Record<string, unknown>, name: string) {
     permissions: options.permissions ?? [],
     reconciles: handlers.reconcile ? undefined : false,
     admission,
+    converts: converts.length > 0 ? converts : undefined,
   };
-  return { json, handlers, resources: [primary, ...owns, ...reads].map((entry) => entry.resource) };
+  return { json, handlers, resources };
 }
 
 /** Defines a controller. Export the result, or an array of them, as a file's default. */

@@ -1,11 +1,15 @@
 import type { z } from 'zod';
 import { isRecord } from '../base/json.ts';
+import type { Conversion } from '../conversion/convert.ts';
+import { expectDefaultsReached } from '../conversion/defaults.ts';
+import { crdName } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
 import { expectOptions, expectText, within, wrong } from '../manifest/expect.ts';
 import { checkResource, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { RESOURCE, type ResourceInternals } from './brands.ts';
 import { checkSpec } from './check-spec.ts';
 import { buildCrd, type CrdOptions } from './crd.ts';
+import { buildVersionedCrd, expectSchemas, readVersions, type Versions } from './versions.ts';
 import type { Condition, Metadata, Resource, Scope } from '../kinds/objects.ts';
 
 type Schema = z.core.$ZodType;
@@ -28,6 +32,7 @@ const OPTIONS = [
   ...RESOURCE_FIELDS,
   ...['spec', 'status', 'description', 'shortNames', 'categories'],
   ...['subresources', 'additionalPrinterColumns', 'validations'],
+  ...['versions', 'storage'],
 ];
 
 /** English's regular plurals. Any other is given as `plural`. */
@@ -43,6 +48,8 @@ export function defineResource<
   const Kind extends string,
   SpecSchema extends Schema | undefined = undefined,
   StatusSchema extends Schema | undefined = undefined,
+  Specs = Record<never, never>,
+  Statuses = Record<never, never>,
 >(
   definition: {
     /** `group/version`, such as `example.com/v1`. */
@@ -55,6 +62,10 @@ export function defineResource<
     spec?: SpecSchema;
     /** `conditions` is always allowed beside these fields. */
     status?: StatusSchema;
+    /** Its other versions, by name. Functions see every object in the version of `apiVersion`. */
+    versions?: Versions<Specs, Statuses, NoInfer<SpecSchema>, NoInfer<StatusSchema>>;
+    /** The version that objects are stored in. Required with `versions`. */
+    storage?: string;
   } & CrdOptions,
 ): Resource<
   Flat<
@@ -70,21 +81,30 @@ export function defineResource<
     expectText(apiVersion, 'apiVersion', "a group with a dot in it and a version, such as 'example.com/v1'", (text) =>
       groupOf(text).includes('.'),
     );
-    for (const part of ['spec', 'status']) {
-      const schema = options[part];
-      if (schema !== undefined && !(isRecord(schema) && '_zod' in schema)) {
-        throw wrong(part, schema, "a schema such as z.object({ … }), with z from 'evenkeel'");
-      }
-    }
+    expectSchemas(options);
     return { apiVersion, kind, plural, scope };
   });
 
   const { spec } = definition;
   let crd: ReturnType<ResourceInternals['crd']> | undefined;
   const internals: ResourceInternals = {
-    crd: () => (crd ??= within(place, () => buildCrd({ ...definition, ...names }))),
+    crd: () => internals.conversion?.().crd ?? (crd ??= within(place, () => buildCrd({ ...definition, ...names }))),
     check: (object) => spec && checkSpec(names.kind, spec, (object as { spec?: unknown }).spec),
   };
+  const versions = within(place, () => readVersions(options, names.apiVersion));
+  if (versions) {
+    const { hub, others, converters } = versions;
+    const build = (): Conversion => {
+      const built = { crd: buildVersionedCrd({ ...definition, ...names }, versions), hub, converters };
+      expectDefaultsReached(built);
+      return built;
+    };
+    let conversion: Conversion | undefined;
+    internals.conversion = () => (conversion ??= within(place, build));
+    if (Object.keys(converters).length > 0) {
+      internals.converts = { crd: crdName(names.apiVersion, names.plural), versions: [hub, ...Object.keys(others)] };
+    }
+  }
   // The object type exists for the compiler alone, which cannot work it out while the schemas are generic.
   return Object.freeze({ ...names, [RESOURCE]: internals }) as never;
 }

@@ -1,6 +1,7 @@
 // How the function process looks inside definitions. It loads nothing heavy: zod stays behind the brands.
 import { UserError } from '../base/errors.ts';
 import { canonical, isRecord } from '../base/json.ts';
+import type { Conversion } from '../conversion/convert.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import { FUNCTION, type FunctionInternals, resourceInternals } from './brands.ts';
 import type { FunctionDefinition } from './define-function.ts';
@@ -50,6 +51,12 @@ export function handlersOf(definition: FunctionDefinition): FunctionInternals['h
 /** The resource of each declaration, in the order `for`, `owns`, `reads`. So the first is the primary's. */
 export function declaredResources(definition: FunctionDefinition): ResourceName[] {
   return internalsOf(definition).resources;
+}
+
+/** How to convert the objects of a CRD that the function declares, if it has other versions. */
+export function conversionOf(definition: FunctionDefinition, crd: string): Conversion | undefined {
+  const all = declaredResources(definition).map((resource) => resourceInternals(resource)?.conversion?.());
+  return all.find((each) => each?.crd.metadata.name === crd);
 }
 
 /**

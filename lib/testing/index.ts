@@ -12,6 +12,7 @@ import { findControllerManager } from '../control-plane/controller-manager.ts';
 import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertSettled } from './settled.ts';
 
+export { checkRoundTrip } from './round-trip.ts';
 export { validateObject } from './validate-object.ts';
 export type { LogLine };
 

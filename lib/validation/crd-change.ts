@@ -13,6 +13,8 @@ export type Harm =
   | { type: 'invalid'; version: string; field: string; reason: string; check: string }
   /** `stored`: objects may be stored in it, so the API server refuses to let it go. */
   | { type: 'version-dropped'; version: string; stored: boolean }
+  /** A field manager of the object last wrote in that version. */
+  | { type: 'version-in-use'; version: string }
   | { type: 'scope-changed'; from: string; to: string };
 
 /** Objects are read in version `from` of the old CRD, and held against version `to` of the new one. */
@@ -21,6 +23,11 @@ export interface Comparison {
   from: string | undefined;
   to: string;
 }
+
+/** On a CRD: the storage version that `evenkeel migrate` last brought every object to. */
+export const MIGRATED_ANNOTATION = 'evenkeel.dev/migrated-to';
+
+export const storageOf = (crd: Crd): string => crd.spec.versions.find((version) => version.storage)!.name;
 
 export const hasConverter = (crd: Crd): boolean => crd.spec.conversion?.strategy === 'Webhook';
 
@@ -40,14 +47,31 @@ export function readableVersion(crd: Crd): string | undefined {
 export function generalHarms(before: Crd, after: Crd): Harm[] {
   const [from, to] = [before.spec.scope, after.spec.scope];
   const harms: Harm[] = from === to ? [] : [{ type: 'scope-changed', from, to }];
+  const migrated = before.metadata.annotations?.[MIGRATED_ANNOTATION] === storageOf(before);
   for (const version of before.spec.versions) {
     const next = versionNamed(after, version.name);
     const stored = !next && isStored(before, version);
-    if (stored || (version.served && !next?.served)) {
+    if (stored || (version.served && !next?.served && (!migrated || version.storage))) {
       harms.push({ type: 'version-dropped', version: version.name, stored });
     }
   }
   return harms;
+}
+
+/** The versions that would go, or would no longer be served. */
+export function versionsLeaving(before: Crd, after: Crd): string[] {
+  const isLeaving = ({ name, served }: CrdVersion): boolean =>
+    !(versionNamed(after, name)?.served ?? false) && (served || !versionNamed(after, name));
+  return before.spec.versions.filter(isLeaving).map(({ name }) => name);
+}
+
+/** A manager in such a version is a client that still uses it. Once the version has gone, it makes every apply fail. */
+export function managerHarms(leaving: string[], general: Harm[], { metadata }: JsonObject): Harm[] {
+  const entries = ((metadata as JsonObject).managedFields ?? []) as { apiVersion?: string }[];
+  return leaving
+    .filter((version) => !general.some((harm) => harm.type === 'version-dropped' && harm.version === version))
+    .filter((version) => entries.some(({ apiVersion }) => apiVersion?.endsWith(`/${version}`)))
+    .map((version) => ({ type: 'version-in-use', version }));
 }
 
 /** All that decides what a version keeps and accepts. */

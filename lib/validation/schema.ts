@@ -24,14 +24,27 @@ export interface CrdVersion {
   subresources?: { scale?: { specReplicasPath: string; statusReplicasPath: string } };
 }
 
+/** How the API server reaches a webhook. */
+export interface ClientConfig {
+  url?: string;
+  service?: { namespace: string; name: string; port?: number; path?: string };
+  caBundle?: string;
+}
+
 export interface Crd {
-  metadata: { name: string; labels?: Record<string, string> };
+  metadata: {
+    name: string;
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+    generation?: number;
+    resourceVersion?: string;
+  };
   spec: {
     group: string;
     scope: string;
     names: { kind: string; plural: string };
     versions: CrdVersion[];
-    conversion?: { strategy: string };
+    conversion?: { strategy: string; webhook?: { conversionReviewVersions: string[]; clientConfig?: ClientConfig } };
   };
   status?: {
     storedVersions?: string[] | null;

@@ -12,6 +12,7 @@ function describe(loss: Loss, { objects, existing, result }: CrdCheck): string {
   const whom = `${count} of ${objects} stored objects${some && ` (${some})`}`;
   if (loss.type === 'scope-changed') return `the scope would change from ${loss.from} to ${loss.to}, for ${whom}`;
   if (loss.type === 'version-dropped') return `version ${loss.version} would no longer be served, for ${whom}`;
+  if (loss.type === 'version-in-use') return `version ${loss.version} is in the managedFields of ${whom}`;
   const isOnlyVersion = [existing, result].every(
     (crd) => crd?.spec.versions.every((v) => v.name === loss.version) ?? true,
   );
@@ -24,15 +25,17 @@ function describe(loss: Loss, { objects, existing, result }: CrdCheck): string {
 function wayOut(loss: Loss): string {
   switch (loss.type) {
     case 'pruned':
-      return 'Keep the field in the schema until no object holds it. To rename one, first add the new field beside it and move the values.';
+      return 'Keep the field in the schema until no object holds it. To rename one, first add the new field beside it and move the values, or add a version with a converter.';
     case 'invalid':
       return loss.check === 'required'
         ? 'Make a new field optional or give it a default, until every object has it.'
         : 'Change those objects first, or keep the schema wide enough for them.';
     case 'version-dropped':
       return loss.stored
-        ? `Keep version ${loss.version}: the API server lets none go that is in the CRD's status.storedVersions. To start over, save the objects and delete the CRD, which deletes them.`
-        : `Keep serving version ${loss.version} until no client uses it.`;
+        ? `Keep version ${loss.version}: the API server lets none go that is in the CRD's status.storedVersions. List it in \`versions\`, move \`storage\` off it, deploy, and run \`evenkeel migrate\`. To start over, save the objects and delete the CRD, which deletes them.`
+        : `Keep serving version ${loss.version} until no client uses it, and then run \`evenkeel migrate\`.`;
+    case 'version-in-use':
+      return `A client has written in ${loss.version}. Move it to another version, and run \`evenkeel migrate\` again.`;
     case 'scope-changed':
       return 'The API server lets no scope change. Define another kind, or save the objects and delete the CRD, which deletes them.';
   }

@@ -7,12 +7,15 @@ import { find } from '../../lib/deployment/requests.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
+import type { LocalConverters } from '../../lib/function-host/converters.ts';
 import type { LoadedFunction } from '../../lib/function-host/types.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import type { Crd } from '../../lib/validation/schema.ts';
+import { announceConverter, awaitConverter } from './converted-crds.ts';
 import { findingsOf, isUnsafe } from './crd-findings.ts';
 
 const ESTABLISH_MS = 30_000;
+const RETRY_MS = 10_000;
 
 /** The functions' CRDs, each once and labelled as generated. */
 export function crdsOf(functions: Pick<LoadedFunction, 'manifest' | 'crds'>[]): Crd[] {
@@ -43,7 +46,7 @@ export async function installCrd(client: KubeClient, crd: Crd): Promise<'applied
   try {
     const existing = await find<Crd>(client, path);
     if (existing && !isGenerated(existing)) return 'foreign';
-    let served = await applyCrd(client, crd);
+    let served = await applyCrd(client, crd, { existing });
     for (const deadline = Date.now() + ESTABLISH_MS; ; served = await client.request<Crd>({ method: 'GET', path })) {
       const refused = served.status?.conditions?.find(
         ({ type, status }) => type === 'NamesAccepted' && status === 'False',
@@ -65,24 +68,48 @@ export const FOREIGN_CRD = `was not made by Evenkeel, so it is left as it is. To
 
 /**
  * For `run`, which must start whatever the check finds: an old replica has to be able to restart after a newer one has
- * changed the CRD. So an unsafe change is left out, or made with a warning if `force` is set.
+ * changed the CRD. So an unsafe change is left out, or made with a warning if `force` is set. Gives those that must
+ * wait for their converter.
  */
 export async function installCrdsAtStart(
   client: KubeClient,
   crds: Crd[],
   log: Logger,
-  { force }: { force?: boolean },
-): Promise<void> {
+  { force, converters }: { force?: boolean; converters: LocalConverters },
+): Promise<Crd[]> {
+  const waiting: Crd[] = [];
   for (const crd of crds) {
     const about = { crd: crd.metadata.name };
-    const check = await checkCrd(client, crd);
+    const check = await checkCrd(client, crd, { convert: converters.of(crd) });
     const findings = findingsOf(check);
     if (isUnsafe(check) && !force) {
       log.warn(about, `${findings}\nThe CRD is left as it is. --force-crds applies it anyway.`);
       continue;
     }
     if (findings) log.warn(about, `${findings}\nGoing ahead.`);
-    if ((await installCrd(client, crd)) === 'applied') log.info(about, 'CRD installed');
+    if (await announceConverter(client, crd, check)) waiting.push(crd);
+    else if ((await installCrd(client, crd)) === 'applied') log.info(about, 'CRD installed');
     else log.warn(about, `the CRD ${FOREIGN_CRD}`);
+  }
+  return waiting;
+}
+
+/** For `run`, where that may take a whole rolling update. It never rejects. */
+export async function installOnceConverted(
+  client: KubeClient,
+  crd: Crd,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
+  const about = { crd: crd.metadata.name };
+  while (!signal.aborted) {
+    try {
+      if (!(await awaitConverter(client, crd, signal)) || signal.aborted) return;
+      await installCrd(client, crd);
+      return log.info(about, 'CRD installed');
+    } catch (error) {
+      log.warn(about, '%s', messageOf(error));
+      await pause(RETRY_MS, signal);
+    }
   }
 }

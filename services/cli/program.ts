@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { addDeployCommands } from './commands/deploy.ts';
 import { addInitCommand } from './commands/init.ts';
 import { addInspectCommands } from './commands/inspect.ts';
+import { addMigrateCommand } from './commands/migrate.ts';
 import { addPlanCommand } from './commands/plan.ts';
 import { addRunCommands } from './commands/run.ts';
 import { readSwitches } from './flags.ts';
@@ -19,6 +20,7 @@ export function createProgram(): Command {
   addRunCommands(program);
   addDeployCommands(program);
   addPlanCommand(program);
+  addMigrateCommand(program);
   addInspectCommands(program);
   addInitCommand(program);
   return program;

@@ -1,12 +1,20 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { digest } from '../../lib/base/json.ts';
 import { createLog, type Logger } from '../../lib/base/log.ts';
+import { within } from '../../lib/base/within.ts';
+import { needsConverter } from '../../lib/deployment/conversion.ts';
+import { find, ignoring } from '../../lib/deployment/requests.ts';
+import { LocalConverters } from '../../lib/function-host/converters.ts';
 import { functionEnv } from '../../lib/function-host/env.ts';
 import { LoadError, loadFunctions } from '../../lib/function-host/load.ts';
+import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import type { LoadedFunction } from '../../lib/function-host/types.ts';
+import { crdPath } from '../../lib/kube/crd.ts';
 import type { Role } from '../../lib/store/report.ts';
+import { hasConverter } from '../../lib/validation/crd-change.ts';
+import type { Crd } from '../../lib/validation/schema.ts';
 import { confine } from './confine.ts';
-import { crdsOf, installCrdsAtStart } from './crds.ts';
+import { crdsOf, installCrdsAtStart, installOnceConverted } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
 import { startPlatform, type Platform, type PlatformFlags } from './platform.ts';
 import { reloadOnEdit } from './reload.ts';
@@ -21,6 +29,9 @@ export interface RunFlags extends PlatformFlags {
   forceCrds?: boolean;
   watch?: boolean;
 }
+
+/** A lone copy has its converter at once. Among others, it must get ready before they have it too. */
+const CONVERTER_WAIT_MS = 3000;
 
 type Loaded = Awaited<ReturnType<typeof loadFunctions>>;
 
@@ -85,6 +96,22 @@ async function start(
   const { client } = platform;
   const env = functionEnv(process.env);
   let serving = '';
+  let superseded = new AbortController();
+  teardown.add(() => superseded.abort());
+
+  const installCrds = async (functions: LoadedFunction[], runnable: RunnableFunction[]): Promise<Crd[]> => {
+    const crds = crdsOf(functions);
+    // At a restart, the CRD check may be unable to read the objects until their converter is back.
+    const converted = platform.webhooks && !serving ? crds.filter(hasConverter) : [];
+    const live = await Promise.all(
+      converted.map(({ metadata }) => find<Crd>(client, crdPath(metadata.name)).catch(ignoring(403))),
+    );
+    if (live.some((crd) => crd && needsConverter(crd))) await platform.webhooks?.setFunctions(runnable);
+    const converters = new LocalConverters(functions, { env, log });
+    return installCrdsAtStart(client, crds, log, { force: flags.forceCrds, converters }).finally(() =>
+      converters.close(),
+    );
+  };
 
   const serve = async (functions: LoadedFunction[]): Promise<void> => {
     const runnable = functions.map(({ bundle, manifest: whole }) => {
@@ -94,9 +121,12 @@ async function start(
     const revisions = runnable.map(({ revision }) => revision).join();
     if (revisions === serving) return;
     expectWebhookFlags(functions, flags);
-    if (flags.installCrds) await installCrdsAtStart(client, crdsOf(functions), log, { force: flags.forceCrds });
+    superseded.abort();
+    const { signal } = (superseded = new AbortController());
+    const waiting = flags.installCrds ? await installCrds(functions, runnable) : [];
     // Admission comes first, so that it judges the first run's writes too.
     await platform.webhooks?.setFunctions(runnable);
+    await within(CONVERTER_WAIT_MS, Promise.all(waiting.map((crd) => installOnceConverted(client, crd, log, signal))));
     await platform.runner?.setFunctions(runnable);
     serving = revisions;
     for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');

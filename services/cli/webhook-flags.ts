@@ -27,10 +27,14 @@ function service(value: string, name: string): WebhookFlags['webhookService'] {
   throw new UserError(`${name} is ${JSON.stringify(value)}. Write a Service's NAME, or in full NAMESPACE/NAME:PORT.`);
 }
 
+export const webhookAddressFlags = (): Option[] => [
+  parsed(flag('--webhook-url <url>', 'how the API server reaches the webhooks'), url),
+  parsed(flag('--webhook-service <name>', 'or the Service that leads to them, as [NAMESPACE/]NAME[:PORT]'), service),
+];
+
 export const webhookFlags = (): Option[] => [
   parsed(flag('--webhook-listen <host:port>', 'where to serve admission and conversion, over TLS'), address),
-  parsed(flag('--webhook-url <url>', 'how the API server reaches that port'), url),
-  parsed(flag('--webhook-service <name>', 'or the Service that leads to it, as [NAMESPACE/]NAME[:PORT]'), service),
+  ...webhookAddressFlags(),
 ];
 
 /** Refuses flags that do not add up. */

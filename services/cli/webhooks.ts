@@ -1,7 +1,7 @@
 import { UserError } from '../../lib/base/errors.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import { FUNCTION_LABEL, NAMESPACE } from '../../lib/deployment/names.ts';
-import { needsWebhooks, WEBHOOKS_NAME } from '../../lib/deployment/webhooks.ts';
+import { FUNCTION_LABEL, NAMESPACE, WEBHOOKS_NAME } from '../../lib/deployment/names.ts';
+import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import type { WebhookOptions, WebhookParts, Webhooks } from '../webhooks/service.ts';
@@ -36,6 +36,9 @@ export function expectWebhookFlags(functions: { manifest: Manifest }[], flags: W
 
 /** For `run` as it exits. It cannot know whether other copies serve, so it removes nothing. */
 export function sayWhatStays(webhooks: Webhooks | undefined, log: Logger): void {
+  for (const crd of new Set(webhooks?.manifests.flatMap(({ converts = [] }) => converts.map((each) => each.crd)))) {
+    log.warn({ crd }, 'The CRD still names this converter. While no copy runs, the requests that need it fail.');
+  }
   const names = webhooks?.manifests.filter(({ admission }) => admission).map(({ name }) => name) ?? [];
   if (names.length === 0) return;
   log.warn(

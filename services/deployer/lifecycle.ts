@@ -2,6 +2,7 @@ import { conditionOf, isFailure, offeredRevision, readyOf, specsOf } from '../..
 import type { Reason, ReconcileFunction } from '../../lib/deployment/format.ts';
 import { firstHolder, type Holder } from '../../lib/deployment/holders.ts';
 import { functionPath, KIND, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
+import { converterToKeep, whyConverterStays } from '../../lib/deployment/needed-converters.ts';
 import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
 import { unregister } from '../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
@@ -23,7 +24,7 @@ import { rememberReady, Succession, type SuccessionParts } from './succession.ts
 
 /** The wait before the next look: short just after a change, since somebody is waiting, and longer as it lasts. */
 const LOOK = { soonestMs: 100, awaitedMs: 500, latestMs: 5000 };
-const ROUTINE: Reason[] = ['Serving', 'Starting', 'CarefulStart', 'Paused', 'Finalizing', 'Removed'];
+const ROUTINE: Reason[] = ['Serving', 'Starting', 'CarefulStart', 'Paused', 'Finalizing', 'Converting', 'Removed'];
 const REMOVED: Readiness = { reason: 'Removed', message: 'It is being removed.' };
 
 export interface LifecycleParts extends SuccessionParts {
@@ -140,6 +141,11 @@ export class Lifecycle {
       }
       if (this.#holder) return this.#finalize(fn, this.#holder);
     }
+    const converting = leaving ? undefined : await whyConverterStays(client, fn);
+    if (converting) {
+      const { running } = await this.#succession.choose(fn);
+      return this.#report(fn, running, { reason: 'Converting', message: converting });
+    }
     // First the runners let go. `serving` stays until the last search is over, as the way back.
     if (!leaving) return this.#report(fn, { serving }, REMOVED);
     if (serving) return this.#report(fn, {}, REMOVED);
@@ -188,6 +194,9 @@ export class Lifecycle {
   async #report(fn: ReconcileFunction, running: Running, readiness: Readiness): Promise<void> {
     const { client, log } = this.#parts;
     const { reason, message } = readiness;
+    if (running.revision && running.serving) {
+      running = { ...running, converter: await converterToKeep(client, fn, running.serving) };
+    }
     const written = await writeStatus(client, fn, running, readiness, await this.#otherConditions(fn, running));
     await announce({ client, log, instance: this.#parts.membership.id }, fn, written);
     if (running.revisions && !written.status?.revisions && !this.#toldOfOldCrd) {

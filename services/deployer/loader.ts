@@ -1,8 +1,9 @@
 import { messageOf } from '../../lib/base/errors.ts';
-import { offeredRevision, type ReconcileFunction } from '../../lib/deployment/format.ts';
+import { NotReady, offeredRevision, type ReconcileFunction, type Revision } from '../../lib/deployment/format.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { Rollout, RunnableCode, RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { isPaused } from '../../lib/manifest/paused.ts';
 import { changedNames, Loops } from './loops.ts';
 import { fetchFunction } from './fetch-function.ts';
@@ -61,7 +62,10 @@ export class Loader {
     const known = this.#loaded.get(name);
     if (!revision || !fn.status?.serving) return known && this.#set(name, undefined);
     const rollout = rolloutOf(fn);
-    if (known?.revision === revision) return this.#set(name, { ...known, rollout });
+    const kept = fn.status.converter;
+    if (known?.revision === revision && known.converter?.revision === kept?.revision) {
+      return this.#set(name, { ...known, rollout });
+    }
     // The fetch may fail, and a pause must not wait for it. All else in the status is about the next revision.
     if (known?.rollout && known.rollout.paused !== rollout.paused) {
       await this.#set(name, { ...known, rollout: { ...known.rollout, paused: rollout.paused } });
@@ -76,7 +80,9 @@ export class Loader {
     } = known && known.fetchedFor === fetchedFor ? known : await fetchFunction(this.#client, name, fn.status.serving);
     const client = known?.client ?? clientOf(this.#client, name);
     const retiring = fn.metadata.deletionTimestamp !== undefined;
+    const converter = kept && (await this.#converterOf(name, kept, known));
     return this.#set(name, {
+      converter,
       manifest,
       bundle,
       env,
@@ -88,6 +94,20 @@ export class Loader {
       rollout,
       fetchedFor,
     });
+  }
+
+  /** It is usually the code that this replica has been running. If it cannot be fetched, the function loads without it. */
+  async #converterOf(name: string, { revision, spec }: Revision, known?: Loaded): Promise<RunnableCode | undefined> {
+    if (known?.converter?.revision === revision) return known.converter;
+    try {
+      const { manifest, bundle, env, secrets, memoryMb } =
+        known?.fetchedFor === revision ? known : await fetchFunction(this.#client, name, spec);
+      return { manifest, bundle, env, secrets, memoryMb, revision };
+    } catch (error) {
+      if (!(error instanceof NotReady) && !isApiError(error, 403)) throw error;
+      this.#log.error({ function: name, revision }, 'cannot load the converter that its CRD needs: %s', error.message);
+      return undefined;
+    }
   }
 
   async #set(name: string, next: Loaded | undefined): Promise<undefined> {

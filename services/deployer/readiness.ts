@@ -27,6 +27,8 @@ export async function expectServing(
   const active = functions.find((each) => each.manifest.name === name && each.revision === revision);
   if (!active) throw new NotReady('Starting', 'The runners are fetching it.');
 
+  const trouble = webhookTrouble(active, replicas);
+  if (trouble?.unserved) throw new NotReady('RoleMissing', trouble.message);
   let unsynced: NotReady | undefined;
   for (const source of bindingsOf(active.manifest).flatMap(({ sources }) => sources)) {
     const report = replicas.map((replica) => replica.report.sources[source.id]).find(Boolean);
@@ -41,6 +43,5 @@ export async function expectServing(
     unsynced ??= new NotReady('Starting', `${describeSource(source)} is not synced yet${why}`);
   }
   if (unsynced) throw unsynced;
-  const trouble = webhookTrouble(active, replicas);
-  if (trouble) throw new NotReady(trouble.unserved ? 'RoleMissing' : 'WebhooksPending', trouble.message);
+  if (trouble) throw new NotReady('WebhooksPending', trouble.message);
 }

@@ -6,6 +6,8 @@ import {
   type Revision,
 } from '../../lib/deployment/format.ts';
 import { NO_ROLLBACK_ANNOTATION, REQUEST_ANNOTATION } from '../../lib/deployment/names.ts';
+import { listens, NO_WEBHOOKS_ROLE } from '../../lib/deployment/webhook-trouble.ts';
+import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { isPaused } from '../../lib/manifest/paused.ts';
 import { CarefulStart, describeCarefulStart, type CarefulStartParts } from './careful-start.ts';
@@ -74,6 +76,7 @@ export class Succession {
     try {
       await this.#expectNotRolledBack(fn);
       const next = { spec, revision: await this.#try(fn, spec) };
+      this.#expectWebhooksRole(fn);
       const carefulStart = await this.#carefulStartOf(fn, next);
       return { running: { ...movedTo(fn, next), carefulStart, rolledBack: undefined } };
     } catch (error) {
@@ -122,6 +125,13 @@ export class Succession {
 
   #try({ metadata, status }: ReconcileFunction, spec: FunctionSpec): Promise<string> {
     return this.#parts.trials.try(metadata.name, spec, status?.revision, this.#trialResults);
+  }
+
+  /** A revision whose webhooks nothing would serve does not displace one that works. */
+  #expectWebhooksRole({ spec, status }: ReconcileFunction): void {
+    if (!status?.serving || needsWebhooks(status.serving.manifest) || !needsWebhooks(spec.manifest)) return;
+    if (!this.#parts.membership.installation.replicas.some(listens))
+      throw new NotReady('RoleMissing', NO_WEBHOOKS_ROLE);
   }
 
   /** A tool that applies the same spec again changes nothing. A deploy brings a new request, and gets a new try. */

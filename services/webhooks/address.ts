@@ -1,11 +1,7 @@
+import type { ClientConfig } from '../../lib/validation/schema.ts';
+
 /** How the API server reaches the replicas that serve webhooks. */
 export type WebhookAddress = { url: string } | { service: { namespace: string; name: string; port: number } };
-
-export interface ClientConfig {
-  url?: string;
-  service?: { namespace: string; name: string; port?: number; path?: string };
-  caBundle?: string;
-}
 
 /** The name that the API server expects in the certificate. */
 export function hostOf(address: WebhookAddress): string {

@@ -1,6 +1,8 @@
 // Tells the API server where a function's webhooks are. Every replica does so: each write is guarded by a version.
 import { canonical, digest } from '../../lib/base/json.ts';
-import { find } from '../../lib/deployment/requests.ts';
+import { conversionAt, pathEndOf, withConversion } from '../../lib/deployment/conversion.ts';
+import { isGenerated } from '../../lib/deployment/crd-requests.ts';
+import { find, ignoring } from '../../lib/deployment/requests.ts';
 import {
   CONFIGURATION_KINDS,
   configurationName,
@@ -8,9 +10,12 @@ import {
   configurationsPath,
 } from '../../lib/deployment/webhooks.ts';
 import { emptyConfiguration, type AdmissionHandler } from '../../lib/deployment/webhooks.ts';
+import { crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
-import type { Manifest } from '../../lib/manifest/manifest.ts';
-import { clientConfigOf, type ClientConfig, type WebhookAddress } from './address.ts';
+import type { Converts, Manifest } from '../../lib/manifest/manifest.ts';
+import { hasConverter } from '../../lib/validation/crd-change.ts';
+import type { ClientConfig, Crd } from '../../lib/validation/schema.ts';
+import { clientConfigOf, type WebhookAddress } from './address.ts';
 import { caBundleOf, type Keys } from './rotation.ts';
 import { webhookOf } from './rules.ts';
 import type { SecretName } from './secret.ts';
@@ -70,4 +75,40 @@ export async function registerAdmission(
     live ? { method: 'PUT', path, body } : { method: 'POST', path: configurationsPath(handler), body },
   );
   return true;
+}
+
+/** Likewise for a CRD's converter. It only fills in an address: that the CRD has a converter is for its owner to say. */
+export async function registerConversion(
+  { client, address, keys }: Registrar,
+  converts: Converts,
+  agreed: boolean,
+): Promise<boolean> {
+  const path = crdPath(converts.crd);
+  const live = await find<Crd>(client, path);
+  if (live && !isGenerated(live)) return false;
+  if (!live || !hasConverter(live)) {
+    throw new NotDeployed(
+      `The CRD ${converts.crd} is missing, or names no converter. Deploy it; for \`run\`, add --install-crds.`,
+    );
+  }
+  const { webhook } = live.spec.conversion!;
+  const caBundle = caBundleOf(keys);
+  const route = `${pathOf(keys.token, `/convert/${converts.crd}`)}/${pathEndOf(converts)}`;
+  const held = webhook?.clientConfig;
+  const clientConfig = agreed
+    ? clientConfigOf(address, route, caBundle)
+    : held?.caBundle
+      ? { ...held, caBundle }
+      : held;
+  if (canonical(clientConfig) === canonical(held)) return false;
+  await client.request({ method: 'PUT', path, body: withConversion(live, conversionAt(clientConfig)) });
+  return true;
+}
+
+/** Takes the rules out of these handlers' configurations, where this replica may. */
+export async function emptyAll(client: KubeClient, name: string, handlers: AdmissionHandler[]): Promise<void> {
+  for (const path of handlers.map((handler) => configurationPath(handler, name))) {
+    const live = await find<Configuration>(client, path).catch(ignoring(403));
+    if (live?.webhooks?.length) await client.request({ method: 'PUT', path, body: { ...live, webhooks: [] } });
+  }
 }

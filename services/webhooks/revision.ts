@@ -3,34 +3,20 @@ import { admissionEndpoints, type AdmissionParts } from './admission.ts';
 import type { Endpoint } from './server.ts';
 import { WarmProcess } from './warm-process.ts';
 
-/** The webhooks of one revision of one function, on this replica. */
+/** One revision of a function with webhooks, on this replica. */
 export interface Revision {
   readonly fn: RunnableFunction;
+  /** Those of its `mutate` and `validate`. */
   readonly endpoints: [route: string, Endpoint][];
-  /** Why its code did not load when it was last started. */
-  readonly problem: string | undefined;
-  /** Starts again a process that has died between requests. */
-  keepWarm(): void;
-  close(): Promise<void>;
+  /** Absent if it has neither. */
+  readonly process?: WarmProcess;
 }
 
-/** Resolves once its processes have started, or failed to. */
+/** Resolves once its process has started, or failed to. */
 export async function loadRevision(parts: AdmissionParts, fn: RunnableFunction): Promise<Revision> {
-  const processes: WarmProcess[] = [];
-  const newProcess = (): WarmProcess => processes[processes.push(new WarmProcess(parts, fn)) - 1]!;
-  const endpoints = fn.manifest.admission ? await admissionEndpoints(parts, fn, newProcess()) : [];
-  let problem: string | undefined;
-  const warm = async (): Promise<void> => {
-    problem = (await Promise.all(processes.map((each) => each.warm()))).find(Boolean);
-  };
-  await warm();
-  return {
-    fn,
-    endpoints,
-    get problem() {
-      return problem;
-    },
-    keepWarm: () => void ((problem || processes.some(({ cold }) => cold)) && warm()),
-    close: async () => void (await Promise.all(processes.map((each) => each.close()))),
-  };
+  if (!fn.manifest.admission) return { fn, endpoints: [] };
+  const process = new WarmProcess(parts, fn);
+  const endpoints = await admissionEndpoints(parts, fn, process);
+  await process.warm();
+  return { fn, endpoints, process };
 }

@@ -27,7 +27,7 @@ const MAX_CONNECTIONS = 4096;
 /** Of all the bodies in hand. */
 const MAX_HELD_BYTES = 256 * MIB;
 /** A route, its proof, and anything after it. A proxy may put a prefix of its own in front. */
-const PATH = /(\/(?:mutate|validate|convert)\/[a-z0-9.-]+)\/([0-9a-f]{32})(?:\/[0-9a-f]*)?(?:\?|$)/;
+const PATH = /(\/(?:mutate|validate|convert)\/[a-z0-9.-]+)\/([0-9a-f]{32})(?:\/[a-z0-9.-]*)?(?:\?|$)/;
 
 const proofOf = (token: string, route: string): string =>
   createHmac('sha256', token).update(route).digest('hex').slice(0, 32);

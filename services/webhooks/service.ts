@@ -13,7 +13,8 @@ import type { Denial, WebhookReport } from '../../lib/store/report.ts';
 import { hostOf, type WebhookAddress } from './address.ts';
 import { admitsAll, type AdmissionParts } from './admission.ts';
 import { newServerCertificate } from './certificates.ts';
-import { NotDeployed, registerAdmission, type Registrar } from './registration.ts';
+import { Converters } from './converters.ts';
+import { emptyAll, NotDeployed, registerAdmission, registerConversion, type Registrar } from './registration.ts';
 import { loadRevision, type Revision } from './revision.ts';
 import type { Keys } from './rotation.ts';
 import { syncKeys, type SecretName } from './secret.ts';
@@ -53,6 +54,7 @@ export class Webhooks {
   readonly #membership: Membership;
   readonly #options: WebhookOptions;
   readonly #server: WebhookServer;
+  readonly #converters: Converters;
   readonly #stopped = new AbortController();
   readonly #served = new Map<string, Served>();
   /** What the heartbeats say of this replica's webhooks. */
@@ -77,6 +79,7 @@ export class Webhooks {
     this.#parts = { ...parts, storeIsUp, onResult: (name, denial) => this.#count(name, denial) };
     this.#membership = membership;
     this.#options = options;
+    this.#converters = new Converters(parts);
     this.#server = new WebhookServer((route) => this.#find(route), parts.telemetry);
     // A Service sends nothing to a copy until it is ready, and under `run` the first copy may be the only one.
     if (options.own && options.address && 'service' in options.address) this.#reachableAt = Infinity;
@@ -123,7 +126,8 @@ export class Webhooks {
     await needed?.catch(() => undefined);
     await this.#server.close(drainMs);
     await this.#loading.catch(() => undefined);
-    await Promise.all([...this.#closing, ...[...this.#served.values()].map(({ revision }) => revision.close())]);
+    const closed = [...this.#served.values()].map(({ revision }) => revision.process?.close());
+    await Promise.all([...this.#closing, ...closed, this.#converters.close()]);
   }
 
   async #listen(): Promise<WebhookAddress> {
@@ -135,7 +139,7 @@ export class Webhooks {
   }
 
   #find(route: string): Endpoint | undefined {
-    const endpoint = this.#endpoints.get(route);
+    const endpoint = this.#endpoints.get(route) ?? this.#converters.endpoints.get(route);
     if (endpoint) return endpoint;
     const [, handler, name = ''] = route.split('/');
     return handler !== 'convert' && this.#functions.has(name) ? admitsAll : undefined;
@@ -143,11 +147,12 @@ export class Webhooks {
 
   async #load(functions: RunnableFunction[]): Promise<void> {
     if (this.#stopped.signal.aborted) return;
-    const wanted = functions.filter(({ manifest }) => needsWebhooks(manifest));
+    const wanted = functions.filter(({ manifest, converter }) => needsWebhooks(manifest) || converter);
     const fresh = wanted.filter((fn) => this.#served.get(fn.manifest.name)?.revision.fn.revision !== fn.revision);
-    const loaded = await Promise.all(fresh.map((fn) => loadRevision(this.#parts, fn)));
+    const loading = Promise.all(fresh.map((fn) => loadRevision(this.#parts, fn)));
+    const [loaded] = await Promise.all([loading, this.#converters.set(wanted)]);
     const retire = (name: string): void => {
-      const closed = this.#served.get(name)?.revision.close();
+      const closed = this.#served.get(name)?.revision.process?.close();
       if (!closed) return;
       this.#untidy.add(name);
       this.#closing.add(closed);
@@ -172,7 +177,7 @@ export class Webhooks {
     this.#functions = new Map(functions.map((fn) => [fn.manifest.name, fn]));
     this.#told.functions = new Map([...this.#served].map(([name, { report }]) => [name, report]));
     this.#endpoints = new Map([...this.#served.values()].flatMap(({ revision }) => revision.endpoints));
-    this.#parts.telemetry.webhooksServed([...this.#endpoints.keys()]);
+    this.#parts.telemetry.webhooksServed([...this.#endpoints.keys(), ...this.#converters.endpoints.keys()]);
   }
 
   #count(name: string, denial: Denial | undefined): void {
@@ -209,7 +214,8 @@ export class Webhooks {
   async #sync(): Promise<number> {
     const { client, clock } = this.#parts;
     const { secret, own: ownCode } = this.#options;
-    for (const { revision } of this.#served.values()) revision.keepWarm();
+    for (const { revision } of this.#served.values()) revision.process?.keepWarm();
+    this.#converters.keepWarm();
     const address = this.#address ?? (await this.#listen());
     const held = this.#keys;
     const keys = await syncKeys(this.#parts, secret, held, clock.now() - this.#settledSince >= SPREAD_MS);
@@ -237,7 +243,7 @@ export class Webhooks {
   }
 
   /** Whether every replica that the API server may reach would answer as this one does. */
-  agreed(name: string): boolean {
+  #agreed(name: string): boolean {
     const revision = this.#functions.get(name)?.revision;
     if (this.#parts.clock.now() < this.#reachableAt) return false;
     return (
@@ -258,14 +264,22 @@ export class Webhooks {
   /** Gives whether the API server was already trusting these keys for this function. */
   async #register(registrar: Registrar, served: Served): Promise<boolean> {
     const { manifest, retiring } = served.revision.fn;
-    const agreed = this.agreed(manifest.name) && !served.revision.problem;
+    const converters = this.#converters.of(manifest.name);
+    const unloaded = served.revision.process?.problem ?? converters.find(({ problem }) => problem)?.problem;
+    const agreed = this.#agreed(manifest.name) && !unloaded;
+    const handlers = retiring ? [] : (manifest.admission?.handlers ?? []);
     let wrote = false;
     try {
-      for (const handler of retiring ? [] : (manifest.admission?.handlers ?? [])) {
-        if (await registerAdmission(registrar, manifest, handler, agreed)) wrote = true;
-      }
+      // Each is tried whatever becomes of the others: admission may wait for a version that waits for its converter.
+      const tries = await Promise.allSettled([
+        ...converters.map(({ converts }) => registerConversion(registrar, converts, agreed)),
+        ...handlers.map((handler) => registerAdmission(registrar, manifest, handler, agreed)),
+      ]);
+      wrote = tries.some((each) => each.status === 'fulfilled' && each.value);
+      const errors = tries.flatMap((each) => (each.status === 'rejected' ? [each.reason as unknown] : []));
+      if (errors.length > 0) throw errors.find((error) => !(error instanceof NotDeployed)) ?? errors[0];
       if (wrote) await pause(NOTICE_MS, this.#stopped.signal);
-      if (served.revision.problem) this.#tell(served, served.revision.problem, true);
+      if (unloaded) this.#tell(served, unloaded, true);
       else if (agreed) this.#tell(served, undefined);
       else if (served.report.problem)
         this.#tell(served, 'Not every replica that serves webhooks has this revision yet.');
@@ -273,7 +287,7 @@ export class Webhooks {
     } catch (error) {
       // A conflict is another replica doing the same.
       if (!isApiError(error, 409)) this.#tell(served, messageOf(error), true);
-      return error instanceof NotDeployed;
+      return error instanceof NotDeployed && !wrote;
     }
   }
 
@@ -285,15 +299,16 @@ export class Webhooks {
     served.report.problem = problem;
   }
 
-  /** Under `run --install-crds`, removes the configurations of handlers that are gone. */
+  /** Ends the calls to handlers that are gone. */
   async #tidy(): Promise<void> {
     for (const name of this.#untidy) {
       this.#untidy.delete(name);
       const kept = this.#functions.get(name)?.manifest.admission?.handlers ?? [];
-      // On the platform a rollback may need them again, and could not make them.
-      if (!this.#options.own?.create) continue;
       const gone = ADMISSION_HANDLERS.filter((each) => !kept.includes(each));
-      await unregister(this.#parts.client, name, gone).catch(() => this.#untidy.add(name));
+      const { client } = this.#parts;
+      // On the platform a rollback may need them again, and could not make them.
+      const tidied = this.#options.own?.create ? unregister(client, name, gone) : emptyAll(client, name, gone);
+      await tidied.catch(() => this.#untidy.add(name));
       if (this.#untidy.has(name)) return;
     }
   }

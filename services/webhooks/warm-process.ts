@@ -2,7 +2,7 @@ import type { Clock } from '../../lib/base/clock.ts';
 import { formatDuration } from '../../lib/base/duration.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
-import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { RunnableCode } from '../../lib/function-host/runnable.ts';
 import type { FunctionHost, Invocation, Outcome } from '../../lib/function-host/types.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import { noTelemetry } from '../../lib/telemetry/telemetry.ts';
@@ -24,11 +24,13 @@ const failed = (message: string): Failed => ({ type: 'failed', message, terminal
 
 /** A process of a function that is kept running for webhooks. No reconcile runs in it, and no queue stands before it. */
 export class WarmProcess {
+  /** Why its code did not load when it was last started. */
+  problem: string | undefined;
   readonly #host: FunctionHost;
   readonly #clock: Clock;
   readonly #inHand = new Set<Promise<unknown>>();
 
-  constructor({ log, clock, onSpans }: ProcessParts, { manifest, bundle, env, secrets, memoryMb }: RunnableFunction) {
+  constructor({ log, clock, onSpans }: ProcessParts, { manifest, bundle, env, secrets, memoryMb }: RunnableCode) {
     this.#clock = clock;
     this.#host = createFunctionHost({
       ...{ name: manifest.name, bundle, env, secrets, memoryMb, log, onSpans },
@@ -36,15 +38,16 @@ export class WarmProcess {
     });
   }
 
-  /** Starts the process unless it is running. Resolves to why it cannot load, if it cannot. */
-  async warm(): Promise<string | undefined> {
+  /** Starts the process unless it is running. */
+  async warm(): Promise<void> {
     const nothing = { attempt: 1, timeoutMs: 30_000, isolate: false, call: async () => {}, log() {} };
     const outcome = await this.#host.invoke({ handler: 'none', ...nothing }).outcome;
-    return outcome.type === 'failed' ? outcome.message : undefined;
+    this.problem = outcome.type === 'failed' ? outcome.message : undefined;
   }
 
-  get cold(): boolean {
-    return this.#host.processes === 0;
+  /** Starts again a process that has died between requests. */
+  keepWarm(): void {
+    if (this.problem || this.#host.processes === 0) void this.warm();
   }
 
   /** Settles within `timeoutMs`, whatever the process does. */

@@ -29,6 +29,8 @@ export interface Setting {
 export interface StartOptions {
   /** Evenkeel's functions. Default: the Widget job. */
   functions?: string;
+  /** A peer's file in peers/. Default: the contender's name. */
+  peer?: string;
   flags?: string[];
   env?: Record<string, string>;
   kubeconfig?: string;
@@ -181,7 +183,12 @@ export class Contender {
       return [programs['kube-controller-manager'], `--kubeconfig=${kubeconfig}`, ...only, ...unlimited];
     }
     if (!this.isEvenkeel) {
-      return [process.execPath, join(import.meta.dirname, 'peers', `${this.name}.js`), kubeconfig, String(port)];
+      return [
+        process.execPath,
+        join(import.meta.dirname, 'peers', `${options.peer ?? this.name}.js`),
+        kubeconfig,
+        String(port),
+      ];
     }
     const args = ['run', functions, '--kubeconfig', kubeconfig, '--listen', `127.0.0.1:${port}`, ...flags];
     if (lease) args.push('--lease', lease);

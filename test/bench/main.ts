@@ -24,6 +24,7 @@ const SCENARIOS = [
   'wake',
   'tracing',
   'neighbour',
+  'webhooks',
   'growth',
   'large',
 ];

@@ -1,10 +1,13 @@
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { FUNCTION_CRD } from '../../lib/deployment/crd.ts';
+import { startBrowser } from '../support/browser.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, ROOT, startEvenkeel, WIDGET, type Instance } from '../support/evenkeel.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
+import { startOtlpReceiver, type OtlpReceiver } from '../support/otlp-receiver.ts';
 import { waitFor } from '../support/wait.ts';
-import { callWebhook, clientConfigOf, configurationPath, refusalOf } from '../support/webhooks.ts';
+import { callWebhook, clientConfigOf, configurationPath, refusalOf, tracingTo } from '../support/webhooks.ts';
 
 const FILE = join(ROOT, 'test/e2e/fixtures/admission.ts');
 const LISTEN = ['--webhook-listen', '127.0.0.1:0'];
@@ -12,6 +15,7 @@ const LISTEN = ['--webhook-listen', '127.0.0.1:0'];
 let cluster: Cluster;
 let proxy: FaultProxy;
 let instance: Instance;
+let receiver: OtlpReceiver;
 
 const pathOf = (plural: string, namespace = 'default'): string =>
   `/apis/test.example.com/v1/namespaces/${namespace}/${plural}`;
@@ -27,11 +31,12 @@ beforeAll(async () => {
   cluster = await startCluster();
   proxy = await startFaultProxy(cluster);
   const flags = ['--kubeconfig', proxy.kubeconfig, '--install-crds', '--drain-timeout', '1s'];
-  instance = await startEvenkeel(['run', FILE, ...flags, ...LISTEN]);
+  receiver = await startOtlpReceiver();
+  instance = await startEvenkeel(['run', FILE, ...flags, ...LISTEN], { env: tracingTo(receiver) });
 });
 afterAll(async () => {
   await instance?.stop('SIGKILL');
-  await proxy?.stop();
+  await Promise.all([proxy?.stop(), receiver?.stop()]);
   await cluster?.stop();
 });
 
@@ -123,7 +128,24 @@ test('an object is in scope if the old or the new one is, and a `where` that thr
   expect(await refusalOf(post(services, service('odd', { guarded: 'x' })))).toContain('function "scoped" failed');
 });
 
-test("the system's namespaces are left out", async () => {
+test("the system's namespaces, and the platform's own CRD and roles, are left out", async () => {
+  const labels = { guarded: '' };
+  const role = (name: string) =>
+    refusalOf(post('/apis/rbac.authorization.k8s.io/v1/clusterroles', { metadata: { name, labels } }));
+  const crd = (plural: string, kind: string) => {
+    const [metadata, spec] = [
+      { name: `${plural}.evenkeel.dev`, labels },
+      { ...(FUNCTION_CRD.spec as object), names: { plural, kind } },
+    ];
+    return refusalOf(post('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', { metadata, spec }));
+  };
+  for (const refusal of [await role('other'), await crd('others', 'Other')])
+    expect(refusal).toContain('no more of these');
+  expect([await role('evenkeel'), await crd('reconcilefunctions', 'ReconcileFunction')]).toEqual([
+    undefined,
+    undefined,
+  ]);
+
   await post('/api/v1/namespaces', { metadata: { name: 'evenkeel-system' } });
   for (const namespace of ['evenkeel-system', 'kube-system', 'kube-node-lease']) {
     expect(await tryGate('throw', pathOf('gates', namespace))).toBeUndefined();
@@ -142,11 +164,26 @@ test('a denial is redacted for the caller, in the log and in the status, and is 
   expect(shown).toMatch(/default\/weak +secrets +CREATE.*is too weak/);
   expect(refusal + JSON.stringify(admission) + instance.stdout() + shown).not.toContain('correct-horse');
 
+  const span = await waitFor(() =>
+    receiver.spans.find(({ attributes }) => attributes['evenkeel.key'] === 'default/weak'),
+  );
+  expect(span).toMatchObject({ name: 'validate', attributes: { 'evenkeel.result': 'denied' } });
+
   const metrics = await (await fetch(`${instance.url}/metrics`)).text();
   expect(metrics).toContain('evenkeel_webhook_results_total{webhook="/validate/secrets",result="denied"} 1');
   expect(metrics).toMatch(/controller_runtime_webhook_requests_total\{webhook="\/mutate\/gate",code="200"\} [1-9]/);
   expect(metrics).toMatch(/controller_runtime_webhook_latency_seconds_count\{webhook="\/mutate\/gate"\} [1-9]/);
   expect(metrics).toContain('controller_runtime_webhook_requests_in_flight{webhook="/mutate/gate"} 0');
+});
+
+test('the console shows that denial, as text', async () => {
+  const browser = await startBrowser();
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(instance.url);
+  const row = await page.getByRole('row').filter({ hasText: 'default/weak' }).textContent();
+  expect(row).toContain('<b>[redacted]</b> is too weak');
+  expect(await page.getByRole('article', { name: 'secrets' }).textContent()).toContain('1 denied');
 });
 
 test('a function that only admits watches nothing', async () => {
@@ -174,7 +211,7 @@ test('`run` refuses a function that needs a port and has none, and opens none fo
     cli(['run', FILE, ...admin]),
     cli(['run', FILE, ...admin, '--webhook-listen', '0.0.0.0:9443']),
   ]);
-  expect(none).toMatchObject({ code: 2, stderr: expect.stringMatching(/has mutate and validate.*--webhook-listen/) });
+  expect(none).toMatchObject({ code: 2, stderr: expect.stringMatching(/has validate.*--webhook-listen/) });
   expect(unreachable).toMatchObject({ code: 2, stderr: expect.stringContaining('Add --webhook-service') });
 
   const watched = await startFaultProxy(cluster);

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { chromium, type Browser, type BrowserContextOptions, type Locator, type Page } from 'playwright-core';
+import type { Browser, BrowserContextOptions, Locator, Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { ensurePrograms } from '../../infra/toolchain/programs.ts';
+import { startBrowser } from '../support/browser.ts';
 import { createAuthority } from '../support/certificates.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, ROOT, startEvenkeel, writeFiles, type Instance } from '../support/evenkeel.ts';
@@ -17,15 +17,7 @@ let namespace: string;
 let evenkeel: Instance;
 
 beforeAll(async () => {
-  const { chromium: executablePath } = await ensurePrograms(['chromium']);
-  const args = [
-    '--disable-gpu',
-    '--disable-quic',
-    '--disable-background-networking',
-    '--disable-component-update',
-    '--disable-sync',
-  ];
-  [cluster, browser] = await Promise.all([startCluster(), chromium.launch({ executablePath, args })]);
+  [cluster, browser] = await Promise.all([startCluster(), startBrowser()]);
   namespace = await cluster.namespace();
   evenkeel = await startNotes(cluster, namespace);
 });

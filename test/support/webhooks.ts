@@ -1,4 +1,7 @@
+import { once } from 'node:events';
 import { request } from 'node:https';
+import { connect, createServer, type AddressInfo } from 'node:net';
+import { pipeline } from 'node:stream';
 import type { Cluster } from './cluster.ts';
 
 const API = '/apis/admissionregistration.k8s.io/v1';
@@ -34,3 +37,45 @@ export const authoritiesIn = (caBundle: string): string[] => atob(caBundle).matc
 export async function clientConfigOf(cluster: Cluster, name: string): Promise<{ url: string; caBundle: string }> {
   return (await cluster.get(configurationPath('validate', name))).webhooks[0].clientConfig;
 }
+
+export const crdPathOf = (name: string): string => `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/${name}`;
+
+export interface Balancer {
+  url: string;
+  /** The replicas behind it: the port of their webhooks, and the address of their probes. */
+  members: Set<{ port: number; url: string }>;
+  stop(): void;
+}
+
+/** Does what a Service does: each new connection goes to the next replica that was ready when last asked. */
+export async function startBalancer(): Promise<Balancer> {
+  const members: Balancer['members'] = new Set();
+  let ready: number[] = [];
+  let turn = 0;
+  const probing = setInterval(async () => {
+    const probe = ({ url, port }: { url: string; port: number }) =>
+      fetch(`${url}/readyz`).then(
+        ({ ok }) => (ok ? [port] : []),
+        () => [],
+      );
+    ready = (await Promise.all([...members].map(probe))).flat();
+  }, 100);
+  const server = createServer({ noDelay: true }, (incoming) => {
+    if (ready.length === 0) return void incoming.destroy();
+    pipeline(
+      incoming,
+      connect({ port: ready[turn++ % ready.length]!, host: '127.0.0.1', noDelay: true }),
+      incoming,
+      () => {},
+    );
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return { url, members, stop: () => (clearInterval(probing), void server.close()) };
+}
+
+export const tracingTo = ({ url }: { url: string }): Record<string, string> => ({
+  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${url}/v1/traces`,
+  OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+  OTEL_BSP_SCHEDULE_DELAY: '50',
+});

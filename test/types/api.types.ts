@@ -220,3 +220,44 @@ void [NetworkPolicy.plural, policy.spec?.ingress?.[0]?.from];
 
 declare const error: unknown;
 if (error instanceof ApiError) is<number>()(error.code);
+
+// Converters are typed by their two versions, and admission can only read.
+const Versioned = defineResource({
+  apiVersion: 'example.com/v2',
+  kind: 'Versioned',
+  spec: z.object({ text: z.string() }),
+  status: z.object({ count: z.int() }),
+  versions: {
+    v1: {
+      spec: z.object({ message: z.string() }),
+      up({ spec, status }) {
+        is<string | undefined>()(spec?.message);
+        is<number | undefined>()(status?.count);
+        // @ts-expect-error: server-side apply may leave it out
+        void spec.message;
+        return { spec: { text: spec?.message } };
+      },
+      // @ts-expect-error: message is a string
+      down: ({ spec }) => ({ spec: { message: spec?.text?.length } }),
+    },
+    v1beta1: {
+      status: z.object({ total: z.int() }),
+      up: ({ status }) => ({ status: { count: status?.total } }),
+      down: () => ({}),
+    },
+    v1alpha1: { served: false },
+  },
+  storage: 'v1',
+});
+defineFunction({
+  name: 'admitting',
+  for: Versioned,
+  reads: [ConfigMap],
+  async validate(object, ctx) {
+    is<string>()(object.spec.text);
+    is<string | undefined>()(object.metadata.name);
+    is<ConfigMap | undefined>()(await ctx.get(ConfigMap, 'a'));
+    // @ts-expect-error: it has no writes
+    void ctx.apply;
+  },
+});

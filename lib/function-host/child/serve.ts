@@ -1,6 +1,8 @@
 import { inspect } from 'node:util';
+import type { Conversion } from '../../conversion/convert.ts';
 import {
   checkObject,
+  conversionOf,
   declaredResources,
   describeFunction,
   handlersOf,
@@ -9,6 +11,7 @@ import {
 import { TerminalError } from '../../sdk/index.ts';
 import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
 import { RunContext, settleCall } from './context.ts';
+import { answerReview } from './convert.ts';
 import { connect } from './link.ts';
 import { sendLog } from './log.ts';
 import { importBundle, importsOpenTelemetry } from './modules.ts';
@@ -23,6 +26,7 @@ interface ServedFunction {
   handlers: Partial<Record<RunRequest['handler'], HandlerFunction>>;
   /** Says how a primary fails its schema. */
   check(object: object): string | undefined;
+  conversionOf(crd: string): Conversion | undefined;
 }
 
 const MAX_DELAY_CHARS = 65_536;
@@ -80,6 +84,7 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
     served = {
       handlers: handlersOf(definition) as ServedFunction['handlers'],
       check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
+      conversionOf: (crd) => conversionOf(definition, crd),
     };
     link.send({ type: 'ready' });
   } catch (error) {
@@ -106,6 +111,11 @@ async function serve(request: RunRequest): Promise<void> {
 async function callHandler(request: RunRequest, run: RunContext): Promise<HandlerResult> {
   const { handler, object, traceparent } = request;
   if (handler === 'none') return { type: 'done' };
+  if (request.conversion) {
+    const conversion = served.conversionOf(request.conversion.crd);
+    if (!conversion) throw new Error(`The bundle has no converter for ${request.conversion.crd}`);
+    return { type: 'done', converted: answerReview(conversion, request.conversion.review) };
+  }
   const problem = handler === 'reconcile' ? served.check(object!) : undefined;
   if (problem) return { type: 'failed', message: cut(problem, 4096), terminal: true };
   if (!served.handlers[handler]) return { type: 'failed', message: `The function has no ${handler}`, terminal: false };

@@ -12,7 +12,7 @@ import type { RollbackFlags } from '../deploy/rollback.ts';
 import type { UndeployFlags } from '../deploy/undeploy.ts';
 import { addFlags, backendFlags, clusterFlags, dnsLabel, flag, namespaceFlag, parsed, processFlags } from '../flags.ts';
 import type { PlatformFlags } from '../platform.ts';
-import { webhookFlags } from '../webhook-flags.ts';
+import { webhookAddressFlags, webhookFlags } from '../webhook-flags.ts';
 
 const ROLES: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
 
@@ -39,9 +39,11 @@ function memory(given: string, name: string): number {
   );
 }
 
+export const envFlag = (): Option =>
+  flag('--env <name=value>', "a variable for the function's process; may be repeated").argParser(variable);
 export const functionFlags = (): Option[] => [
   ...namespaceFlag(),
-  flag('--env <name=value>', "a variable for the function's process; may be repeated").argParser(variable),
+  envFlag(),
   flag('--env-from <secret/name>', 'variables from a Secret in evenkeel-system; may be repeated').argParser(secret),
   parsed(flag('--memory <size>', "the cap on each of the function's processes"), memory, `${MEMORY_MB.byDefault}Mi`),
 ];
@@ -87,7 +89,7 @@ export function addDeployCommands(program: Command): void {
       await (await import('../deploy/generate.ts')).generate(paths, flags);
     });
   const only = flag('--only <part>', 'print just the CRDs, or just the RBAC').choices(['crd', 'rbac']);
-  addFlags(generate, [only, outputFlag()], functionFlags(), [noRollbackFlag()]);
+  addFlags(generate, [only, outputFlag()], functionFlags(), [noRollbackFlag()], webhookAddressFlags());
 
   const deploy = program
     .command('deploy')

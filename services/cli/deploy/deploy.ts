@@ -1,13 +1,15 @@
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
+import { createLog } from '../../../lib/base/log.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { AS_METADATA, expectInstalled, find } from '../../../lib/deployment/requests.ts';
+import { LocalConverters } from '../../../lib/function-host/converters.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { crdsOf } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { onCluster } from './apply.ts';
-import { checkCrdFlags, deployCrds, type CrdFlags } from './crds.ts';
-import { loadForDeploy, releaseOf, type FunctionFlags } from './generate.ts';
+import { checkCrdFlags, deployCrds, finishCrd, type CrdFlags } from './crds.ts';
+import { loadForDeploy, localEnv, releaseOf, type FunctionFlags } from './generate.ts';
 import { roll } from './roll.ts';
 
 export interface DeployFlags extends FunctionFlags, CrdFlags, ClusterFlags {
@@ -22,9 +24,24 @@ export async function deploy(paths: string[], flags: DeployFlags): Promise<void>
   await onCluster(flags, 'Deploying to', async (client) => {
     await expectInstalled(client);
     for (const { secretRef } of flags.envFrom ?? []) await expectSecret(client, secretRef.name);
-    if (!flags.skipCrds) await deployCrds(client, crds, { force: flags.forceCrds });
+    const converters = new LocalConverters(functions, {
+      env: localEnv(flags),
+      log: await createLog('warn', false, 'stderr'),
+    });
+    const unfinished = await deployCrds(client, flags.skipCrds ? [] : crds, {
+      force: flags.forceCrds,
+      converters,
+    }).finally(() => converters.close());
     // One function's failure does not keep the others from their turn.
-    const outcomes = await Promise.allSettled(releases.map((release) => roll(client, release, flags.timeout)));
+    const rolls = Promise.allSettled(releases.map((release) => roll(client, release, flags.timeout)));
+    const givenUp = new AbortController();
+    // A function that was Ready already may not have looked at its CRD since.
+    const giveUp = rolls.then((all) =>
+      setTimeout(() => givenUp.abort(), all.some(({ status }) => status === 'rejected') ? 0 : flags.timeout),
+    );
+    const finished = await Promise.allSettled(unfinished.map((each) => finishCrd(client, each, givenUp.signal)));
+    clearTimeout(await giveUp);
+    const outcomes = [...(await rolls), ...finished];
     const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));
     const unexpected = errors.find((error) => !(error instanceof UserError));
     if (unexpected) throw unexpected;

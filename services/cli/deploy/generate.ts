@@ -1,6 +1,8 @@
+import { UserError } from '../../../lib/base/errors.ts';
 import { canonical } from '../../../lib/base/json.ts';
 import { packBundle } from '../../../lib/deployment/bundle.ts';
 import { specDigest, type ObjectToApply, type FunctionSpec } from '../../../lib/deployment/format.ts';
+import { conversionAt, NOT_FILLED_IN, withConversion } from '../../../lib/deployment/conversion.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
 import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE, NO_ROLLBACK_ANNOTATION } from '../../../lib/deployment/names.ts';
 import { recordOf } from '../../../lib/deployment/record.ts';
@@ -8,8 +10,11 @@ import type { DryRun } from '../../../lib/function-host/dry-run.ts';
 import { functionEnv } from '../../../lib/function-host/env.ts';
 import { loadFunctions } from '../../../lib/function-host/load.ts';
 import type { LoadedFunction } from '../../../lib/function-host/types.ts';
+import { hasConverter } from '../../../lib/validation/crd-change.ts';
+import type { Crd } from '../../../lib/validation/schema.ts';
 import { confine } from '../confine.ts';
 import { crdsOf } from '../crds.ts';
+import type { WebhookFlags } from '../webhook-flags.ts';
 import { print, type Output } from './print.ts';
 
 export interface FunctionFlags {
@@ -21,7 +26,7 @@ export interface FunctionFlags {
   rollback?: boolean;
 }
 
-export interface GenerateFlags extends FunctionFlags {
+export interface GenerateFlags extends FunctionFlags, WebhookFlags {
   only?: 'crd' | 'rbac';
   output: Output;
 }
@@ -34,21 +39,21 @@ export interface Release {
   object: ObjectToApply & { spec: FunctionSpec };
 }
 
+/** For a function's process on the caller's machine. */
+export function localEnv({ env = [] }: Pick<FunctionFlags, 'env'>): Record<string, string> {
+  return { ...functionEnv(process.env), ...Object.fromEntries(env.map(({ name, value }) => [name, value])) };
+}
+
 /** In order of name, and confined by `-n`. */
 export async function loadForDeploy(
   paths: string[],
-  { namespace, env = [] }: FunctionFlags,
+  flags: Pick<FunctionFlags, 'namespace' | 'env'>,
   selfContained = true,
   dryRun?: DryRun,
 ): Promise<LoadedFunction[]> {
-  const given = Object.fromEntries(env.map(({ name, value }) => [name, value]));
-  const { functions } = await loadFunctions(paths, {
-    selfContained,
-    dryRun,
-    env: { ...functionEnv(process.env), ...given },
-  });
+  const { functions } = await loadFunctions(paths, { selfContained, dryRun, env: localEnv(flags) });
   return functions
-    .map((fn) => ({ ...fn, manifest: confine(fn.manifest, namespace) }))
+    .map((fn) => ({ ...fn, manifest: confine(fn.manifest, flags.namespace) }))
     .sort((a, b) => (a.manifest.name < b.manifest.name ? -1 : 1));
 }
 
@@ -75,7 +80,8 @@ export async function generate(paths: string[], flags: GenerateFlags): Promise<v
   const { only, output, envFrom = [] } = flags;
   // CRDs and RBAC also serve `run`, whose functions may use what cannot be bundled.
   const functions = await loadForDeploy(paths, flags, only === undefined);
-  if (only === 'crd') return print(crdsOf(functions), output);
+  const crds = () => crdsOf(functions).map((crd) => withAddress(crd, flags));
+  if (only === 'crd') return print(crds(), output);
   const objects = functions.flatMap((fn) => {
     if (only === 'rbac') return functionGrants({ manifest: fn.manifest, envFrom });
     const { grants, parts, object } = releaseOf(fn, flags);
@@ -83,5 +89,13 @@ export async function generate(paths: string[], flags: GenerateFlags): Promise<v
   });
   // Functions with webhooks share a few objects.
   const distinct = [...new Map(objects.map((each) => [canonical([each.kind, each.metadata]), each])).values()];
-  return print(only ? distinct : [...crdsOf(functions), ...distinct], output);
+  return print(only ? distinct : [...crds(), ...distinct], output);
+}
+
+/** The API server takes no CRD whose converter has no address. The replicas add its path and their authority. */
+function withAddress(crd: Crd, { webhookUrl: url, webhookService: service }: WebhookFlags): Crd {
+  if (url && service) throw new UserError('Give --webhook-url or --webhook-service, not both.');
+  if (!hasConverter(crd)) return crd;
+  const given = service ? { service: { ...service, namespace: service.namespace ?? NAMESPACE } } : url && { url };
+  return withConversion(crd, conversionAt(given || NOT_FILLED_IN));
 }

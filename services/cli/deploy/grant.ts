@@ -1,6 +1,7 @@
 import { canonical } from '../../../lib/base/json.ts';
 import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import { worksWithoutClusterRoles } from '../../../lib/deployment/grants.ts';
+import { FUNCTION_LABEL } from '../../../lib/deployment/names.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
 import { CONFIGURATION_KINDS } from '../../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
@@ -72,6 +73,8 @@ export async function isGranted(client: KubeClient, grant: ObjectToApply): Promi
 /** Puts each role and webhook configuration back as it was. One that was new goes, and a role's binding with it. */
 export async function takeBack(client: KubeClient, granted: Granted[]): Promise<void> {
   for (const { grant, had } of granted.filter(({ grant }) => differsByRevision(grant))) {
+    // A converter's roles belong to no function. They stay, as its CRD does.
+    if (!grant.metadata.labels?.[FUNCTION_LABEL]) continue;
     if (had && grant.rules) await apply(client, { ...grant, rules: had.rules ?? [] });
     else if (had)
       await apply(client, { ...grant, metadata: { ...grant.metadata, annotations: had.metadata.annotations } });

@@ -5,6 +5,7 @@ import type { Finalizing, ReadyCondition } from '../../../lib/deployment/format.
 import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
+import { removeUnused } from '../../../lib/deployment/webhooks.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { isPaused } from '../../../lib/manifest/paused.ts';
 import { apply, printable, say } from './apply.ts';
@@ -41,6 +42,7 @@ export async function roll(client: KubeClient, release: Release, timeoutMs: numb
       granted.map(({ grant }) => grant),
     );
   if (grants.length > 0) await prune(client, name, grants);
+  if (before) await removeUnused(client, [before.manifest]);
   say(
     `${name}: revision ${revision} is serving${paused ? `, but the function is paused until \`evenkeel resume ${name}\`` : ''}`,
   );

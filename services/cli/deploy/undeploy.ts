@@ -2,8 +2,9 @@ import { UserError } from '../../../lib/base/errors.ts';
 import { isFailure, specsOf, type ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import { functionPath, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
-import { dropFinalizer, ignoring, listFunctions } from '../../../lib/deployment/requests.ts';
-import { needsWebhooks, removeSharedObjects, unregister } from '../../../lib/deployment/webhooks.ts';
+import { whyConverterStays } from '../../../lib/deployment/needed-converters.ts';
+import { dropFinalizer, ignoring } from '../../../lib/deployment/requests.ts';
+import { removeUnused, unregister } from '../../../lib/deployment/webhooks.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { Manifest } from '../../../lib/manifest/manifest.ts';
 import { parseManifest } from '../../../lib/manifest/validate.ts';
@@ -28,6 +29,8 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
     const { uid } = found.metadata;
     const manifest = await lastManifest(found);
     const path = functionPath(name);
+    const converting = await whyConverterStays(client, found);
+    if (converting) throw new UserError(printable(`Function "${name}" must stay. ${converting}`));
     // First, and from here: with the platform down, a webhook that stayed would refuse every request.
     await unregister(client, name);
     await client.request({ method: 'DELETE', path, body: { preconditions: { uid } } }).catch(ignoring(404));
@@ -62,15 +65,13 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
       );
     }
     if (!(await findFunction(client, name))) await prune(client, name);
-    if (manifest && needsWebhooks(manifest)) await removeSharedIfUnused(client);
+    await removeUnused(
+      client,
+      specsOf(found).map((spec) => spec.manifest),
+    );
     if (stripped.size > 0) say(`${name}: stripped ${manifest?.finalizer} from ${objects(stripped.size)}`);
     say(`${name}: removed. Its CRDs and the objects that it made are left as they are.`);
   });
-}
-
-async function removeSharedIfUnused(client: KubeClient): Promise<void> {
-  const specs = (await listFunctions(client)).flatMap(specsOf);
-  if (!specs.some(({ manifest }) => needsWebhooks(manifest))) await removeSharedObjects(client);
 }
 
 /** One that never served may have taken the place of one that did, so its finalizer can be held too. */

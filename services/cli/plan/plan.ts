@@ -1,6 +1,7 @@
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { createLog, type LogLevel } from '../../../lib/base/log.ts';
 import { DryRunCluster } from '../../../lib/dry-run/cluster.ts';
+import { LocalConverters } from '../../../lib/function-host/converters.ts';
 import { Redactor } from '../../../lib/function-host/redactor.ts';
 import type { LoadedFunction } from '../../../lib/function-host/types.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
@@ -14,7 +15,7 @@ import { Snapshot, type Digester } from '../../runner/plan/snapshot.ts';
 import { openCluster } from '../cluster.ts';
 import { printable } from '../deploy/apply.ts';
 import { checkCrdFlags, type CrdFlags } from '../deploy/crds.ts';
-import { loadForDeploy, type FunctionFlags } from '../deploy/generate.ts';
+import { loadForDeploy, localEnv, type FunctionFlags } from '../deploy/generate.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { Progress } from './progress.ts';
 import { cautions, planCrds, planRights } from './release.ts';
@@ -39,9 +40,11 @@ export async function plan(paths: string[], flags: PlanFlags): Promise<void> {
   const functions = await loadForDeploy(paths, flags, false, dryRun);
   const client = await openCluster(flags);
   const progress = new Progress(process.stderr);
+  const log = await createLog(flags.logLevel, process.stderr.isTTY, 'stderr');
+  const converters = new LocalConverters(functions, { env: localEnv(flags), log, dryRun });
   let report: Report;
   try {
-    report = await planAll(client, functions, flags, progress);
+    report = await planAll(client, functions, flags, progress, converters);
   } catch (error) {
     if (error instanceof NotReady) throw new UserError(error.message);
     if (!isApiError(error)) throw error;
@@ -49,7 +52,7 @@ export async function plan(paths: string[], flags: PlanFlags): Promise<void> {
     throw new UserError(printable(`Cannot plan: ${messageOf(error).replace(/\.$/, '')}.${fix}`));
   } finally {
     progress.stop();
-    await client.close();
+    await Promise.all([client.close(), converters.close()]);
   }
   const text = flags.output === 'json' ? JSON.stringify(report, null, 2) : asText(report, flags.all ?? false);
   await new Promise((resolve) => process.stdout.write(`${text}\n`, resolve));
@@ -61,6 +64,7 @@ async function planAll(
   functions: LoadedFunction[],
   flags: PlanFlags,
   progress: Progress,
+  converters: LocalConverters,
 ): Promise<Report> {
   const spec = { env: flags.env ?? [], envFrom: flags.envFrom ?? [] };
   const secrets = await readSecrets(client, spec);
@@ -69,7 +73,9 @@ async function planAll(
   for (const secret of secrets) redactor.learn(secret);
 
   const [crds, rights, ...warned] = await Promise.all([
-    planCrds(client, functions, flags, (name, objects) => progress.set(`CRD ${name}: checked ${objects} objects`)),
+    planCrds(client, functions, flags, converters, (name, objects) =>
+      progress.set(`CRD ${name}: checked ${objects} objects`),
+    ),
     planRights(client, functions, flags),
     ...functions.map((fn) => cautions(client, fn)),
   ]);

@@ -9,6 +9,7 @@ import * as names from '../../../lib/deployment/names.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
 import type { CrdChange } from '../../../lib/dry-run/kinds.ts';
 import { mergePatched } from '../../../lib/dry-run/patches.ts';
+import type { LocalConverters } from '../../../lib/function-host/converters.ts';
 import type { LoadedFunction } from '../../../lib/function-host/types.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
@@ -29,12 +30,14 @@ export async function planCrds(
   client: KubeClient,
   functions: LoadedFunction[],
   { forceCrds, skipCrds }: CrdFlags,
+  converters: LocalConverters,
   onProgress: (name: string, objects: number) => void,
 ): Promise<Part & { applied: CrdChange[] }> {
   const part: Part & { applied: CrdChange[] } = { written: [], errors: [], warnings: [], applied: [] };
   for (const crd of skipCrds ? [] : crdsOf(functions)) {
     const { name } = crd.metadata;
-    const check = await checkCrd(client, crd, { onProgress: (objects) => onProgress(name, objects) });
+    const convert = converters.of(crd);
+    const check = await checkCrd(client, crd, { convert, onProgress: (objects) => onProgress(name, objects) });
     const { existing: before, result, rejection } = check;
     const findings = findingsOf(check);
     if (findings && isUnsafe(check) && !forceCrds)
@@ -47,7 +50,7 @@ export async function planCrds(
     if (rejection || check.foreign || (check.unchecked && !before)) continue;
 
     const after = result ?? (mergePatched(before, crd) as Crd);
-    part.applied.push({ before, after });
+    part.applied.push({ before, after, convert });
     const unverified = result ? undefined : 'you may not apply CRDs';
     part.written.push({ before: withoutStatus(before), after: withoutStatus(after), by: [], unverified });
   }

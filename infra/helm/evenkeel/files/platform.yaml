@@ -122,6 +122,10 @@ spec:
                   type: object
                   description: The revision that failed its careful start.
                   x-kubernetes-preserve-unknown-fields: true
+                converter:
+                  type: object
+                  description: A revision that no longer runs, but whose converter a CRD still needs.
+                  x-kubernetes-preserve-unknown-fields: true
                 revisions:
                   type: array
                   items:

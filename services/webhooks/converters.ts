@@ -1,0 +1,127 @@
+import { CONVERT_TIMEOUT_MS } from '../../lib/function-host/converters.ts';
+import type { RunnableCode, RunnableFunction } from '../../lib/function-host/runnable.ts';
+import type { Converts } from '../../lib/manifest/manifest.ts';
+import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { BadRequest, type Endpoint } from './server.ts';
+import { WarmProcess, type ProcessParts } from './warm-process.ts';
+
+type Parts = ProcessParts & { telemetry: Telemetry };
+
+/** The API server converts one object at a time, but for a list in a version other than its cache's. */
+const MAX_BODY_BYTES = 32 * 2 ** 20;
+const UID = /"uid"\s*:\s*("[\w-]*")/;
+
+export interface Converter {
+  converts: Converts;
+  code: RunnableCode;
+}
+
+/** Later versions first: `v2` before `v2beta1`, and that before `v1`. */
+const byVersion = (a: string, b: string): number => `${b}z`.localeCompare(`${a}z`, 'en', { numeric: true });
+
+/**
+ * One for each CRD. Several functions may declare a resource, and be of different ages. So every replica takes the one
+ * with the latest hub, and then the one with the most versions.
+ */
+export function chooseConverters(functions: Pick<RunnableFunction, keyof RunnableCode | 'converter'>[]): Converter[] {
+  const all = functions
+    .flatMap((fn) => (fn.converter ? [fn.converter, fn] : [fn]))
+    .flatMap((code) => (code.manifest.converts ?? []).map((converts) => ({ converts, code })))
+    .sort(
+      (a, b) =>
+        byVersion(a.converts.versions[0]!, b.converts.versions[0]!) ||
+        b.converts.versions.length - a.converts.versions.length ||
+        a.code.manifest.name.localeCompare(b.code.manifest.name, 'en'),
+    );
+  return all.filter((each) => all.find(({ converts }) => converts.crd === each.converts.crd) === each);
+}
+
+const reviewText = (uid: string, rest: string): string =>
+  `{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":${uid},${rest}}}`;
+
+function endpointOf({ telemetry, log }: Parts, { converts: { crd }, code }: Converter, process: WarmProcess): Endpoint {
+  const { name } = code.manifest;
+  return {
+    maxBodyBytes: MAX_BODY_BYTES,
+    async answer(review, parent) {
+      const span = telemetry.span('convert', {
+        parent,
+        attributes: { 'evenkeel.function': name, 'evenkeel.crd': crd },
+      });
+      const outcome = await process.call({
+        ...{ handler: 'convert', conversion: { crd, review }, timeoutMs: CONVERT_TIMEOUT_MS },
+        ...{ call: async () => {}, log() {} },
+      });
+      span.end({ error: outcome.type === 'failed' ? outcome.message : undefined });
+      if (outcome.type === 'failed') {
+        log.error({ function: name, crd, stack: outcome.stack }, 'conversion failed: %s', outcome.message);
+        const result = JSON.stringify({ status: 'Failure', message: outcome.message.toWellFormed() });
+        // The API server sends the request's uid before any object.
+        return { body: reviewText(UID.exec(review)?.[1] ?? '""', `"result":${result}`), result: 'failed' };
+      }
+      const { converted } = outcome;
+      if (!converted || 'malformed' in converted) {
+        throw new BadRequest(
+          'The body is not a ConversionReview with a request that has a uid, a version and objects.',
+        );
+      }
+      const rest = `"result":{"status":"Success"},"convertedObjects":${converted.objects}`;
+      return { body: reviewText(JSON.stringify(converted.uid), rest), result: 'allowed' };
+    },
+  };
+}
+
+const keyOf = ({ manifest, revision }: RunnableCode): string => `${manifest.name} ${revision}`;
+
+/** This replica's converters. They have processes of their own, so that no handler can hold up a read. */
+export class Converters {
+  /** By route. */
+  endpoints = new Map<string, Endpoint>();
+  readonly #parts: Parts;
+  #chosen: Converter[] = [];
+  #processes = new Map<string, WarmProcess>();
+  readonly #closing = new Set<Promise<void>>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** Those that this function's code serves, each with why it did not load, if it did not. */
+  of(name: string): { converts: Converts; problem?: string }[] {
+    return this.#chosen
+      .filter(({ code }) => code.manifest.name === name)
+      .map(({ converts, code }) => ({ converts, problem: this.#processes.get(keyOf(code))!.problem }));
+  }
+
+  /** One call at a time. The new ones take over once their processes have started. */
+  async set(functions: RunnableFunction[]): Promise<void> {
+    const chosen = chooseConverters(functions);
+    const next = new Map<string, WarmProcess>();
+    for (const { code } of chosen) {
+      const key = keyOf(code);
+      next.set(key, next.get(key) ?? this.#processes.get(key) ?? new WarmProcess(this.#parts, code));
+    }
+    await Promise.all([...next].map(([key, process]) => this.#processes.has(key) || process.warm()));
+    for (const [key, process] of this.#processes) {
+      if (next.has(key)) continue;
+      const closed = process.close().finally(() => this.#closing.delete(closed));
+      this.#closing.add(closed);
+    }
+    [this.#chosen, this.#processes] = [chosen, next];
+    this.endpoints = new Map(
+      chosen.map((each) => [
+        `/convert/${each.converts.crd}`,
+        endpointOf(this.#parts, each, next.get(keyOf(each.code))!),
+      ]),
+    );
+  }
+
+  keepWarm(): void {
+    for (const process of this.#processes.values()) process.keepWarm();
+  }
+
+  async close(): Promise<void> {
+    await this.set([]);
+    await Promise.all(this.#closing);
+  }
+}
