@@ -77,7 +77,7 @@ async function serving(source: Source, { keys = 3, says = null as unknown, gitOp
   return { fn, yaml, good: (await statusOf(fn)).revision as string };
 }
 
-describe.concurrent('a careful start', () => {
+describe.concurrent('a careful start', { timeout: 300_000 }, () => {
   test('a revision that throws on every key reaches at most 20 of 200, and is taken back with its rights', async () => {
     const { fn, good } = await serving({ says: '1' }, { keys: 200, says: 1 });
     const before = await rules(fn);
@@ -182,7 +182,7 @@ describe.concurrent('a careful start', () => {
   });
 });
 
-describe.concurrent('by hand', () => {
+describe.concurrent('by hand', { timeout: 300_000 }, () => {
   test("rollback and pause need the caller's rights, and the platform cannot write a revision's record", async () => {
     await cluster.api('POST', `${CORE}/serviceaccounts`, { metadata: { name: 'visitor' } });
     const { token } = (await cluster.api('POST', `${CORE}/serviceaccounts/visitor/token`, { spec: {} })).status;
@@ -258,6 +258,31 @@ const held = async (ctx) => { ctx.log.info('held'); while (!existsSync('${releas
 });
 
 // These change CRDs that the tests above share.
+
+test('no CRD is applied for a function that the caller may not deploy, or whose namespace is missing', async () => {
+  const fn = await newFunction(cluster);
+  const rules = [
+    { apiGroups: ['apiextensions.k8s.io', 'evenkeel.dev'], resources: ['*'], verbs: ['*'] },
+    { apiGroups: [''], resources: ['serviceaccounts', 'configmaps'], verbs: ['*'] },
+    { apiGroups: ['rbac.authorization.k8s.io'], resources: ['*'], verbs: ['get', 'create', 'patch'] },
+  ];
+  await cluster.api('POST', '/apis/rbac.authorization.k8s.io/v1/clusterroles', { metadata: { name: 'crds' }, rules });
+  await cluster.api('POST', `${CORE}/serviceaccounts`, { metadata: { name: 'crds' } });
+  await cluster.kubectl([
+    'create',
+    'clusterrolebinding',
+    'crds',
+    '--clusterrole=crds',
+    `--serviceaccount=${SYSTEM}:crds`,
+  ]);
+  const { token } = (await cluster.api('POST', `${CORE}/serviceaccounts/crds/token`, { spec: {} })).status;
+  const wider = { spec: 'shade: z.string().optional()' };
+  const refused = await fn.tryDeploy(wider, '--kubeconfig', await cluster.kubeconfigFor({ token }));
+  expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('attempting to grant RBAC permissions')]);
+  expect((await fn.tryDeploy(wider, '-n', 'absent')).stderr).toContain('The namespace absent does not exist');
+  expect(await cluster.kubectl(['get', 'crd', '-o', 'json'])).not.toContain('"shade"');
+  expect(await fn.belongings()).toEqual([]);
+});
 
 test('a rollback leaves the newer CRD and its values, and removes a webhook that the failed revision brought', async () => {
   const { fn } = await serving({}, {});

@@ -32,13 +32,17 @@ export async function onCluster(
 }
 
 /** A forced server-side apply. */
-export async function apply<T = KubeObject>(client: KubeClient, object: ObjectToApply): Promise<T> {
+export async function apply<T = KubeObject>(
+  client: KubeClient,
+  object: ObjectToApply,
+  { dryRun = false } = {},
+): Promise<T> {
   const { name, namespace } = object.metadata;
   try {
     return await client.request<T>({
       method: 'PATCH',
       path: resourcePath(await client.resolve(object), { name, namespace }),
-      query: { fieldManager: 'evenkeel', force: 'true' },
+      query: { fieldManager: 'evenkeel', force: 'true', ...(dryRun && { dryRun: 'All' }) },
       headers: { 'content-type': 'application/apply-patch+yaml' },
       body: object,
     });

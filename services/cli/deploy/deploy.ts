@@ -10,6 +10,7 @@ import type { ClusterFlags } from '../flags.ts';
 import { onCluster } from './apply.ts';
 import { checkCrdFlags, deployCrds, finishCrd, type CrdFlags } from './crds.ts';
 import { loadForDeploy, localEnv, releaseOf, type FunctionFlags } from './generate.ts';
+import { dryRunRelease } from './grant.ts';
 import { roll } from './roll.ts';
 
 export interface DeployFlags extends FunctionFlags, CrdFlags, ClusterFlags {
@@ -24,6 +25,8 @@ export async function deploy(paths: string[], flags: DeployFlags): Promise<void>
   await onCluster(flags, 'Deploying to', async (client) => {
     await expectInstalled(client);
     for (const { secretRef } of flags.envFrom ?? []) await expectSecret(client, secretRef.name);
+    // An applied CRD is never taken back, so none is applied for a function that the server would then refuse.
+    if (!flags.skipCrds && crds.length > 0) await Promise.all(releases.map((each) => dryRunRelease(client, each)));
     const converters = new LocalConverters(functions, {
       env: localEnv(flags),
       log: await createLog('warn', false, 'stderr'),

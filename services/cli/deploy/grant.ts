@@ -35,12 +35,26 @@ function widened({ grant, had }: Granted): ObjectToApply {
   return { ...grant, rules: mergeRules({ cluster: rules, namespaced: {} }).cluster };
 }
 
+const optionalGrants = ({ grants, object }: Release): ObjectToApply[] =>
+  worksWithoutClusterRoles(object.spec) ? grants.filter(({ metadata }) => !metadata.namespace) : [];
+
+/** Throws what applying the release would, and changes nothing. */
+export async function dryRunRelease(client: KubeClient, release: Release): Promise<void> {
+  const optional = optionalGrants(release);
+  for (const object of [...release.grants, ...release.parts, release.object]) {
+    if (optional.includes(object)) continue;
+    // The server judges a binding by its role, and answers 404 while that is not stored.
+    await apply(client, object, { dryRun: true }).catch(object.roleRef ? ignoring(404) : undefined);
+  }
+}
+
 /**
  * Applies a function's grants, and gives those that were applied. Somebody whose rights end at a few namespaces can
  * still deploy a function that is confined to them.
  */
-export async function grantAll(client: KubeClient, { grants, object }: Release, widen: boolean): Promise<Granted[]> {
-  const optional = worksWithoutClusterRoles(object.spec) ? grants.filter(({ metadata }) => !metadata.namespace) : [];
+export async function grantAll(client: KubeClient, release: Release, widen: boolean): Promise<Granted[]> {
+  const { grants, object } = release;
+  const optional = optionalGrants(release);
   const given: Granted[] = [];
   const give = async (some: ObjectToApply[]): Promise<void> => {
     for (const grant of some) {
