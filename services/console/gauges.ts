@@ -1,4 +1,5 @@
 import type { Clock } from '../../lib/base/clock.ts';
+import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
@@ -70,7 +71,8 @@ export class Gauges implements GaugeReader {
     snapshot.add('evenkeel_store_up', {}, Number(problem === undefined));
     if (problem !== undefined) return this.#addVerdict(snapshot);
 
-    for (const role of ROLES) {
+    const webhooks = installation.functions.some(({ manifest }) => needsWebhooks(manifest));
+    for (const role of webhooks ? [...ROLES, 'webhooks' as const] : ROLES) {
       const count = installation.replicas.filter(({ roles }) => roles.includes(role)).length;
       snapshot.add('evenkeel_replicas', { role }, count);
     }

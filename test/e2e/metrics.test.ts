@@ -133,7 +133,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
     const gate = join(cluster.dir, 'gate');
     await until('count(evenkeel_failing_keys{controller="observed"} == 2) == 2');
     expect(await shown('Failing keys')).toEqual([2]);
-    expect(await shown('Replicas')).toEqual([2, 2, 2, 2]);
+    expect((await shown('Replicas')).sort()).toEqual([1, 2, 2, 2, 2]);
     expect(await shown('Sources not live')).toEqual([1]);
     await expect.poll(() => shown('Health'), { timeout: 60_000 }).toEqual([2]);
 

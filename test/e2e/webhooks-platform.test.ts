@@ -32,7 +32,15 @@ const BOTH = V1.replace(/export const Site[^]*?\n\}\);\n/, block('const replicas
 const STORED_IN_V2 = BOTH.replace("storage: 'v1'", "storage: 'v2'");
 const V2 = BOTH.replace(/ {2}versions: \{[^]*?storage: 'v1',\n/, '');
 const admitting = (source: string, label: string): string =>
-  source.replace('  async reconcile', `  mutate(site) { (site.metadata.labels ??= {}).by = '${label}'; },\n$&`);
+  source.replace(
+    '  async reconcile',
+    `  async mutate(site, ctx) {
+    const found = [await ctx.get(ConfigMap, 'pages'), ...(await ctx.list(ConfigMap, { namespace: 'default' }))];
+    if (found.some((each) => each?.metadata.name !== 'pages') || found.length !== 2) throw new Error('misread');
+    (site.metadata.labels ??= {}).by = '${label}';
+  },
+$&`,
+  );
 
 const CRD = crdPathOf('sites.example.com');
 const FUNCTION = `/apis/evenkeel.dev/v1/namespaces/${SYSTEM}/reconcilefunctions/site`;
@@ -147,12 +155,13 @@ test('plan runs the new code over converted objects, and the CRD check refuses a
   expect(forgetful).toMatchObject({ code: 2, text: expect.stringContaining('spec.configMap in v2 would be invalid') });
 });
 
-test('with no replica to serve it, a converter says what is missing, and displaces nothing', async () => {
+test('with no replica to serve webhooks, a function says what is missing, registers nothing and displaces nothing', async () => {
   const { revision } = (await cluster.get(FUNCTION)).status;
-  const { code, text } = await evenkeel('deploy', BOTH, '--timeout', '8s');
+  const { code, text } = await evenkeel('deploy', admitting(BOTH, 'never'), '--timeout', '8s');
   expect([code, text]).toEqual([2, expect.stringMatching(/webhooks\.enabled=true[^]*new versions were not applied/)]);
   expect((await cluster.get(FUNCTION)).status.revision).toBe(revision);
   expect((await cluster.get(CRD)).spec.versions).toHaveLength(1);
+  expect(await cluster.get(MUTATING)).not.toHaveProperty('webhooks');
   await apply('v1', 'blog', 'author', { pages: 'pages', replicas: 3 });
 });
 
@@ -164,7 +173,7 @@ test('a version is served only once its converter is, which then outlasts a roll
     .replace('const files =', "if (site) throw new TerminalError('broken');\n$&");
   expect(await evenkeel('deploy', broken)).toMatchObject({ code: 2, text: expect.stringContaining('RolledBack') });
   expect(await firstRead).toMatchObject({ spec: { configMap: 'pages', replicas: 3 } });
-  expect(await cluster.get(MUTATING)).toBeUndefined();
+  await waitFor(async () => !(await cluster.get(MUTATING)).webhooks);
 
   await succeeds('deploy', V1, '--skip-crds');
   const { serving, converter } = (await cluster.get(FUNCTION)).status;
@@ -172,7 +181,7 @@ test('a version is served only once its converter is, which then outlasts a roll
   expect((await cluster.get(`${sites('v2')}/blog`)).spec.configMap).toBe('pages');
 });
 
-test('no request fails through a rolling restart, hot deploys, a rotation and an outage of Redis', async () => {
+test('no request fails through a rolling restart, hot deploys, a rotation, a pause and an outage of Redis', async () => {
   const loop = client();
   await restartReplicas();
   for (const label of ['first', 'second']) {
@@ -192,6 +201,11 @@ test('no request fails through a rolling restart, hot deploys, a rotation and an
   await waitFor(async () => (await trusted()).every((all) => all.length === 2 && all.includes(old!)));
   await waitFor(async () => (await trusted()).every((all) => all.length === 1 && all[0] !== old));
   await loop.someRounds();
+
+  await cluster.api('PATCH', FUNCTION, { metadata: { annotations: { 'evenkeel.dev/paused': 'true' } } });
+  await waitFor(() => replicas.every((each) => each.stdout().includes('function paused')));
+  expect((await apply('v1', 'first', 'old', { pages: 'paused' })).metadata.labels).toEqual({ by: 'second' });
+  await cluster.api('PATCH', FUNCTION, { metadata: { annotations: { 'evenkeel.dev/paused': null } } });
 
   await redis.kill();
   await waitFor(() => replicas.every((each) => each.stdout().includes('the store is not usable')));
