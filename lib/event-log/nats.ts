@@ -1,23 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import {
-  AckPolicy,
-  DiscardPolicy,
-  JetStreamApiCodes,
-  JetStreamApiError,
-  RetentionPolicy,
-  type ConsumerMessages,
-  type JetStreamClient,
-} from '@nats-io/jetstream';
+import { AckPolicy, JetStreamApiCodes, type ConsumerMessages, type JetStreamClient } from '@nats-io/jetstream';
 import { nanos } from '@nats-io/transport-node';
+import { backoff } from '../base/backoff.ts';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
 import { encode } from '../redis/encode.ts';
 import type { Logger } from '../base/log.ts';
-import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
+import { ABANDONED_MS, decodeBatch } from './batches.ts';
 import type { Batch, EventLog } from './event-log.ts';
 import { connectNats, type NatsServer } from './nats-connection.ts';
 import { Assembler, split } from './nats-parts.ts';
+import { consumerNames, createStream, hasCode, replicate, type StreamNames } from './nats-streams.ts';
 
 export interface NatsSettings {
   url: string;
@@ -26,8 +20,6 @@ export interface NatsSettings {
   log: Logger;
 }
 
-/** A large batch is several messages. */
-const KEPT_MESSAGES = 4 * KEPT_BATCHES;
 const PREFETCH_MESSAGES = 32;
 const RETRY_MS = 250;
 /**
@@ -35,13 +27,17 @@ const RETRY_MS = 250;
  * Usually its replica has lost the source's lease, and stops it before then.
  */
 const ATTEMPTS_BEFORE_EVICTING = 12;
-const STREAM_NAME_IN_USE = 10058;
+const HAS_A_CONSUMER = 10099;
+/**
+ * After the loss of a node, a cluster can be left with a consumer that it does not list and that keeps any other from
+ * being made. Only a new stream helps. Dispatch notices the batches that go with the old one, and ingest sends them again.
+ */
+const REFUSALS_BEFORE_DROPPING = 4;
+const REPLICATE_RETRY = { minMs: 1000, maxMs: 30_000 };
 
 export async function openNatsEventLog({ url, prefix, caFile, log }: NatsSettings): Promise<EventLog> {
   return new NatsEventLog(await connectNats(url, caFile), prefix, log);
 }
-
-const hasCode = (error: unknown, code: number): boolean => error instanceof JetStreamApiError && error.code === code;
 
 /**
  * A work-queue stream per source, `PREFIX_HASH` on the subject `PREFIX.log.HASH`, made when first needed.
@@ -90,17 +86,22 @@ class NatsEventLog implements EventLog {
     const signal = AbortSignal.any([until, this.#stop.signal]);
     const subscriber = randomUUID();
     let attemptsToWait = 0;
+    let refusals = 0;
     for (let attempt = 0; !signal.aborted; attempt++) {
       try {
         const consumer = `${subscriber}_${attempt}`;
         if (await this.#takeOver(source, subscriber, consumer, attemptsToWait <= 0, signal)) {
           attemptsToWait = ATTEMPTS_BEFORE_EVICTING;
+          refusals = 0;
           yield* this.#read(source, consumer, signal);
         } else {
           attemptsToWait--;
         }
       } catch (error) {
         this.#log.debug({ source, error: messageOf(error) }, 'Cannot read the event log');
+        refusals = hasCode(error, HAS_A_CONSUMER) ? refusals + 1 : 0;
+        // If this fails, the next refusals bring it here again.
+        if (refusals > 0 && refusals % REFUSALS_BEFORE_DROPPING === 0) await this.drop(source).catch(() => undefined);
       }
       await pause(RETRY_MS, signal);
     }
@@ -128,9 +129,9 @@ class NatsEventLog implements EventLog {
     await this.#server.connection.close();
   }
 
-  #names(source: string): { stream: string; subject: string } {
+  #names(source: string): StreamNames {
     const hash = digest(source);
-    return { stream: `${this.#prefix}_${hash}`, subject: `${this.#prefix}.log.${hash}` };
+    return { source, stream: `${this.#prefix}_${hash}`, subject: `${this.#prefix}.log.${hash}` };
   }
 
   #requireConnection(): void {
@@ -138,27 +139,27 @@ class NatsEventLog implements EventLog {
   }
 
   #createStream(source: string): Promise<void> {
-    const { stream, subject } = this.#names(source);
-    const create = async (): Promise<void> => {
-      try {
-        await this.#server.manager.streams.add({
-          name: stream,
-          description: `Evenkeel batches of ${source}`.slice(0, 500),
-          subjects: [subject],
-          retention: RetentionPolicy.Workqueue,
-          discard: DiscardPolicy.Old,
-          max_msgs: KEPT_MESSAGES,
-          max_age: nanos(ABANDONED_MS),
-        });
-      } catch (error) {
-        // An operator may have changed its settings, to replicate it for instance.
-        if (!hasCode(error, STREAM_NAME_IN_USE)) throw error;
-      } finally {
-        this.#creating.delete(source);
-      }
-    };
-    if (!this.#creating.has(source)) this.#creating.set(source, create());
+    if (!this.#creating.has(source)) {
+      const creating = createStream(this.#server, this.#names(source));
+      this.#creating.set(
+        source,
+        creating.finally(() => this.#creating.delete(source)),
+      );
+    }
     return this.#creating.get(source)!;
+  }
+
+  /** A stream has one copy if the first release made it, or a node was down. This goes on trying until the signal aborts. */
+  async #replicate(source: string, signal: AbortSignal): Promise<void> {
+    for (let attempt = 1; !signal.aborted; attempt++) {
+      try {
+        return await replicate(this.#server, this.#names(source).stream);
+      } catch (error) {
+        const text = 'A NATS stream has too few copies to outlast the loss of a node. It needs three nodes with room';
+        this.#log[attempt === 3 ? 'warn' : 'debug']({ source, error: messageOf(error) }, text);
+        await pause(backoff(attempt, REPLICATE_RETRY), signal);
+      }
+    }
   }
 
   /** Makes the stream's one consumer. Resolves to false if another subscriber has it and `evict` is not set. */
@@ -173,9 +174,9 @@ class NatsEventLog implements EventLog {
     const { consumers } = this.#server.manager;
     const { stream } = this.#names(source);
     await this.#createStream(source);
-    for (const other of await consumers.list(stream).next()) {
-      if (signal.aborted || !(evict || other.name.startsWith(subscriber))) return false;
-      await consumers.delete(stream, other.name);
+    for (const other of await consumerNames(this.#server, stream)) {
+      if (signal.aborted || !(evict || other.startsWith(subscriber))) return false;
+      await consumers.delete(stream, other);
     }
     await consumers.add(stream, {
       durable_name: name,
@@ -199,6 +200,8 @@ class NatsEventLog implements EventLog {
     const stop = (): void => reader.stop();
     signal.addEventListener('abort', stop);
     this.#readers.add(reader);
+    const reading = new AbortController();
+    void this.#replicate(source, reading.signal);
     void (async () => {
       for await (const { type } of reader.status()) if (/missed|deleted|not_found|no_responders/.test(type)) stop();
     })();
@@ -221,6 +224,7 @@ class NatsEventLog implements EventLog {
     } finally {
       signal.removeEventListener('abort', stop);
       this.#readers.delete(reader);
+      reading.abort();
       stop();
     }
   }

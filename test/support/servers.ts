@@ -39,6 +39,16 @@ export function startNats({ args = [] }: { args?: string[] } = {}): Promise<Test
   ]);
 }
 
+/** Three clustered NATS servers with JetStream. */
+export async function startNatsCluster(): Promise<TestServer[]> {
+  const routes = [];
+  for (let node = 0; node < 3; node++) routes.push(`nats://127.0.0.1:${await freePort()}`);
+  const cluster = ['--cluster_name', 'test', '--routes', routes.join()];
+  return Promise.all(
+    routes.map((own, node) => startNats({ args: [...cluster, '--name', `n${node}`, '--cluster', own] })),
+  );
+}
+
 async function start(
   name: 'redis-server' | 'nats-server',
   scheme: string,

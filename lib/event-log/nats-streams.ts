@@ -1,0 +1,92 @@
+import {
+  DiscardPolicy,
+  JetStreamApiCodes,
+  JetStreamApiError,
+  RetentionPolicy,
+  type StreamConfig,
+  type JetStreamManager,
+} from '@nats-io/jetstream';
+import { nanos } from '@nats-io/transport-node';
+import { ABANDONED_MS, KEPT_BATCHES } from './batches.ts';
+import { REQUEST_MS, type NatsServer } from './nats-connection.ts';
+
+/** How a source's stream is made, on one server or a cluster, and within an account's limits. */
+
+/** A large batch is several messages. */
+const KEPT_MESSAGES = 4 * KEPT_BATCHES;
+/** The fewest that outlast the loss of any one node. */
+const COPIES = 3;
+/** Room for as many of the largest batches as ingest may be ahead. NATS reserves it, so it is set only on demand. */
+const STREAM_BYTES = 16 * 1024 * 1024;
+
+const NAME_IN_USE = 10058;
+const MAX_BYTES_REQUIRED = 10113;
+/** "No suitable peers", and "insufficient resources". */
+const TOO_FEW_NODES = [10005, 10023];
+const ACCOUNT_LIMITS = new Map([
+  [10002, 'max_file'],
+  [10026, 'max_consumers'],
+  [10027, 'max_streams'],
+  [10047, 'max_file'],
+  [10122, 'disk_max_stream_bytes'],
+]);
+
+export const hasCode = (error: unknown, ...codes: number[]): error is JetStreamApiError =>
+  error instanceof JetStreamApiError && codes.includes(error.code);
+
+export interface StreamNames {
+  source: string;
+  stream: string;
+  subject: string;
+}
+
+/** Makes the stream unless it exists. One that exists is left as it is, since an operator may have changed it. */
+export async function createStream({ connection, manager }: NatsServer, names: StreamNames): Promise<void> {
+  const config = {
+    name: names.stream,
+    description: `Evenkeel batches of ${names.source}`.slice(0, 500),
+    subjects: [names.subject],
+    retention: RetentionPolicy.Workqueue,
+    discard: DiscardPolicy.Old,
+    max_msgs: KEPT_MESSAGES,
+    max_age: nanos(ABANDONED_MS),
+    num_replicas: connection.info?.cluster ? COPIES : 1,
+  };
+  // Asked first, since an account at its limit refuses to add even a stream that exists.
+  await manager.streams.info(names.stream).catch((error: unknown) => {
+    if (!hasCode(error, JetStreamApiCodes.StreamNotFound)) throw error;
+    return add(manager, config);
+  });
+}
+
+async function add(manager: JetStreamManager, config: Partial<StreamConfig> & { name: string }): Promise<void> {
+  try {
+    await manager.streams.add(config);
+  } catch (error) {
+    if (hasCode(error, NAME_IN_USE)) return;
+    if (hasCode(error, MAX_BYTES_REQUIRED) && !config.max_bytes)
+      return add(manager, { ...config, max_bytes: STREAM_BYTES });
+    // One copy is better than none. `replicate` adds the others when it can.
+    if (hasCode(error, ...TOO_FEW_NODES, ...ACCOUNT_LIMITS.keys()) && config.num_replicas !== 1)
+      return add(manager, { ...config, num_replicas: 1 });
+    const limit = error instanceof JetStreamApiError && ACCOUNT_LIMITS.get(error.code);
+    if (!limit) throw error;
+    const message = `NATS refuses a stream: ${error.message}. Each watched source needs one, so raise the account's ${limit}, or run without --nats`;
+    throw new Error(message, { cause: error });
+  }
+}
+
+/** The client's own `list` leaves out a consumer that has no leader, though it still keeps any other from being made. */
+export async function consumerNames({ connection }: NatsServer, stream: string): Promise<string[]> {
+  const answer = await connection.request(`$JS.API.CONSUMER.NAMES.${stream}`, '', { timeout: REQUEST_MS });
+  const { consumers, error } = answer.json<{ consumers?: string[]; error?: { description: string } }>();
+  if (error) throw new Error(error.description);
+  return consumers ?? [];
+}
+
+/** On a cluster, gives the stream its full number of copies. Rejects if it cannot have them now. */
+export async function replicate({ connection, manager }: NatsServer, stream: string): Promise<void> {
+  if (!connection.info?.cluster) return;
+  const { config } = await manager.streams.info(stream);
+  if (config.num_replicas < COPIES) await manager.streams.update(stream, { num_replicas: COPIES });
+}
