@@ -11,10 +11,13 @@ export const PAGE_BOUNDS: PageBounds = { pageSize: 500, pageBytes: 4 * 1024 * 10
 const FIRST_PAGE = 50;
 /** A page is given up at this many times its intended size. */
 const OVERSHOOT = 4;
+const GROWTH = 4;
+const LARGEST_PAGE = 128_000;
+const LARGEST_PAGE_BYTES = 64 * 1024 * 1024;
 
 /** How many objects to ask for at a time. Servers count objects, so the count follows the bytes of the last page. */
 export class PageSize {
-  readonly #bounds: PageBounds;
+  #bounds: PageBounds;
   #limit: number;
 
   constructor({ pageSize, pageBytes }: PageBounds = PAGE_BOUNDS) {
@@ -34,6 +37,17 @@ export class PageSize {
   got(objects: number, bytes: number): void {
     const { pageSize, pageBytes } = this.#bounds;
     if (objects > 0) this.#limit = Math.max(1, Math.min(pageSize, Math.floor((objects * pageBytes) / bytes)));
+  }
+
+  /** For a list that takes too long: it is made of fewer, larger pages from now on. */
+  grow(): void {
+    const { pageSize, pageBytes } = this.#bounds;
+    if (pageBytes >= LARGEST_PAGE_BYTES && pageSize >= LARGEST_PAGE) return;
+    this.#bounds = {
+      pageSize: Math.min(pageSize * GROWTH, LARGEST_PAGE),
+      pageBytes: Math.min(pageBytes * GROWTH, LARGEST_PAGE_BYTES),
+    };
+    this.#limit = Math.min(this.#limit * GROWTH, this.#bounds.pageSize);
   }
 
   /** False if it is as small as it can be. */

@@ -25,10 +25,12 @@ export interface SpanOptions {
 /** The classes of watch failure. Each is exported from zero: `rate` misses a counter that first appears at 1. */
 export const WATCH_ERRORS = [
   'expired',
+  'list-too-slow',
   'rewound',
   'throttled',
   'server-error',
   'unreachable',
+  'credentials',
   'silence',
   'empty-watch',
   'malformed',

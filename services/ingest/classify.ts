@@ -6,7 +6,16 @@ export type WatchFailure =
   | { kind: Symptom; message: string };
 
 /** What goes wrong without the server saying so. */
-export type Symptom = 'silence' | 'empty-watch' | 'no-end-bookmark' | 'cut' | 'rewound' | 'malformed' | 'oversized';
+export type Symptom =
+  | 'credentials'
+  | 'list-too-slow'
+  | 'silence'
+  | 'empty-watch'
+  | 'no-end-bookmark'
+  | 'cut'
+  | 'rewound'
+  | 'malformed'
+  | 'oversized';
 
 export type Action =
   /** Drop the resourceVersion or page token, and sync again: at once, unless that repeats. */
@@ -50,6 +59,10 @@ export function classify(phase: Phase, failure: WatchFailure): Diagnosis {
   switch (failure.kind) {
     case 'status':
       return classifyStatus(phase, failure);
+    case 'credentials':
+      return { class: 'credentials', action: 'back-off', level: 'warn' };
+    case 'list-too-slow':
+      return { class: 'list-too-slow', action: 'relist', level: 'warn' };
     case 'silence':
       return { class: 'silence', action: 'resume', level: 'info', blamesPosition: phase === 'streaming-list' };
     case 'empty-watch':

@@ -29,6 +29,8 @@ export function streamError(status: Record<string, unknown>): WatchError {
 
 export function failureOf(error: unknown): WatchFailure {
   if (error instanceof WatchError) return error.failure;
+  if (isApiError(error) && error.reason === 'CredentialsUnavailable')
+    return { kind: 'credentials', message: error.message.slice(0, MAX_MESSAGE_CHARS) };
   if (isApiError(error)) return statusFailure(error.code, error.message, error.details, error.retryAfterMs);
   return statusFailure(0, messageOf(error));
 }

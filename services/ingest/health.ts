@@ -119,6 +119,10 @@ function explain({ phase, failure: { message }, diagnosis, info }: Incident, sou
       return `forbidden in phase ${phase}: ${missingRule(phase, source, info)}. The server said: ${message}`;
     case 'unauthorized':
       return `the credentials were refused in phase ${phase}, and are read again for each retry. Renew them if this goes on. The server said: ${message}`;
+    case 'credentials':
+      return `no credentials, so nothing was sent. Mend the login that the kubeconfig names: ${message}`;
+    case 'list-too-slow':
+      return `its list keeps outlasting the page token, so it starts again with larger pages. If this goes on, narrow it with \`namespaces\`, a selector or \`metadataOnly\`. The server said: ${message}`;
     case 'kind-missing':
       return `kind not installed. Install its CRD, or check apiVersion and kind; it is picked up when it arrives${phase === 'discovery' ? '' : ` (${message})`}`;
     case 'not-acceptable':

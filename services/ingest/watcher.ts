@@ -72,9 +72,10 @@ class Watcher {
   #sinkFailure: { error: unknown } | undefined;
   /** Whether the cache may hold objects of this source, which must be deleted if the kind is removed. */
   #mayBeCached: boolean;
-  /** Both since the last healthy watch. */
+  /** All three since the last healthy watch. */
   #failures = 0;
   #relists = 0;
+  #expiredLists = 0;
   #atPosition = { position: '', count: 0 };
   /** How often in a row discovery has lacked the kind. */
   #misses = 0;
@@ -146,7 +147,7 @@ class Watcher {
         onOpen: async () => ((await this.#crd?.outdated(info)) ? this.#relist(this.#sync()) : undefined),
         onEnd: (early) => this.#crd?.watchEnded(early),
         onHealthy: () => {
-          this.#failures = this.#relists = 0;
+          this.#failures = this.#relists = this.#expiredLists = 0;
           this.#health.healthy();
         },
       });
@@ -191,8 +192,17 @@ class Watcher {
     }
   }
 
-  async #recover(failure: WatchFailure, untilBack: AbortSignal): Promise<void> {
+  /** One expired page token is bad luck. A second shows that the list takes longer than a token lasts. */
+  #withListSpeed(failure: WatchFailure, phase: Phase): WatchFailure {
+    const expired = phase === 'next-page' && failure.kind === 'status' && failure.code === 410;
+    if (!expired || ++this.#expiredLists < 2) return failure;
+    this.#pageSize.grow();
+    return { kind: 'list-too-slow', message: failure.message };
+  }
+
+  async #recover(given: WatchFailure, untilBack: AbortSignal): Promise<void> {
     const phase = this.#phase();
+    const failure = this.#withListSpeed(given, phase);
     const info = this.#info;
     const diagnosis = classify(phase, failure);
     this.#rewound ||= diagnosis.class === 'rewound';

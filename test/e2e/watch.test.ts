@@ -170,6 +170,39 @@ describe('syncing', () => {
     expect(seen('list')[1]!.answer!.headers['content-encoding']).toBe('gzip');
   });
 
+  test('a list that always outlasts its page token is named as the cause, and gets through with larger pages', async () => {
+    await Promise.all(Array.from({ length: 30 }, (_, n) => create(`m${n}`)));
+    // A token lasts for one more page.
+    const late = () => proxy.requests.slice(proxy.requests.findLastIndex(type('list'))).filter(type('page')).length > 1;
+    proxy.inject((request) => request.type === 'page' && late(), {
+      code: 410,
+      body: status(410, 'Expired', 'too old'),
+    });
+    const { matches, failures, warnings } = follow({ ...paged(), pageSize: 2 });
+    await matches(list);
+    expect(failures).toEqual(['expired', 'list-too-slow', 'list-too-slow']);
+    expect(seen('list').map(({ query }) => query.limit)).toEqual(['2', '2', '8', '32']);
+    expect(warnings()).toEqual([expect.stringContaining('keeps outlasting the page token')]);
+  });
+
+  test('a credential plugin that fails is named as the cause, and the watch starts once it works', async () => {
+    const [config, token] = [parse(await readFile(proxy.kubeconfig, 'utf8')), join(cluster.dir, `${namespace}.token`)];
+    const exec = {
+      apiVersion: 'client.authentication.k8s.io/v1',
+      interactiveMode: 'Never',
+      command: 'cat',
+      args: [token],
+    };
+    config.users[0].user = { exec };
+    await writeFile(`${token}.yaml`, stringify(config));
+    const { failures, warnings, live } = follow({ client: await clientFor(`${token}.yaml`) });
+    await waitFor(() => failures.length > 1);
+    expect(new Set(failures)).toEqual(new Set(['credentials']));
+    expect(warnings()).toEqual([expect.stringMatching(/no credentials.*No such file/s)]);
+    await writeFile(token, JSON.stringify({ ...exec, kind: 'ExecCredential', status: { token: cluster.token } }));
+    await live();
+  });
+
   test('a page that draws a 503 is asked for again with its token', async () => {
     for (const name of 'abc') await create(name);
     proxy.inject(type('page'), { code: 503, body: status(503, 'ServiceUnavailable', 'busy') }, 4);
