@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { runChaos } from './chaos.ts';
 import { startChurn } from './churn.ts';
-import { FAULTS, POLICIES, UPDATES } from './plan.ts';
+import { FAULTS, POLICIES, SERVERS, UPDATES } from './plan.ts';
 import { startServers, type Servers } from './rig.ts';
 
 let servers: Servers;
@@ -48,7 +48,9 @@ test(
       durationMs: 10_000,
     });
     expect(violations, report).toEqual([]);
-    expect(new Set(faults.map(({ kind }) => kind))).toEqual(new Set([...Object.keys(FAULTS), ...UPDATES]));
+    expect(new Set(faults.map(({ kind }) => kind))).toEqual(
+      new Set([...Object.keys(FAULTS), ...UPDATES, ...SERVERS.map((server) => `lose-${server}`)]),
+    );
     const deletions = families.flatMap(({ deleted }) => deleted ?? []);
     for (const edited of [false, true]) {
       const policies = deletions.filter(({ editMs }) => (editMs !== undefined) === edited).map(({ policy }) => policy);

@@ -13,8 +13,9 @@ import {
   type Snapshot,
   type Violation,
 } from './checker.ts';
+import { judgeCutOff } from './cut-off.ts';
 import { Families, type Family } from './families.ts';
-import { FAULTS, planRounds, type Fault, type PlannedDeletion } from './plan.ts';
+import { planRounds, UPDATES, type Fault, type PlannedDeletion } from './plan.ts';
 import { now, readRuns, type Run } from './records.ts';
 import { Rig, type RigOptions, type Servers } from './rig.ts';
 import { collections, KEYS, STILL, Workload } from './workload.ts';
@@ -42,7 +43,7 @@ export interface Outcome {
 const SHOWN = { violations: 3, runs: 12 };
 /** How long no Item may change. Longer than a write takes to come back through the lagging watch and cause another. */
 const SETTLE_MS = 500;
-const CALM = { faults: [], updates: [], deletions: [] };
+const CALM = { faults: [], updates: [], deletions: [], cutOff: undefined };
 
 /**
  * Rounds of load, faults, updates and deletions. Convergence is checked after each one, because later edits, and above
@@ -97,7 +98,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
       await Promise.all(STILL.map((name) => waitFor(() => families.note(name).then(() => true))));
       violations = await pause(rounds[0]!.deletions);
     }
-    for (const [index, { loadMs, faults, updates, deletions }] of rounds.entries()) {
+    for (const [index, { loadMs, faults, updates, deletions, cutOff }] of rounds.entries()) {
       if (violations.length > 0) break;
       await Promise.all([
         workload.run(loadMs),
@@ -106,6 +107,13 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
         ...deletions.map((deletion) => families.delete(deletion)),
       ]);
       violations = await pause(rounds[index + 1]?.deletions);
+      if (!cutOff || violations.length > 0) continue;
+      violations = await judgeCutOff(cutOff, {
+        rig,
+        load: () => workload.run(loadMs),
+        converge,
+        runs: () => readRuns(dir),
+      });
     }
   } finally {
     await rig.stop();
@@ -118,7 +126,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   violations.push(...crashes.map((detail): Violation => ({ guarantee: 'stays-up', key: '', detail })));
 
   const time = (at: number): string => new Date(origin.wall + at - origin.monotonic).toISOString().slice(11, 23);
-  const updates = faults.filter(({ kind }) => !(kind in FAULTS)).length;
+  const updates = faults.filter(({ kind }) => UPDATES.some((each) => each === kind)).length;
   const deleted = families.all.filter((family) => family.deleted).length;
   let report =
     `seed ${seed} (${mode}): ${violations.length === 0 ? 'passed' : `FAILED with ${violations.length} violations`}; ` +

@@ -7,6 +7,7 @@ import {
   checkOneAtATime,
   checkReadYourWrites,
   checkSettled,
+  checkVerdict,
   type Snapshot,
 } from './checker.ts';
 import type { Family } from './families.ts';
@@ -34,6 +35,14 @@ const fault = (kind: Fault['kind'], replica?: number, start = 100, end = 4000): 
   replica,
   start,
   end,
+});
+
+test('a verdict may not stay healthy for long while edits wait and no key runs', () => {
+  const samples = (...states: string[]) => states.map((state, index) => ({ at: index * 4000, state }));
+  const healthy = samples('healthy', 'healthy', 'healthy', 'healthy');
+  expect(checkVerdict(healthy, [])).toMatchObject([{ guarantee: 'verdict' }]);
+  expect(checkVerdict(healthy, runsOf(run('a', 0, 5000, 5100)))).toEqual([]);
+  expect(checkVerdict(samples('healthy', 'healthy', 'stuck', 'healthy'), [])).toEqual([]);
 });
 
 test.each([

@@ -4,11 +4,18 @@ import { LEASE_MS, type Fault } from './plan.ts';
 import type { Line, Run } from './records.ts';
 import { FUNCTIONS } from './workload.ts';
 
-/** Judges a run from the API server's objects and the functions' own records. It asks the platform nothing. */
+/** Judges a run from the API server's objects and the functions' own records. The platform's own word is judged, never believed. */
 
 export interface Violation {
   guarantee:
-    'convergence' | 'cleanup' | 'children' | 'new-defaults' | 'one-at-a-time' | 'read-your-writes' | 'stays-up';
+    | 'convergence'
+    | 'cleanup'
+    | 'children'
+    | 'new-defaults'
+    | 'one-at-a-time'
+    | 'read-your-writes'
+    | 'stays-up'
+    | 'verdict';
   key: string;
   detail: string;
 }
@@ -141,6 +148,7 @@ function lockAtRisk(faults: Fault[], replica: number, span: { start: number; end
       case 'rewind-redis':
         return true;
       case 'cut-redis':
+      case 'lose-redis':
         return fault.replica === replica;
       case 'kill-replica':
       case 'freeze-replica':
@@ -159,6 +167,32 @@ function heldLockAfter(run: Run, time: number): boolean {
     ({ seen, at }) => !reads.some((read) => read.at < at && read.seen.version === seen.version),
   );
   return [...reads, ...sent].some(({ sentAt }) => sentAt > time);
+}
+
+/** What a replica said of the installation's health, at a time when edits were still waiting. */
+export interface Sample {
+  at: number;
+  state: string;
+}
+
+/** How long the verdict may be healthy while edits wait and no key runs. */
+const UNNOTICED_MS = 10_000;
+
+export function checkVerdict(samples: Sample[], runs: Run[]): Violation[] {
+  let since = samples[0]?.at ?? 0;
+  for (const { at, state } of samples) {
+    if (state !== 'healthy') since = at;
+    for (const { start } of runs) if (start > since && start <= at) since = start;
+    if (at - since > UNNOTICED_MS)
+      return [
+        {
+          guarantee: 'verdict',
+          key: '',
+          detail: `healthy for ${UNNOTICED_MS / 1000} s in which edits waited and no key ran`,
+        },
+      ];
+  }
+  return [];
 }
 
 export function checkOneAtATime(runs: Run[], faults: Fault[]): Verdict {

@@ -85,9 +85,19 @@ export interface PlannedDeletion {
   editMs?: number;
 }
 
+/** What a replica can be cut off from, for as long as its peers need to do its work. */
+export const SERVERS = ['api-server', 'nats', 'redis'] as const;
+export type Server = (typeof SERVERS)[number];
+
+export interface PlannedCutOff {
+  replica: number;
+  server: Server;
+  how: 'reset' | 'silence';
+}
+
 /** A fault or an update as it happened. */
 export interface Fault extends Pick<Planned, 'replica'> {
-  kind: FaultKind | UpdateKind;
+  kind: FaultKind | UpdateKind | `lose-${Server}`;
   start: number;
   end: number;
 }
@@ -97,6 +107,8 @@ export interface Round {
   faults: Planned[];
   updates: PlannedUpdate[];
   deletions: PlannedDeletion[];
+  /** It follows the round. */
+  cutOff?: PlannedCutOff;
 }
 
 const delay = (dice: Dice): number => 200 + dice.below(ROUND_MS - 400);
@@ -128,6 +140,18 @@ function planDeletions(seed: number, round: number): PlannedDeletion[] {
   });
 }
 
+/** After every second round, and from each server in turn. */
+function planCutOff(seed: number, round: number, mode: ChaosMode): PlannedCutOff | undefined {
+  if (round % 2 === 1) return undefined;
+  const servers = new Dice(seed, 'servers').shuffled(SERVERS.filter((each) => mode === 'nats' || each !== 'nats'));
+  const dice = new Dice(seed, `cut-off ${round}`);
+  return {
+    replica: dice.below(REPLICAS),
+    server: servers[(round / 2) % servers.length]!,
+    how: dice.pick(['reset', 'silence']),
+  };
+}
+
 /** Faults and updates are dealt from shuffled decks, so that 10 s of load meets every kind. */
 export function planRounds(seed: number, durationMs: number, mode: ChaosMode): Round[] {
   const dice = new Dice(seed, 'faults');
@@ -146,5 +170,6 @@ export function planRounds(seed: number, durationMs: number, mode: ChaosMode): R
     faults: Array.from({ length: FAULTS_PER_ROUND }, deal),
     updates,
     deletions: planDeletions(seed, round),
+    cutOff: planCutOff(seed, round, mode),
   }));
 }

@@ -19,7 +19,9 @@ import {
   type ChaosMode,
   type Fault,
   type Planned,
+  type PlannedCutOff,
   type PlannedUpdate,
+  type Server,
   type UpdateKind,
 } from './plan.ts';
 import { now } from './records.ts';
@@ -44,7 +46,7 @@ export interface RigOptions {
   broken?: (typeof BREAKS)[number];
 }
 
-type Link = Record<'redis' | 'nats', TcpProxy>;
+type Link = Record<Server, TcpProxy>;
 
 /** Keeps the cache behind the functions' writes, so that every read after a write is a test. */
 const WATCH_LAG_MS = 200;
@@ -52,7 +54,7 @@ const WATCH_LAG_MS = 200;
 const FIRST_DEFAULT_MS = 1000;
 const EXPIRED = { kind: 'Status', status: 'Failure', reason: 'Expired', code: 410, message: 'too old' };
 
-/** Three replicas, each with its own connections to Redis and NATS, the garbage collector, and what can befall them. */
+/** Three replicas, each with its own connections to every server, the garbage collector, and what can befall them. */
 export class Rig {
   readonly faults: Fault[] = [];
   /** Replicas that exited unasked, or badly at SIGTERM. */
@@ -74,11 +76,13 @@ export class Rig {
   #defaultsSet = 0;
 
   static async create(servers: Servers, options: RigOptions): Promise<Rig> {
+    const api = await startFaultProxy(servers.cluster);
     const links = Array.from({ length: REPLICAS }, async () => ({
+      'api-server': await startTcpProxy(Number(new URL(api.url).port)),
       redis: await startTcpProxy(servers.redis.port),
       nats: await startTcpProxy(servers.nats.port),
     }));
-    return new Rig(servers, options, await startFaultProxy(servers.cluster), await Promise.all(links));
+    return new Rig(servers, options, api, await Promise.all(links));
   }
 
   private constructor(servers: Servers, options: RigOptions, api: FaultProxy, links: Link[]) {
@@ -122,6 +126,26 @@ export class Rig {
   async update({ kind, delayMs }: PlannedUpdate): Promise<void> {
     await sleep(delayMs);
     await this.#inTurn('updates', () => this.#during({ kind }, () => this.#update(kind)));
+  }
+
+  async whileCutOff<T>({ replica, server, how }: PlannedCutOff, act: () => Promise<T>): Promise<T> {
+    const link = this.#links[replica]![server];
+    const sever = how === 'reset' ? link.refuse : link.stall;
+    let result!: T;
+    await this.#during({ kind: `lose-${server}`, replica }, async () => {
+      sever(true);
+      if (how === 'reset') link.cut();
+      result = await act();
+      // What a silent link has held back is lost, as on a real network.
+      link.cut();
+      sever(false);
+    });
+    return result;
+  }
+
+  async verdictOf(replica: number): Promise<string> {
+    const { url } = this.#replicas[replica]!.logs.find(({ msg }) => msg === 'ready');
+    return ((await (await fetch(`${url}/api/v1/status`)).json()) as any).verdict.state;
   }
 
   async stop(): Promise<void> {
@@ -274,10 +298,11 @@ export class Rig {
   /** A replica that starts while a server is away exits, and is started again, as a kubelet would. */
   async #startReplica(replica: number, { installCrds = false } = {}): Promise<void> {
     const { mode, namespace, dir, broken } = this.#options;
-    const { redis, nats } = this.#links[replica]!;
+    const { redis, nats, 'api-server': api } = this.#links[replica]!;
+    const kubeconfig = await this.#servers.cluster.kubeconfigFor({ server: `http://127.0.0.1:${api.port}` });
     const args = [
       ...['run', this.#files[replica]!, '-n', namespace, ...(installCrds ? ['--install-crds', '--force-crds'] : [])],
-      ...['--kubeconfig', this.#api.kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
+      ...['--kubeconfig', kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
       ...['--prefix', broken === 'two-installations' && replica === 0 ? `${namespace}-other` : namespace],
       ...['--lease', `${LEASE_MS}ms`, '--redis', `redis://127.0.0.1:${redis.port}`],
       ...(mode === 'nats' ? ['--nats', `nats://127.0.0.1:${nats.port}`] : []),

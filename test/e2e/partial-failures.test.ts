@@ -1,0 +1,169 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { redisCommand, withJetStream } from '../support/inspect-servers.ts';
+import { startNats, startNatsCluster } from '../support/servers.ts';
+import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
+import { waitFor } from '../support/wait.ts';
+import { names, useServers, type Installation, type Replica } from './fixtures/distributed/installation.ts';
+
+// A replica or a server is sick, not dead. How soon the work moves is tested with a clock in lib/replicas.
+
+const servers = useServers();
+
+const verdictOf = async (replica: Replica): Promise<any> => (await replica.status()).verdict;
+const judged = (replica: Replica, expected: object) =>
+  waitFor(async () => (expect(await verdictOf(replica)).toMatchObject(expected), true));
+const redisFlags = ({ prefix }: Installation): string[] => servers.backends.flags('redis', prefix);
+
+async function linkTo(port: number): Promise<TcpProxy> {
+  const link = await startTcpProxy(port);
+  onTestFinished(() => link.stop());
+  return link;
+}
+
+/** Two replicas that have converged, each with its own links to the API server and NATS. */
+async function pair() {
+  const site = await servers.install('nats');
+  await site.create(names(12));
+  const start = async () => {
+    const { port } = new URL(servers.cluster.url);
+    const links = { 'api-server': await linkTo(Number(port)), nats: await linkTo(servers.backends.nats.port) };
+    const kubeconfig = await servers.cluster.kubeconfigFor({ server: `https://127.0.0.1:${links['api-server'].port}` });
+    const flags = [...redisFlags(site), '--nats', `nats://127.0.0.1:${links.nats.port}`, '--kubeconfig', kubeconfig];
+    return Object.assign(await site.start({ flags }), { links });
+  };
+  const replicas = await Promise.all([start(), start()]);
+  await site.converged();
+  const leaders = async (): Promise<string[]> =>
+    (await replicas[0].status()).sources.map(({ replica }: any) => replica);
+  await waitFor(async () => new Set(await leaders()).size === 2 && (await verdictOf(replicas[0])).state === 'healthy');
+  const idOf = (replica: Replica): string => replica.said(/connected to the cluster/)[0].replica;
+  const items = (await replicas[0].status()).sources.find(({ kind }: any) => kind === 'Item');
+  const [leader, peer] = idOf(replicas[0]) === items.replica ? replicas : replicas.toReversed();
+  return { site, replicas, leader: leader!, peer: peer!, leaders, idOf };
+}
+
+function sever(link: TcpProxy, how: string, on: boolean): void {
+  if (how === 'silence') return link.stall(on);
+  link.refuse(on);
+  if (on) link.cut();
+}
+
+async function editAll(site: Installation, text: string): Promise<void> {
+  await Promise.all(names(12).map((name) => site.edit(name, { text })));
+  await waitFor(async () => (await site.children()).every(({ data }) => data.text === text), { timeout: 90_000 });
+}
+
+test.each([
+  ['api-server', 'silence', 'reset'],
+  ['nats', 'reset', 'silence'],
+] as const)('a leader that loses %s by %s hands its work over; then its peer does, by %s', async (server, ...ways) => {
+  const { site, leader, peer, leaders, idOf } = await pair();
+  for (const [how, sick, well] of [
+    [ways[0], leader, peer],
+    [ways[1], peer, leader],
+  ] as const) {
+    sever(sick.links[server], how, true);
+    await editAll(site, `during ${how}`);
+    await judged(well, { state: 'degraded', cause: expect.stringContaining('Its peers have taken its work over') });
+    expect((await verdictOf(well)).findings).toMatchObject([{ reason: server, replica: idOf(sick) }]);
+    await waitFor(async () => (await leaders()).every((id) => id === idOf(well)));
+    expect((await fetch(`${sick.url}/healthz`)).status).toBe(200);
+    if (server === 'api-server') {
+      const before = site.runs({ replica: sick.name });
+      await editAll(site, `later in ${how}`);
+      expect(site.runs({ replica: sick.name })).toEqual(before);
+    }
+    sever(sick.links[server], how, false);
+    await judged(well, { state: 'healthy' });
+    await waitFor(async () => new Set(await leaders()).size === 2);
+  }
+});
+
+test('when all replicas lose NATS nothing moves, and status, why and the metrics say stuck since when', async () => {
+  const { site, replicas, leader, leaders } = await pair();
+  const [before, lostAt] = [await leaders(), Date.now()];
+  for (const { links } of replicas) sever(links.nats, 'reset', true);
+  await site.edit('item-0', { text: 'waiting' });
+  await waitFor(
+    async () => (await verdictOf(leader)).findings.filter(({ reason }: any) => reason === 'nats').length === 2,
+  );
+  const verdict = await verdictOf(leader);
+  expect(verdict).toMatchObject({ state: 'stuck', cause: expect.stringContaining('NATS') });
+  expect(verdict.since).toBeGreaterThan(lostAt - 3000);
+  expect(await (await fetch(`${leader.url}/metrics`)).text()).toMatch(/^evenkeel_verdict\{state="stuck"\} 1$/m);
+  const why = await (await fetch(`${leader.url}/api/v1/why?function=item&key=${site.namespace}/item-0`)).json();
+  expect(why).toMatchObject({ blind: { since: expect.any(Number), message: expect.stringContaining('NATS') } });
+
+  for (const { links } of replicas) sever(links.nats, 'reset', false);
+  await site.converged();
+  await judged(leader, { state: 'healthy' });
+  expect(await leaders()).toEqual(before);
+  expect(replicas.flatMap(({ said }) => said(/handing work over/))).toEqual([]);
+});
+
+test('a full Redis is the cause of the verdict, and a replica that is paused again and again names --lease', async () => {
+  const site = await servers.install('redis');
+  await site.create(['one']);
+  const replica = await site.start({ lease: '2s' });
+  await site.converged();
+  const limit = (bytes: string) => redisCommand(servers.backends.redis.url, 'CONFIG', 'SET', 'maxmemory', bytes);
+  onTestFinished(() => limit('0'));
+  await limit('1');
+  await judged(replica, { state: 'stuck', cause: expect.stringContaining('Redis is full') });
+  await limit('0');
+  await waitFor(async () => (await verdictOf(replica)).state !== 'stuck');
+
+  let ticks = 0;
+  const pauses = setInterval(() => replica.signal(ticks++ % 10 === 9 ? 'SIGCONT' : 'SIGSTOP'), 200);
+  onTestFinished(() => clearInterval(pauses));
+  expect(await waitFor(() => replica.said(/raise --lease/)[0])).toMatchObject({ level: 'warn' });
+});
+
+test('work goes on in a NATS cluster of three, whichever node is lost', { timeout: 360_000 }, async () => {
+  const nodes = await startNatsCluster();
+  onTestFinished(async () => void (await Promise.all(nodes.map((node) => node.stop()))));
+  const streams = () => withJetStream(nodes[0]!.url, (manager) => manager.streams.list().next());
+  await waitFor(streams);
+  const site = await servers.install('redis');
+  await site.create(names(12));
+  const replica = await site.start({ flags: [...redisFlags(site), '--nats', nodes.map(({ url }) => url).join()] });
+  await site.converged();
+
+  // As the first release made them. A new consumer is what makes today's code look.
+  await withJetStream(nodes[0]!.url, async (manager) => {
+    const { name } = (await streams())[0]!.config;
+    await manager.streams.update(name, { num_replicas: 1 });
+    await waitFor(async () => manager.consumers.delete(name, (await manager.consumers.list(name).next())[0]!.name));
+  });
+  const whole = async (): Promise<boolean> => {
+    const copies = (await streams()).map(({ cluster }) => cluster?.replicas?.filter(({ current }) => current).length);
+    expect(copies).toEqual([2, 2, 2]);
+    return true;
+  };
+  for (const [index, node] of nodes.entries()) {
+    await waitFor(whole, { what: 'three copies of every stream' });
+    await node.kill();
+    await editAll(site, `without node ${index}`);
+    await judged(replica, { state: 'healthy' });
+    await node.start();
+  }
+});
+
+test('a NATS account that demands max_bytes works, and one that caps streams is named as the cause', async () => {
+  const config = join(servers.cluster.dir, 'nats.conf');
+  const limits = 'max_bytes_required: true, max_streams: 2, max_file: 1G, max_mem: 1M';
+  await writeFile(config, `accounts { a { jetstream { ${limits} }, users: [{ user: u, password: p }] } }`);
+  const nats = await startNats({ args: ['--config', config] });
+  onTestFinished(() => nats.stop());
+  const site = await servers.install('redis');
+  await site.create(names(12));
+  const replica = await site.start({ flags: [...redisFlags(site), '--nats', `nats://u:p@127.0.0.1:${nats.port}`] });
+  await judged(replica, { state: 'stuck', cause: expect.stringContaining("raise the account's max_streams") });
+
+  await writeFile(config, (await readFile(config, 'utf8')).replace('max_streams: 2', 'max_streams: 3'));
+  await nats.start();
+  await site.converged();
+  await judged(replica, { state: 'healthy' });
+});
