@@ -55,6 +55,7 @@ const acts: Record<string, (ctx: any) => unknown> = {
   sendsEscapes: (ctx) => ctx.apply(Thing, { spec: { text: '\\n'.repeat(5_000_000) } }),
   deletesHuge: (ctx) => ctx.delete(Thing, { metadata: { name: 'x' }, spec: 'x'.repeat(200_000_000) }),
   returnsHuge: () => ({ requeueAfter: 'x'.repeat(200_000_000) }),
+  tracesHuge() { for (const size of [1000, 1]) tracer.startSpan('of ' + size, { attributes: { all: Array(size).fill('x'.repeat(4000)) } }).end(); },
   resists() { process.on('SIGTERM', () => console.log('got SIGTERM')); setInterval(() => {}, 1000); return acts.pid(0); },
   traces: (ctx) => tracer.startActiveSpan('work', { attributes: { n: 1 } }, async (span) => {
     await null; await ctx.get(Thing, 'x'); span.addEvent('got'); span.end();
@@ -329,6 +330,15 @@ describe('a function that does its worst', () => {
     const call = async () => 'x'.repeat(129 * 2 ** 20);
     expect((await h.run('get', { call })).message).toMatch(/result is over the limit of 128 MiB/);
     expect(await h.pid()).toBe(before);
+  });
+
+  test('loses a huge span, with a warning, and keeps the next', async () => {
+    const h = ownHost();
+    await h.run('tracesHuge', { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` });
+    expect(h.spans.map(({ name }) => name)).toEqual(['of 1']);
+    expect(JSON.stringify(await h.logged(/span could not be recorded/))).toContain(
+      'over the limit of 65536 characters',
+    );
   });
 
   test.runIf(process.platform === 'linux')("is killed before it fills the replica's container", async () => {

@@ -9,6 +9,10 @@ export const MAX_RESULT_CHARS = 128 * MIB;
 /** Calls that may be in flight beyond one for each run. A large call counts once for each MiB. */
 export const SHARED_CALLS = 8;
 export const CHARS_PER_CALL = MIB;
+/** The objects of one answer to a ConversionReview, as JSON: twice the largest review that is taken. */
+export const MAX_CONVERTED_CHARS = 64 * MIB;
+/** One of the function's own spans, as JSON. The replica holds up to 2,048 while its collector is slow. */
+export const MAX_SPAN_CHARS = 65_536;
 export const LOG_LINES_PER_SECOND = 1000;
 export const LOG_CHARS_PER_SECOND = MIB;
 

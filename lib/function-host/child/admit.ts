@@ -4,6 +4,7 @@ import { isRecord } from '../../base/json.ts';
 import { isRawJSON } from '../../base/large-integers.ts';
 import { checkBody } from '../../kube/check-body.ts';
 import { TerminalError } from '../../sdk/index.ts';
+import { inMib, MAX_CALL_CHARS } from '../limits.ts';
 import type { RunRequest } from '../protocol.ts';
 import type { Verdict } from '../types.ts';
 import { cut, describeThrown } from './stacks.ts';
@@ -64,6 +65,9 @@ function patchFrom(before: string, object: object): string | undefined {
   }
   if (patch.length === 0) return undefined;
   const text = JSON.stringify(patch);
+  if (text.length > MAX_CALL_CHARS) {
+    throw new RangeError(`mutate's edits are over the limit of ${inMib(MAX_CALL_CHARS)}. Add less to the object.`);
+  }
   return exactIntegers ? text.replace(new RegExp(`"${DIGITS}(-?\\d+)"`, 'g'), '$1') : text;
 }
 

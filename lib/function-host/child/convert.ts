@@ -3,6 +3,7 @@ import { isRecord } from '../../base/json.ts';
 import { parseJson, stringifyJson } from '../../base/large-integers.ts';
 import { convert, type Conversion } from '../../conversion/convert.ts';
 import type { JsonObject } from '../../validation/schema.ts';
+import { inMib, MAX_CONVERTED_CHARS } from '../limits.ts';
 import type { Converted } from '../types.ts';
 
 function requestOf(review: string): { uid: string; desiredAPIVersion: string; objects: JsonObject[] } | undefined {
@@ -31,5 +32,9 @@ export function answerReview(conversion: Conversion, review: string): Converted 
       throw failure;
     }
   });
-  return { uid: request.uid, objects: stringifyJson(objects) };
+  const text = stringifyJson(objects);
+  if (text.length > MAX_CONVERTED_CHARS) {
+    throw new RangeError(`The converted objects are over the limit of ${inMib(MAX_CONVERTED_CHARS)}. Return less.`);
+  }
+  return { uid: request.uid, objects: text };
 }

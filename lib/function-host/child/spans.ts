@@ -2,6 +2,9 @@ import { context, ROOT_CONTEXT, trace, type Attributes, type HrTime } from '@ope
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { AlwaysOffSampler, ParentBasedSampler, TracerProvider, type ReadableSpan } from '@opentelemetry/sdk-trace';
 import type { ForeignAttributes, ForeignSpan } from '../../telemetry/foreign-span.ts';
+import { toLine } from '../channel.ts';
+import { MAX_SPAN_CHARS } from '../limits.ts';
+import type { FromChild } from '../protocol.ts';
 import { MAX_BACKLOG, type Link } from './link.ts';
 import { sendLog } from './log.ts';
 import { cut } from './stacks.ts';
@@ -24,7 +27,9 @@ export function startTracing(link: Link): Tracing {
     if (now - since >= 1000) [since, count] = [now, 0];
     if (++count > MAX_SPANS_PER_SECOND || link.backlog > MAX_BACKLOG) return;
     try {
-      link.send({ type: 'spans', spans: [toForeign(span)] });
+      const line = toLine({ type: 'spans', spans: [toForeign(span)] } satisfies FromChild);
+      if (line.length > MAX_SPAN_CHARS) throw new RangeError(`It is over the limit of ${MAX_SPAN_CHARS} characters.`);
+      link.sendLine(line);
     } catch (error) {
       // This is called from the function's own `span.end()`, which must not fail.
       sendLog(link, undefined, 'warn', 'A span could not be recorded', { error });
