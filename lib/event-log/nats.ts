@@ -12,6 +12,7 @@ import type { Batch, EventLog } from './event-log.ts';
 import { connectNats, type NatsServer } from './nats-connection.ts';
 import { Assembler, split } from './nats-parts.ts';
 import { consumerNames, createStream, hasCode, replicate, type StreamNames } from './nats-streams.ts';
+import { ReadFailures } from './read-failures.ts';
 
 export interface NatsSettings {
   url: string;
@@ -85,6 +86,7 @@ class NatsEventLog implements EventLog {
   async *subscribe(source: string, until: AbortSignal): AsyncIterable<Batch> {
     const signal = AbortSignal.any([until, this.#stop.signal]);
     const subscriber = randomUUID();
+    const failures = new ReadFailures(this.#log, source);
     let attemptsToWait = 0;
     let refusals = 0;
     for (let attempt = 0; !signal.aborted; attempt++) {
@@ -93,12 +95,15 @@ class NatsEventLog implements EventLog {
         if (await this.#takeOver(source, subscriber, consumer, attemptsToWait <= 0, signal)) {
           attemptsToWait = ATTEMPTS_BEFORE_EVICTING;
           refusals = 0;
-          yield* this.#read(source, consumer, signal);
+          for await (const batch of this.#read(source, consumer, signal)) {
+            failures.clear();
+            yield batch;
+          }
         } else {
           attemptsToWait--;
         }
       } catch (error) {
-        this.#log.debug({ source, error: messageOf(error) }, 'Cannot read the event log');
+        failures.add(error, this.healthy());
         refusals = hasCode(error, HAS_A_CONSUMER) ? refusals + 1 : 0;
         // If this fails, the next refusals bring it here again.
         if (refusals > 0 && refusals % REFUSALS_BEFORE_DROPPING === 0) await this.drop(source).catch(() => undefined);

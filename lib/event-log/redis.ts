@@ -6,6 +6,7 @@ import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../base/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
 import { Notifier } from './notifier.ts';
+import { ReadFailures } from './read-failures.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
 /** Pub/sub messages can be lost, so an idle subscriber also reads the stream this often. */
@@ -51,6 +52,7 @@ export class RedisEventLog implements EventLog {
     const key = this.#key(source);
     const notifier = this.#addSubscriber(key);
     const over = (): boolean => signal.aborted || this.#closed;
+    const failures = new ReadFailures(this.#log, source);
     let consumed: string | undefined;
     try {
       while (!over()) {
@@ -62,8 +64,9 @@ export class RedisEventLog implements EventLog {
             redis.xrange(key, '-', '+', 'COUNT', 1),
           ]);
           consumed = undefined;
+          failures.clear();
         } catch (error) {
-          this.#log.debug({ source, error: messageOf(error) }, 'Cannot read the event log');
+          failures.add(error, this.healthy());
           if (!over()) await notifier.wait(notifier.count, signal, RETRY_MS);
           continue;
         }

@@ -1,5 +1,6 @@
 import { jetstreamManager, type JetStreamManager } from '@nats-io/jetstream';
 import { connect } from '@nats-io/transport-node';
+import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { digest } from '../../lib/base/json.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
@@ -276,4 +277,20 @@ describe.each(servers)('the $name event log on its server', ({ name, server, ope
     expect(sequences()).toEqual([1, 2]);
     await waitFor(async () => (await kept(prefix)) === 0);
   });
+});
+
+test('a log that stays unreadable on a server that answers is warned of, with the reason', async () => {
+  const lines: any[] = [];
+  const heard = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
+  const server = await redisServer(prefix);
+  await server.commands.set(`{${prefix}:log:source}`, 'not a stream');
+  // Another stream has the subject, so the source's own cannot be made.
+  await withNats(({ streams }) => streams.add({ name: `${prefix}-other`, subjects: [`${prefix}.>`] }));
+  follow(await closing(new RedisEventLog(server, heard)), 'source');
+  follow(await closing(openNatsEventLog({ url: nats.url, prefix, log: heard })), 'source');
+  await waitFor(() => lines.length === 2, { timeout: 15_000 });
+  expect(lines.map(({ level, error }) => `${level} ${error}`).sort()).toEqual([
+    expect.stringMatching(/^40 WRONGTYPE/),
+    expect.stringMatching(/^40 subjects overlap/),
+  ]);
 });
