@@ -45,10 +45,13 @@ export class VerdictReader {
     try {
       const active = known?.active ?? membership.installation.functions;
       const replicas = known?.reports ?? (await readReports(this.#parts));
-      const names = active
-        .filter((each) => runnersOf(each, replicas).runners === 0)
-        .map(({ manifest }) => manifest.name);
-      const unserved = await Promise.all(names.map(async (name) => ({ name, ...(await queue.depth(name)) })));
+      const functions = await Promise.all(
+        active.map(async (each) => ({ ...runnersOf(each, replicas), ...(await queue.depth(each.manifest.name)) })),
+      );
+      const unserved = functions.filter(({ runners }) => runners === 0);
+      const untaken = functions.filter(
+        (each) => each.runners > 0 && !each.paused && each.waiting > 0 && each.active === 0,
+      );
       const uncalled = active.flatMap((each) => {
         const trouble = webhookTrouble(each, replicas);
         return trouble ? { name: each.manifest.name, message: trouble.message } : [];
@@ -57,7 +60,7 @@ export class VerdictReader {
       const before = this.#firstSeen;
       this.#firstSeen = new Map();
       const firstSeen = (what: string): number => this.#firstSeen.set(what, before.get(what) ?? now).get(what)!;
-      return judge({ now, replicas, sources: sourcesOf(active), unserved, uncalled, firstSeen });
+      return judge({ now, replicas, sources: sourcesOf(active), unserved, untaken, uncalled, firstSeen });
     } catch (error) {
       return this.afterFailedRead(error);
     }

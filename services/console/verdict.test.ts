@@ -68,6 +68,13 @@ test('a function with no runner is stuck only while keys wait for one', () => {
   expect([stateWith('fn', 1, 100), stateWith('fn', 1, 9000)]).toEqual(['syncing', 'stuck']);
 });
 
+test('keys that no runner takes count only after a while without any run', () => {
+  const firstSeen = (what: string): number => (what.endsWith(' 7') ? now - 9000 : now);
+  const stateAfter = (runs: number) =>
+    verdictOn([replica('a', {})], { untaken: [{ name: 'fn', runs }], firstSeen }).state;
+  expect([stateAfter(7), stateAfter(8)]).toEqual(['stuck', 'healthy']);
+});
+
 test('without Redis every source is blind, and a full one is named with its fix', () => {
   const verdict = judgeWithoutStore('a', { since: 7, message: 'OOM command not allowed when used memory > maxmemory' });
   expect(verdict).toMatchObject({ state: 'stuck', since: 7, cause: expect.stringMatching(/Redis is full.*maxmemory/) });

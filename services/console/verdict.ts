@@ -15,6 +15,8 @@ export interface Facts {
   sources: Source[];
   /** The functions whose keys no replica takes. */
   unserved: { name: string; waiting: number }[];
+  /** The functions that have runners and keys waiting, but no key in hand. `runs` is how many they have made so far. */
+  untaken?: { name: string; runs: number }[];
   /** The functions whose webhooks no replica serves, or are not registered. */
   uncalled?: { name: string; message: string }[];
   /** When this replica first saw something that nobody reports a time for, such as a missing role. */
@@ -40,6 +42,7 @@ export function judge(facts: Facts): Verdict {
     ...general,
     ...facts.sources.flatMap((source) => (explained.has(source.id) ? [] : (ofSource(source, facts) ?? []))),
     ...facts.unserved.flatMap((each) => ofUnserved(each, facts) ?? []),
+    ...(facts.untaken ?? []).flatMap((each) => ofUntaken(each, facts) ?? []),
     ...(facts.uncalled ?? []).map((each) => ofUncalled(each, facts)),
   ]);
 }
@@ -158,6 +161,14 @@ function ofUnserved(
     : `No replica runs ${name}, and it has keys waiting.`;
   const state = !offered ? 'stuck' : waiting > 0 ? byAge(since, now) : 'syncing';
   return { state, reason: 'no-runner', since, message, stages: ['runner'], function: name };
+}
+
+/** Every key waits for a moment, so this counts only if it lasts, and any run starts the count again. */
+function ofUntaken({ name, runs }: { name: string; runs: number }, { now, firstSeen }: Facts): Finding | undefined {
+  const since = firstSeen(`untaken ${name} ${runs}`);
+  if (byAge(since, now) !== 'stuck') return undefined;
+  const message = `${name} has keys waiting, and its runners take none. Redis may refuse their commands: \`--log-level debug\` shows why.`;
+  return { state: 'stuck', reason: 'no-runner', since, message, stages: ['runner'], function: name };
 }
 
 function ofUncalled({ name, message }: { name: string; message: string }, { now, firstSeen }: Facts): Finding {

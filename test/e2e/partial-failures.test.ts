@@ -1,7 +1,9 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { cli, startEvenkeel } from '../support/evenkeel.ts';
 import { redisCommand, withJetStream } from '../support/inspect-servers.ts';
+import { newFunction } from '../support/serverless.ts';
 import { startNats, startNatsCluster } from '../support/servers.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';
@@ -79,6 +81,53 @@ test.each([
     await judged(well, { state: 'healthy' });
     await waitFor(async () => new Set(await leaders()).size === 2);
   }
+});
+
+test('a deployer that loses the API server by silence leaves deploys to its peer, and catches up afterwards', async () => {
+  const { cluster, backends } = servers;
+  const [fn] = await Promise.all([newFunction(cluster), cli(['install', '--kubeconfig', cluster.kubeconfig])]);
+  const serve = async () => {
+    const link = await linkTo(Number(new URL(cluster.url).port));
+    const kubeconfig = await cluster.kubeconfigFor({ server: `https://127.0.0.1:${link.port}` });
+    const flags = ['--kubeconfig', kubeconfig, '--lease', '12s', ...backends.flags('redis', 'deploys')];
+    const instance = await startEvenkeel(['serve', ...flags]);
+    onTestFinished(async () => void (await instance.stop('SIGKILL')));
+    return { instance, link, id: instance.logs.find(({ msg }) => msg === 'connected to the cluster').replica };
+  };
+  // The first by id is the deployer.
+  const [deployer, peer] = (await Promise.all([serve(), serve()])).sort((a, b) => (a.id < b.id ? -1 : 1));
+  await fn.deploy({ says: '1' });
+  await fn.create('one');
+  await fn.converged(1);
+
+  deployer!.link.stall(true);
+  await fn.deploy({ says: '2' });
+  await fn.converged(2);
+
+  deployer!.link.stall(false);
+  await waitFor(() => deployer!.instance.logs.some(({ msg }) => msg === 'taking work back'));
+  await peer!.instance.stop('SIGTERM');
+  await fn.edit('one', 1);
+  await fn.converged(2);
+  await fn.deploy({ says: '3' });
+  await fn.converged(3);
+});
+
+test('keys that wait while their runners take none make the verdict stuck', async () => {
+  const site = await servers.install('redis');
+  await site.create(['one']);
+  const replica = await site.start();
+  await site.converged();
+  const acl = (rule: string) => redisCommand(servers.backends.redis.url, 'ACL', 'SETUSER', 'default', rule);
+  onTestFinished(() => acl('+bzpopmin'));
+  // Workers wait for keys with this command. Heartbeats and batches do not use it.
+  await acl('-bzpopmin');
+  await redisCommand(servers.backends.redis.url, 'CLIENT', 'KILL', 'TYPE', 'normal');
+  await site.edit('one', { text: 'waiting' });
+  await judged(replica, { state: 'stuck', cause: expect.stringContaining('its runners take none') });
+  await acl('+bzpopmin');
+  await site.converged();
+  await judged(replica, { state: 'healthy' });
 });
 
 test('when all replicas lose NATS nothing moves, and status, why and the metrics say stuck since when', async () => {
