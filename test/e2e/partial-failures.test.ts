@@ -130,6 +130,20 @@ test('keys that wait while their runners take none make the verdict stuck', asyn
   await judged(replica, { state: 'healthy' });
 });
 
+test("an error in the platform's own code is logged as that and shows in the verdict, and the key is retried", async () => {
+  const site = await servers.install('redis');
+  await site.create(['one']);
+  const replica = await site.start();
+  await site.converged();
+  const state = [`{${site.prefix}:store}:f:item:states`, `${site.namespace}/one`];
+  await redisCommand(servers.backends.redis.url, 'HSET', ...state, 'not JSON');
+  await site.edit('one', { text: 'edited' });
+  await judged(replica, { state: 'degraded', cause: expect.stringContaining('Evenkeel itself fails on keys of item') });
+  expect(await waitFor(() => replica.said(/Evenkeel itself failed while/)[0])).toMatchObject({ level: 'error' });
+  await redisCommand(servers.backends.redis.url, 'HDEL', ...state);
+  await site.converged();
+});
+
 test('when all replicas lose NATS nothing moves, and status, why and the metrics say stuck since when', async () => {
   const { site, replicas, leader, leaders } = await pair();
   const [before, lostAt] = [await leaders(), Date.now()];

@@ -1,0 +1,23 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { silentLog } from '../../lib/base/log.ts';
+import { packBundle } from '../../lib/deployment/bundle.ts';
+import { describeFunction } from '../../lib/sdk/describe.ts';
+import { defineFunction } from '../../lib/sdk/index.ts';
+import { Loader } from './loader.ts';
+
+test('a revision that the runner fails to take once is given to it again', async () => {
+  const primary = { apiVersion: 'v1', kind: 'ConfigMap' };
+  const { manifest } = describeFunction(defineFunction({ name: 'fn', for: primary, reconcile() {} } as any));
+  const { ref, parts } = packBundle('fn', 'export default [];');
+  const client: any = { request: async () => parts[0], withToken: () => client };
+  const given: string[][] = [];
+  const setFunctions = async (functions: { revision: string }[]): Promise<void> => {
+    if (given.push(functions.map(({ revision }) => revision)) === 1) throw new Error('not now');
+  };
+  const loader = new Loader(client, { setFunctions }, silentLog);
+  onTestFinished(() => loader.close());
+
+  const serving = JSON.parse(JSON.stringify({ manifest, bundle: ref, env: [], envFrom: [], memoryMb: 64 }));
+  await loader.follow(new Map([['fn', { metadata: { name: 'fn' }, status: { revision: 'r1', serving } } as any]]));
+  await expect.poll(() => given, { timeout: 10_000 }).toEqual([['r1'], ['r1']]);
+});
