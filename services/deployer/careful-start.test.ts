@@ -54,7 +54,7 @@ describe('the stopwatch', () => {
   const view = bindingsOf(manifest)[0].view.id;
 
   /** The seconds until a sample whose one key keeps failing has a verdict, with a look each second. */
-  async function secondsToVerdict(stateAt: (second: number) => Reason | 'cut off'): Promise<number> {
+  async function secondsToVerdict(stateAt: (second: number) => Reason | 'cut off' | 'drawing a 500'): Promise<number> {
     let second = 0;
     const replica = {
       roles: ['runner'],
@@ -64,21 +64,28 @@ describe('the stopwatch', () => {
     };
     const store = {
       load: async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] }),
-      inspect: async () => ran({}),
+      inspect: async () => ran({ outage: stateAt(second) === 'drawing a 500' }),
     };
-    const parts: any = { store, queue: {}, membership: { installation: { replicas: [replica] } } };
+    const parts: any = { store, queue: { add() {} }, membership: { installation: { replicas: [replica] } } };
     const start = new CarefulStart(parts, () => second * 1000);
     for (; ; second++) {
       const state = stateAt(second);
       const next = { revision: 'new', spec: { manifest } } as Revision;
-      const { is } = await start.judge(next, ['ns/k'], state === 'cut off' ? 'Serving' : state);
+      const { is } = await start.judge(
+        next,
+        ['ns/k'],
+        state === 'cut off' || state === 'drawing a 500' ? 'Serving' : state,
+      );
       if (is !== 'pending') return second;
     }
   }
 
-  test.each(['Paused', 'Starting', 'Unavailable', 'cut off'] as const)('stands still while %s', async (state) => {
-    expect(await secondsToVerdict((second) => (second < 200 ? state : 'Serving'))).toBe(200 + FAILING_MS / 1000);
-  });
+  test.each(['Paused', 'Starting', 'Unavailable', 'cut off', 'drawing a 500'] as const)(
+    'stands still while %s',
+    async (state) => {
+      expect(await secondsToVerdict((second) => (second < 200 ? state : 'Serving'))).toBe(200 + FAILING_MS / 1000);
+    },
+  );
 
   test('gives a right that is on its way until the deadline', async () => {
     expect(await secondsToVerdict(() => 'Forbidden')).toBe(DEADLINE_MS / 1000);

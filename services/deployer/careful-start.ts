@@ -18,7 +18,8 @@ const LONGEST_STEP_MS = 6000;
 /** In these states the platform keeps the revision from showing what it can do. */
 const NOT_ITS_FAULT: Reason[] = ['Starting', 'RoleMissing', 'Unavailable'];
 
-export type Verdict = { is: 'passed' } | { is: 'pending' } | { is: 'failed'; message: string };
+/** `outage` is an error of the API server's that keeps the deadline from coming nearer. */
+export type Verdict = { is: 'passed' } | { is: 'pending'; outage?: string } | { is: 'failed'; message: string };
 
 export interface CarefulStartParts {
   store: SourceCache & Pick<Inspection, 'inspect'>;
@@ -32,6 +33,16 @@ function most(results: Result[], test: (result: Result) => boolean): boolean {
 }
 
 const isFailing = ({ is }: Result): boolean => is === 'failing';
+
+/**
+ * One of the API server's errors, if the deadline would pass the revision only because such runs do not count. Its own
+ * requests may be what draws them, so it must not get every key that way.
+ */
+function decisiveOutage(results: Result[]): string | undefined {
+  const errors = results.flatMap((result) => (result.is === 'undecided' ? (result.error ?? []) : []));
+  const lead = results.filter(({ is }) => is === 'passed').length - results.filter(isFailing).length;
+  return lead >= 0 && errors.length > lead ? errors[0] : undefined;
+}
 
 /** `elapsedMs` is how long the sample has been able to run, and `failingMs` how long most of it has been failing. */
 export function verdictOf(results: Result[], elapsedMs: number, failingMs: number): Verdict {
@@ -49,8 +60,11 @@ export function verdictOf(results: Result[], elapsedMs: number, failingMs: numbe
   };
 }
 
-export function describeCarefulStart(revision: string, keys: number): string {
-  return `Revision ${revision} runs a sample of ${keys === 1 ? '1 key' : `${keys} keys`}. The others wait for the verdict, which comes within ${formatDuration(DEADLINE_MS)}.`;
+export function describeCarefulStart(revision: string, keys: number, outage?: string): string {
+  const start = `Revision ${revision} runs a sample of ${keys === 1 ? '1 key' : `${keys} keys`}. The others wait for the verdict`;
+  return outage === undefined
+    ? `${start}, which comes within ${formatDuration(DEADLINE_MS)}.`
+    : `${start}, and that waits for the API server to stop failing the sample's requests. If the revision is the cause, roll it back. One error: ${outage}`;
 }
 
 /**
@@ -62,7 +76,8 @@ export class CarefulStart {
   readonly #now: () => number;
   #choosing: { revision: string; since: number } | undefined;
   #judging:
-    { revision: string; lookedAt: number; elapsedMs: number; failingMs?: number; retriedAt: number } | undefined;
+    | { revision: string; lookedAt: number; elapsedMs: number; failingMs?: number; retriedAt: number; outage?: string }
+    | undefined;
 
   constructor(parts: CarefulStartParts, now: () => number = () => performance.now()) {
     this.#parts = parts;
@@ -92,7 +107,10 @@ export class CarefulStart {
     const fair = !cutOff && state !== 'Paused' && !NOT_ITS_FAULT.includes(state);
     const step = fair && now - watch.lookedAt <= LONGEST_STEP_MS ? now - watch.lookedAt : 0;
     watch.lookedAt = now;
-    watch.elapsedMs += step;
+    // The first error is kept, since each new message is a write of the status.
+    const outage = decisiveOutage(results);
+    watch.outage = outage && (watch.outage ?? outage);
+    if (!outage) watch.elapsedMs += step;
     // A missing kind or right may be on its way from the tool that applied the revision, and has until the deadline.
     const failing = fair && state === 'Serving' && most(results, isFailing);
     watch.failingMs = failing ? (watch.failingMs === undefined ? 0 : watch.failingMs + step) : undefined;
@@ -108,6 +126,7 @@ export class CarefulStart {
         'fresh',
       );
     const verdict = verdictOf(results, watch.elapsedMs, watch.failingMs ?? 0);
-    return verdict.is === 'failed' && !fair ? { is: 'pending' } : verdict;
+    const pending = verdict.is === 'pending' || (verdict.is === 'failed' && !fair);
+    return pending ? { is: 'pending', outage: watch.outage } : verdict;
   }
 }

@@ -114,11 +114,11 @@ export class Succession {
       return { ...back, problem: problem ?? back.problem };
     }
     if (problem || readiness.reason !== 'Serving') return { running, problem: problem ?? readiness };
-    if (!paused)
-      return {
-        running,
-        problem: { reason: 'CarefulStart', message: describeCarefulStart(revision, carefulStart.sample.length) },
-      };
+    if (!paused) {
+      const outage = verdict.is === 'pending' ? verdict.outage : undefined;
+      const message = describeCarefulStart(revision, carefulStart.sample.length, outage);
+      return { running, problem: { reason: 'CarefulStart', message } };
+    }
     const message = `Revision ${revision} has loaded. The function is paused, so its careful start waits for \`evenkeel resume ${fn.metadata.name}\`.`;
     return { running, problem: { reason: 'Paused', message } };
   }

@@ -151,6 +151,7 @@ describe.concurrent('a careful start', { timeout: 300_000 }, () => {
       const times = failures(fn).flatMap(({ error, time }) => (error.includes('etcd') ? +new Date(time) : []));
       return times.at(-1)! - times[0]! > FAILING_MS + 1000;
     });
+    expect((await fn.ready()).message).toMatch(/waits for the API server .* etcd is away/);
     outage.remove();
     expect(await deploying).toMatchObject({ code: 0 });
     expect(await fn.said('item-0')).toBe(2);
