@@ -112,9 +112,8 @@ async function applyChildren(app: App, ctx: Ctx): Promise<Deployment> {
         rules: [{ host, http: { paths: [{ path: '/', pathType: 'Prefix', backend }] } }],
       },
     });
-  } else {
-    for (const unwanted of await ctx.list(Ingress, { owned: true })) await ctx.delete(Ingress, unwanted);
   }
+  await ctx.prune();
   return deployment;
 }
 

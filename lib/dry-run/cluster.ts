@@ -75,7 +75,9 @@ export class DryRunCluster {
         return { ...answer } as T;
       },
       stream: async (request) =>
-        isHarmlessRead(request.method, targetOf(request.path)) ? client.stream(request) : refuse(request, caller),
+        !request.webSocket && isHarmlessRead(request.method, targetOf(request.path))
+          ? client.stream(request)
+          : refuse(request, caller),
       resolve: (resource, signal) => this.#kinds.resolve(resource, signal),
       forget: (resource) => client.forget(resource),
       withToken: () => {

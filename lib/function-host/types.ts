@@ -19,7 +19,20 @@ export interface LoadedFunction {
 
 /** The `ctx` methods that the runner carries out. */
 export type CtxMethod =
-  'get' | 'list' | 'apply' | 'create' | 'patch' | 'delete' | 'patchStatus' | 'setCondition' | 'recordEvent' | 'request';
+  | 'get'
+  | 'list'
+  | 'apply'
+  | 'create'
+  | 'patch'
+  | 'delete'
+  | 'patchStatus'
+  | 'setCondition'
+  | 'recordEvent'
+  | 'request'
+  | 'prune'
+  | 'removeCondition'
+  | 'podLogs'
+  | 'podExec';
 
 /** What `mutate` and `validate` find in `ctx` of the request that they judge. */
 export interface AdmissionRequest {

@@ -59,6 +59,8 @@ export interface ApiRequest {
   retries?: number;
   /** Called just before each attempt goes out. If it throws, nothing is sent and the call rejects with that error. */
   beforeSend?: () => void;
+  /** For `stream`: opens a WebSocket, and sends these messages. Each chunk of the answer is then one message. */
+  webSocket?: { protocols: string[]; send(protocol: string): Uint8Array[] };
 }
 
 /** One pooled set of connections to one API server. Every failure is an `ApiError`, but for an abort's own reason. */

@@ -20,7 +20,13 @@ export interface Declaration extends ResourceRef {
   changed?: string[];
   indexes?: Record<string, string[]>;
   metadataOnly?: boolean;
+  /** The kind may not be installed. */
+  optional?: true;
+  /** Only for Pods. */
+  subresources?: PodSubresource[];
 }
+
+export type PodSubresource = 'log' | 'exec';
 
 export const OPERATIONS = ['CREATE', 'UPDATE', 'DELETE'] as const;
 export type Operation = (typeof OPERATIONS)[number];

@@ -5,6 +5,7 @@ import { CRD_GROUP, CRD_PLURAL, crdName, dependsOnCrd } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
 import * as builtInKinds from '../kinds/generated/index.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
+import { POD_SUBRESOURCES } from './pod-subresources.ts';
 
 export interface Rules {
   cluster: PolicyRule[];
@@ -86,6 +87,11 @@ export function functionRules(manifest: Manifest): Rules {
     // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
     ...owned.map((resource) => grant(resource, ['create', 'patch', 'delete'])),
+    ...[manifest.for, ...manifest.owns, ...manifest.reads].flatMap((declaration) =>
+      (declaration.subresources ?? []).map((name) =>
+        grant(resourceOf(declaration, manifest), POD_SUBRESOURCES[name], name),
+      ),
+    ),
     grant(events, ['get', 'create', 'patch']),
     permissions,
   );

@@ -16,6 +16,8 @@ export const DECLARATION_OPTIONS = [
   'changed',
   'indexes',
   'metadataOnly',
+  'optional',
+  'subresources',
 ];
 const CHANGED_WORDS = ['generation', 'labels', 'annotations', 'finalizers', 'resourceVersion'];
 const METADATA_FIELDS: unknown[] = ['apiVersion', 'kind', 'metadata'];
@@ -90,6 +92,18 @@ export function checkDeclaration(value: unknown, what: string): Declaration {
 
   if (given.metadataOnly !== undefined && expectOneOf(given.metadataOnly, `${what}.metadataOnly`, [true, false])) {
     declaration.metadataOnly = true;
+  }
+  if (given.optional !== undefined && expectOneOf(given.optional, `${what}.optional`, [true, false])) {
+    declaration.optional = true;
+  }
+  if (given.subresources !== undefined) {
+    if (declaration.apiVersion !== 'v1' || declaration.kind !== 'Pod') {
+      throw new UserError(`${what}.subresources is for Pods alone. Grant those of ${declaration.kind} in permissions.`);
+    }
+    const names = expectList(given.subresources, `${what}.subresources`, (name, place) =>
+      expectOneOf(name, place, ['log', 'exec']),
+    );
+    if (names.length > 0) declaration.subresources = [...new Set(names)].sort();
   }
   if (given.namespaces !== undefined) {
     const names = expectList(given.namespaces, `${what}.namespaces`, (name, place) =>

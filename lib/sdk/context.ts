@@ -13,6 +13,10 @@ export interface DeclarationOptions {
   /** For `ctx.list`'s `index`: a name, and the path or paths of its values. */
   indexes?: Readonly<Record<string, string | readonly string[]>>;
   metadataOnly?: boolean;
+  /** The kind may not be installed. Reads then find nothing, and run again when it arrives. */
+  optional?: boolean;
+  /** For Pods: grants `ctx.podLogs` and `ctx.podExec`. */
+  subresources?: readonly ('log' | 'exec')[];
 }
 
 /** A function's `for`, or an entry of its `owns` or `reads`. */
@@ -73,6 +77,13 @@ interface ListOptions {
   owned?: boolean;
 }
 
+interface ApplyOptions {
+  /** Whether the object becomes the primary's child. Default: if its kind is in `owns`. */
+  owner?: boolean;
+  /** Applies as `evenkeel/<name>/<fieldManager>`, so that several keys can each own their fields of one object. */
+  fieldManager?: string;
+}
+
 interface LogMethod {
   (message: string, fields?: object): void;
   (fields: object, message?: string): void;
@@ -108,9 +119,18 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   list<const R extends Kinds>(resource: R, options?: ListOptions): Promise<MetadataOnly<R>[]>;
 
   /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
-  apply<const R extends Kinds>(resource: R, object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>): Promise<ObjectOf<R>>;
+  apply<const R extends Kinds>(
+    resource: R,
+    object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>,
+    options?: ApplyOptions,
+  ): Promise<ObjectOf<R>>;
 
-  create<const R extends Kinds>(resource: R, object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>): Promise<ObjectOf<R>>;
+  /** With `owner: true`, the object becomes the primary's child. */
+  create<const R extends Kinds>(
+    resource: R,
+    object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>,
+    options?: { owner?: boolean },
+  ): Promise<ObjectOf<R>>;
 
   patch<const R extends Kinds, Type extends PatchType = 'merge', Subresource extends string = ''>(
     resource: R,
@@ -122,6 +142,12 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   /** An object that is already gone is a success. */
   delete: (resource: Kinds, object: Named) => Promise<void>;
 
+  /**
+   * Deletes the children, of one kind or of all in `owns`, that the function has applied for this primary and this run
+   * has not. Call it after the applies. Gives their names.
+   */
+  prune: (...resource: [] | [resource: Kinds]) => Promise<string[]>;
+
   /** Merges into the primary's status, at once. `null` clears a field. */
   patchStatus(status: Status): Promise<Primary>;
 
@@ -132,6 +158,22 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
     reason: string;
     message?: string;
   }): Promise<Primary>;
+
+  /** Takes one of the primary's conditions away, if it is there, and keeps the others. */
+  removeCondition(type: string): Promise<Primary>;
+
+  /** A container's log, or the last 4 MiB of it. It needs `subresources: ['log']` on the declaration of Pods. */
+  podLogs(
+    pod: Named | string,
+    options?: { container?: string; tailLines?: number; previous?: boolean },
+  ): Promise<string>;
+
+  /** Runs a command in a container, with no shell. It needs `subresources: ['exec']` on the declaration of Pods. */
+  podExec(
+    pod: Named | string,
+    command: readonly string[],
+    options?: { container?: string; stdin?: string },
+  ): Promise<{ stdout: string; stderr: string; exitCode: number }>;
 
   /** A Kubernetes Event about the primary. Repeats fold into a series. */
   recordEvent(event: { type: 'Normal' | 'Warning'; reason: string; message: string }): Promise<void>;

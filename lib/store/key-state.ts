@@ -90,6 +90,8 @@ export interface KeyState {
   failures: number;
   /** What its runs have written. It never reads from a cache that is behind these. */
   marks: LastWrittenVersions;
+  /** For the kinds that it prunes: a cache at this version holds every child that it has applied. */
+  applied?: LastWrittenVersions;
   /** For writes that the server normalizes: a digest of the write, and of the object that it is known not to change. */
   settled?: Record<string, string>;
   /** The versions that its latest writes made. */

@@ -9,6 +9,8 @@ export interface Trouble {
 /** A source's health, as its ingest leader sees it. */
 export interface SourceReport {
   state: 'syncing' | 'live' | 'backing-off' | 'forbidden' | 'kind-missing';
+  /** With `kind-missing`: every function that declares the kind does without it, so nothing is wrong. */
+  optional?: boolean;
   /** When it entered that state. Times are epoch milliseconds. */
   since: number;
   lastContact?: number;

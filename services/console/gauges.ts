@@ -97,7 +97,8 @@ export class Gauges implements GaugeReader {
   #addSource(snapshot: Snapshot, source: Source, report: SourceReport): void {
     const labels = sourceLabels(source);
     snapshot.add('evenkeel_source_info', { ...labels, watches: describeSource(source) }, 1);
-    for (const state of STATES) {
+    // An optional kind that is missing has no `live` of 0, so no alert fires for it.
+    for (const state of report.optional ? [report.state] : STATES) {
       snapshot.add('evenkeel_source_state', { ...labels, state }, Number(state === report.state));
     }
     const heardAt = report.lastContact ?? this.#ledSince.get(source.id) ?? report.since;

@@ -134,6 +134,7 @@ function ofSource(source: Source, { now, replicas, firstSeen }: Facts): Finding 
     case 'live':
       return undefined;
     case 'kind-missing':
+      if ((watch as SourceReport).optional) return undefined;
       // A kind that is not installed has no objects, so no change is missed.
       return { ...about('degraded', 'kind-missing', failingSince, error), sources: undefined };
     case 'forbidden':

@@ -30,11 +30,15 @@ export async function expectServing(
   const trouble = webhookTrouble(active, replicas);
   if (trouble?.unserved) throw new NotReady('RoleMissing', trouble.message);
   let unsynced: NotReady | undefined;
-  for (const source of bindingsOf(active.manifest).flatMap(({ sources }) => sources)) {
+  const uses = bindingsOf(active.manifest).flatMap(({ sources, declaration: { optional } }) =>
+    sources.map((source) => ({ source, optional })),
+  );
+  for (const { source, optional } of uses) {
     const report = replicas.map((replica) => replica.report.sources[source.id]).find(Boolean);
+    if (optional && report?.state === 'kind-missing') continue;
     if (report?.state === 'forbidden' || report?.state === 'kind-missing') {
       const reason = report.state === 'forbidden' ? 'Forbidden' : 'KindMissing';
-      throw new NotReady(reason, `${describeSource(source)}: ${report.lastError?.message}`);
+      throw new NotReady(reason, `${describeSource(source)}: ${report.lastError?.message ?? 'kind not installed.'}`);
     }
     const { state } = await store.load(source.id, []);
     const unchecked = dependsOnCrd(source) && allCheckCrds(replicas) && !checkedFor(state, active.activation);

@@ -17,6 +17,7 @@ interface HealthOptions {
   telemetry: Telemetry;
   clock: Clock;
   warnAfterMs: number;
+  optional?: () => boolean;
 }
 
 export interface Incident {
@@ -42,9 +43,12 @@ export class Health {
     options.report(this.#current);
   }
 
-  enter(state: SourceReport['state'], details?: Pick<SourceReport, 'lastError' | 'retryAt' | 'failingSince'>): void {
+  enter(
+    state: SourceReport['state'],
+    details?: Pick<SourceReport, 'lastError' | 'retryAt' | 'failingSince' | 'optional'>,
+  ): void {
     if (state === this.#current.state && !details) return;
-    const { retryAt, since, ...rest } = this.#current;
+    const { retryAt, since, optional, ...rest } = this.#current;
     this.#report({ ...rest, state, since: state === rest.state ? since : this.#options.clock.now(), ...details });
   }
 
@@ -74,6 +78,12 @@ export class Health {
     const { phase, failure, diagnosis, waitMs } = incident;
     const { clock, source, telemetry, warnAfterMs } = this.#options;
     const now = clock.now();
+    if (diagnosis.class === 'kind-missing' && this.#options.optional?.()) {
+      if (!this.#current.optional)
+        this.note('info', 'this optional kind is not installed; it is picked up when it arrives');
+      this.contact();
+      return this.enter('kind-missing', { optional: true, lastError: undefined, failingSince: undefined });
+    }
     const code = failure.kind === 'status' && failure.code > 0 ? failure.code : undefined;
     const message = explain(incident, source);
     telemetry.watchFailed(source, diagnosis.class);

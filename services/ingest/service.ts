@@ -27,6 +27,8 @@ const LOG_POLL_MS = 100;
 /** Watches this replica's share of the sources. Returns the way to stop. */
 export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const knownKinds = createKnownKinds();
+  /** The ids of the sources that some function cannot do without. */
+  let required = new Set<string>();
   const duty = (source: Source, activations: string[]): Duty => {
     const delivery = new Delivery();
     let watch: SourceReport = { state: 'syncing', since: Date.now() };
@@ -61,6 +63,7 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
             ...{ ...parts, eventLog: { publish }, source, term, knownKinds, signal, report },
             checkpoint: relist || checkpoint === '' ? undefined : checkpoint,
             cached: sync !== '',
+            optional: () => !required.has(source.id),
             crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
             async progress() {
               const { state } = await store.load(source.id, []);
@@ -87,8 +90,11 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
     log: parts.log,
     duties(functions) {
       const uses = functions.flatMap(({ manifest, activation }) =>
-        bindingsOf(manifest).flatMap(({ sources }) => sources.map((source) => ({ source, activation }))),
+        bindingsOf(manifest).flatMap(({ sources, declaration: { optional } }) =>
+          sources.map((source) => ({ source, activation, optional })),
+        ),
       );
+      required = new Set(uses.flatMap(({ source, optional }) => (optional ? [] : source.id)));
       const duties = new Map<string, Duty>();
       const before = startedFor;
       startedFor = new Map();

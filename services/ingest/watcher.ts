@@ -26,6 +26,8 @@ export interface WatchOptions extends Partial<WatchSettings> {
   checkpoint?: string;
   /** With no checkpoint: an earlier sync, whole or broken, may have left objects in the cache. */
   cached?: boolean;
+  /** Whether every function that declares the kind does without it. */
+  optional?: () => boolean;
   /** With this, a change of the kind's CRD leads to a new sync. */
   crd?: CrdStart;
   /** Gets the changes in order. While a promise that it returned is pending, the socket is not read. */

@@ -1,6 +1,7 @@
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
 import { kindOf, sourceFor } from '../../lib/manifest/bindings.ts';
+import { KIND_GONE } from '../../lib/store/source-cache.ts';
 import { nameOf } from '../../lib/store/names.ts';
 import { seesAll, type CompiledDeclaration } from './declared.ts';
 import type { Run } from './run.ts';
@@ -26,6 +27,8 @@ export interface Address extends DeclaredKind {
 
 export const objectId = ({ apiVersion, kind }: ResourceRef, name: string): string => `${apiVersion} ${kind} ${name}`;
 
+const KIND_RECHECK_MS = 1000;
+
 const narrowness = (each: CompiledDeclaration): number =>
   (seesAll(each) ? 0 : 4) + (each.declaration.metadataOnly ? 2 : 0) + (each.role === 'reads' ? 0 : 1);
 
@@ -50,6 +53,33 @@ export async function kindFor(run: Run, resource: ResourceRef): Promise<Declared
     }
     throw error;
   }
+}
+
+/** As `kindFor`, but nothing for an optional kind that is not installed. The key runs again when it has arrived. */
+export async function installedKind(run: Run, resource: ResourceRef): Promise<DeclaredKind | undefined> {
+  const { store, missingKinds, declared } = run.scope;
+  const mine = declared.filter(
+    ({ declaration }) => declaration.kind === resource.kind && declaration.apiVersion === resource.apiVersion,
+  );
+  if (mine.length === 0 || !mine.every(({ declaration }) => declaration.optional)) return kindFor(run, resource);
+  const id = objectId(resource, '');
+  if (!missingKinds.has(id)) {
+    try {
+      return await kindFor(run, resource);
+    } catch (error) {
+      if (!isApiError(error, 404) || error.reason !== 'KindNotInstalled') throw error;
+      missingKinds.set(id, true);
+    }
+  }
+  for (const source of mine.flatMap(({ sources }) => sources)) {
+    const { stamp, checkpoint } = (await store.load(source.id, [])).state;
+    run.dependencies.readAhead(source.id, stamp);
+    if (checkpoint === '' || checkpoint === KIND_GONE) continue;
+    // The cache and discovery disagree, so the kind has just come or gone. If it came, no later sync will tell.
+    missingKinds.delete(id);
+    run.recheckMs ??= KIND_RECHECK_MS;
+  }
+  return undefined;
 }
 
 export function addressIn(run: Run, kind: DeclaredKind, name: string, given: string | undefined): Address {

@@ -20,6 +20,7 @@ export interface Conclusion {
 export type RunNotes = Pick<
   Run,
   | 'known'
+  | 'applied'
   | 'dependencies'
   | 'ownEvents'
   | 'skippedWrites'
@@ -58,6 +59,7 @@ export function conclude(
   const state: KeyState = {
     failures,
     marks: run.known.toState(),
+    applied: run.applied.toState(),
     settled: run.skippedWrites.toState(succeeded),
     ...run.ownEvents.toState(before, succeeded),
     streak: looping ? (before.streak ?? 0) + 1 : undefined,

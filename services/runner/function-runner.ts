@@ -13,6 +13,7 @@ import { Superseded } from '../../lib/store/superseded.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import { logFault, type Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import { FetchedSecrets } from './consistency/secrets.ts';
 import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
 import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
@@ -76,6 +77,9 @@ export class FunctionRunner {
         onSpans,
       }),
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
+      fetchedSecrets: new FetchedSecrets(),
+      missingKinds: new LRUCache({ max: 256, ttl: 1000 }),
+      warnedOfNoOwner: new Set(),
       active: new Map(),
       totals: { runs: 0, errors: 0, runMs: 0 },
       looping: new LRUCache({ max: LOOPING_LIMIT, ttl: 120_000 }),
@@ -151,6 +155,7 @@ export class FunctionRunner {
   async close(): Promise<void> {
     this.serve(undefined);
     await Promise.all(this.#closing);
+    this.#scope.fetchedSecrets.clear();
     await Promise.all([this.#scope.host.close(), this.#scope.logKeeper.flush()]);
   }
 

@@ -16,6 +16,9 @@ import { Dependencies } from './consistency/dependencies.ts';
 import { OwnEvents } from './consistency/own-events.ts';
 import { Known } from './consistency/read-your-writes.ts';
 import { SkippedWrites } from './consistency/skipped-writes.ts';
+import type { FetchedSecrets } from './consistency/secrets.ts';
+import { WrittenObjects } from './consistency/written-objects.ts';
+import { Applied } from './ctx/applied.ts';
 import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts';
 import { Redactor, withoutQuotedObject } from '../../lib/function-host/redactor.ts';
 import { handed, type CompiledDeclaration } from './declared.ts';
@@ -40,6 +43,11 @@ export interface FunctionScope {
   statusSubresource?: boolean;
   /** The latest responses to its writes, by object id. They save the next run a live read. */
   responses: LRUCache<string, Stored>;
+  fetchedSecrets: FetchedSecrets;
+  /** The optional kinds that discovery has just been found to lack. */
+  missingKinds: LRUCache<string, true>;
+  /** The kinds of which it has created an object with no owner, and been warned. */
+  warnedOfNoOwner: Set<string>;
   /** Names this replica in Events. */
   instance: string;
   /** The Secrets behind its environment. */
@@ -55,6 +63,8 @@ export class Run {
   readonly lock: Lock;
   readonly redactor = new Redactor();
   readonly known: Known;
+  readonly writtenObjects = new WrittenObjects();
+  readonly applied: Applied;
   readonly dependencies = new Dependencies();
   readonly ownEvents = new OwnEvents();
   readonly skippedWrites: SkippedWrites;
@@ -96,6 +106,7 @@ export class Run {
     this.log = scope.log;
     this.fights = new FightWatch(state);
     this.known = new Known(state.marks);
+    this.applied = new Applied(state.applied);
     this.skippedWrites = new SkippedWrites(this.manager, state.settled);
     this.ownEvents.read(kindOf(scope.manifest.for));
     for (const secret of scope.secrets ?? []) this.redactor.learn(secret);
@@ -114,6 +125,13 @@ export class Run {
   get metOutage(): boolean {
     const now = this.scope.clock.now();
     return this.#serverTrouble || [...this.#inFlight].some(({ sentAt }) => now - sentAt >= UNANSWERED_MS);
+  }
+
+  /** The Secret with its data, if this replica has fetched that version of it for the function. */
+  fetchedSecret(version: { uid: string; resourceVersion: string }): Stored | undefined {
+    const secret = this.scope.fetchedSecrets.at(version);
+    if (secret) this.redactor.learn(secret.object);
+    return secret;
   }
 
   /** For what a call to the API server threw. */
@@ -157,19 +175,25 @@ export class Run {
     }
   }
 
-  async request<T>(request: ApiRequest, traceparent = this.traceparent): Promise<T> {
-    const attributes = { 'http.request.method': request.method, 'url.path': request.path };
+  /** With `read`, the answer is a stream, and the request lasts until that has read it. */
+  async request<T>(
+    request: ApiRequest,
+    traceparent = this.traceparent,
+    read?: (chunks: AsyncIterable<Uint8Array>) => Promise<T>,
+  ): Promise<T> {
+    const attributes = { 'http.request.method': request.method, 'url.path': request.path.split('?')[0] };
     const span = traceparent
       ? this.scope.telemetry.span(`api ${request.method}`, { parent: traceparent, attributes })
       : undefined;
     const flight = { sentAt: this.scope.clock.now() };
     this.#inFlight.add(flight);
+    const { client } = this.scope;
     try {
-      const result = await this.scope.client.request<T>({
-        ...request,
-        signal: this.#requests.signal,
-        beforeSend: request.beforeSend ?? this.check,
-      });
+      const whole = { ...request, signal: this.#requests.signal, beforeSend: request.beforeSend ?? this.check };
+      const answer = read ? await client.stream(whole) : undefined;
+      // It has been answered. How long a command then takes says nothing of the API server.
+      if (answer) flight.sentAt = Infinity;
+      const result = await (answer ? read!(answer) : client.request<T>(whole));
       span?.end();
       return result;
     } catch (thrown) {

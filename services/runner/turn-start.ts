@@ -16,7 +16,12 @@ export interface TurnStart {
 
 function stateOf({ state, floor, unsure }: Begun): KeyState {
   const known = state ?? { failures: 0, marks: floor, history: [] };
-  return { ...known, marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNKNOWN_VERSION])) } };
+  const applied = known.applied && Object.entries(known.applied).filter(([kind]) => !unsure.includes(kind));
+  return {
+    ...known,
+    ...(applied && { applied: Object.fromEntries(applied) }),
+    marks: { ...known.marks, ...Object.fromEntries(unsure.map((kind) => [kind, UNKNOWN_VERSION])) },
+  };
 }
 
 export function startOfTurn(

@@ -2,6 +2,7 @@ import { isRecord } from '../../lib/base/json.ts';
 import { within } from '../../lib/base/within.ts';
 import { ignoring } from '../../lib/deployment/requests.ts';
 import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { isApiError } from '../../lib/kube/api-error.ts';
 import { forFunction } from '../../lib/kube/normalize.ts';
 import { isSecret, resourcePath } from '../../lib/kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject, ResourceInfo } from '../../lib/kube/types.ts';
@@ -58,9 +59,20 @@ export class Reads {
   }
 
   call(method: string, args: unknown[], scope: ReadScope): Promise<unknown> {
-    if (method === 'get') return this.#get(args, scope);
-    if (method === 'list') return this.#list(args, scope);
+    const orElse = (nothing: unknown) => (error: unknown) => {
+      if (this.#mayBeMissing(args[0]) && isApiError(error, 404)) return nothing;
+      throw error;
+    };
+    if (method === 'get') return this.#get(args, scope).catch(orElse(undefined));
+    if (method === 'list') return this.#list(args, scope).catch(orElse([]));
     throw new Error(`ctx.${method} was refused: admission only reads.`);
+  }
+
+  #mayBeMissing(resource: unknown): boolean {
+    const { apiVersion, kind } = isRecord(resource) ? resource : ({} as Record<string, unknown>);
+    return this.#declared.every(
+      ({ declaration }) => declaration.optional || declaration.kind !== kind || declaration.apiVersion !== apiVersion,
+    );
   }
 
   async #get([resource, given, options]: unknown[], scope: ReadScope): Promise<KubeObject | undefined> {

@@ -10,10 +10,14 @@ import type { CtxMethod } from '../types.ts';
 const ROOTS: Record<CtxMethod, (string[] | undefined)[]> = {
   get: [undefined, ['name'], ['options']],
   list: [undefined, ['options']],
-  apply: [undefined, []],
-  create: [undefined, []],
+  apply: [undefined, [], ['options']],
+  create: [undefined, [], ['options']],
   patch: [undefined, undefined, [], ['options']],
   delete: [],
+  prune: [],
+  podLogs: [undefined, ['options']],
+  podExec: [undefined, ['command'], ['options']],
+  removeCondition: [['type']],
   patchStatus: [['status']],
   setCondition: [[]],
   recordEvent: [[]],
@@ -38,6 +42,10 @@ export function prepare(method: CtxMethod, given: unknown[]): Prepared {
   if ((method === 'setCondition' || method === 'recordEvent') && isRecord(args[0]))
     args[0] = fitToSend(method, args[0]);
   if (method === 'patch' || method === 'delete') args[1] = identityOf(args[1]);
+  if (method === 'podLogs' || method === 'podExec') args[0] = identityOf(args[0]);
+  // A misspelt import is undefined too, and must not mean every kind.
+  if (method === 'prune' && args.length > 0 && !isRecord(args[0]))
+    throw new TypeError('its argument is no resource. Give one of the kinds in `owns`, or nothing for them all.');
   ROOTS[method].forEach((root, index) => {
     if (!root || args[index] === undefined) return;
     if (checkBody(args[index], root, MAX_CALL_CHARS).exactIntegers) prepared.exactIntegers = true;

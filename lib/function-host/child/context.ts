@@ -7,10 +7,19 @@ import { checkSize, prepare, type Prepared } from './arguments.ts';
 import { CallGate } from './call-gate.ts';
 import type { Link } from './link.ts';
 import { sendLog } from './log.ts';
+import { RunWrites } from './run-writes.ts';
 import { describeThrown } from './stacks.ts';
 
-const RESOURCE_METHODS: CtxMethod[] = ['get', 'list', 'apply', 'create', 'patch', 'delete'];
-const OTHER_METHODS: CtxMethod[] = ['patchStatus', 'setCondition', 'recordEvent', 'request'];
+const RESOURCE_METHODS: CtxMethod[] = ['get', 'list', 'apply', 'create', 'patch', 'delete', 'prune'];
+const OTHER_METHODS: CtxMethod[] = [
+  'patchStatus',
+  'setCondition',
+  'removeCondition',
+  'recordEvent',
+  'request',
+  'podLogs',
+  'podExec',
+];
 /** Every call pays for these. The default of ten would be half of its cost. */
 const CALL_SITE_FRAMES = 3;
 const ENDED = 'the run has ended. Await every ctx call before the handler returns.';
@@ -44,6 +53,7 @@ export class RunContext {
   activeTraceparent: (() => string | undefined) | undefined;
   readonly #link: Link;
   readonly #id: number;
+  readonly #writes = new RunWrites();
   #controller: AbortController | undefined;
   #abortReason: Error | undefined;
   #ended = false;
@@ -103,8 +113,8 @@ export class RunContext {
       Error.stackTraceLimit = CALL_SITE_FRAMES;
       Error.captureStackTrace(site, proxy);
       Error.stackTraceLimit = stackTraceLimit;
-      if (takesResource) args[0] = toReference(args[0]);
-      return this.#call(method, args, site);
+      if (takesResource && args.length > 0) args[0] = toReference(args[0]);
+      return this.#writes.pass(method, () => this.#call(method, args, site));
     };
     return proxy;
   }

@@ -53,7 +53,7 @@ export function buildRequest(request: ApiRequest, prefix: string, streaming: boo
     headers[name] = value;
   }
   const body = request.body === undefined ? undefined : toText(request.body, headers['content-type']!.includes('yaml'));
-  return { method, path, headers, body, beforeSend: request.beforeSend, streaming };
+  return { method, path, headers, body, beforeSend: request.beforeSend, streaming, webSocket: request.webSocket };
 }
 
 /** Text that the server reads as exactly this body. */

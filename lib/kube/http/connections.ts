@@ -65,6 +65,12 @@ export class Connections {
     return pool;
   }
 
+  /** A connection outside the pool, which is the caller's to close. */
+  single(material: TlsMaterial): Promise<net.Socket> {
+    const secure = this.#route.server.protocol === 'https:';
+    return this.#open(secure ? tls.createSecureContext(material) : undefined, material);
+  }
+
   async close(): Promise<void> {
     const closing = [...this.#pools].map((pool) => pool.destroy());
     for (const socket of this.#opening) socket.destroy(new Error('the client was closed'));

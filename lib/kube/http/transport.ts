@@ -6,7 +6,7 @@ import type { Identity } from '../credentials/identity.ts';
 import type { Expiring } from '../credentials/renewable.ts';
 import type { ApiRequest } from '../types.ts';
 import { Connections, type Route } from './connections.ts';
-import { refusal, unanswered } from './failures.ts';
+import { networkFailure, refusal, unanswered } from './failures.ts';
 import { Deadline } from './deadline.ts';
 import { buildRequest } from './build-request.ts';
 import { mayRepeat, notRepeated, retryDelay } from './retry.ts';
@@ -137,18 +137,19 @@ export class Transport {
   ): Promise<HttpResponse> {
     const { telemetry } = this.#options;
     if (deadline.stopped) throw deadline.reason;
-    const pool = (identity.cert ? this.#withCertificate : this.#withoutCertificate).pool({
-      ca,
-      cert: identity.cert,
-      key: identity.key,
-    });
+    const connections = identity.cert ? this.#withCertificate : this.#withoutCertificate;
+    const material = { ca, cert: identity.cert, key: identity.key };
+    const pool = connections.pool(material);
+    const request = { ...outgoing, beforeSend, headers: { ...outgoing.headers, ...identity.headers } };
     let answer: HttpResponse;
     try {
-      answer = await send(pool, deadline, this.#peer, {
-        ...outgoing,
-        beforeSend,
-        headers: { ...outgoing.headers, ...identity.headers },
-      });
+      if (request.webSocket) {
+        const { openWebSocket } = await import('./web-socket.ts');
+        const socket = await connections.single(material).catch((error: Error) => {
+          throw networkFailure(this.#peer, error);
+        });
+        answer = await openWebSocket(socket, deadline, this.#peer, request, this.#host);
+      } else answer = await send(pool, deadline, this.#peer, request);
     } catch (error) {
       // An abort, or a request held back, is the caller's doing and says nothing of the server.
       if (error instanceof ApiError && error.code === 0) telemetry?.apiRequest(outgoing.method, this.#host, '<error>');

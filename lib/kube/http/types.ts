@@ -1,3 +1,5 @@
+import type { ApiRequest } from '../types.ts';
+
 /** An `ApiRequest` as it goes on the wire. */
 export interface HttpRequest {
   method: string;
@@ -7,6 +9,7 @@ export interface HttpRequest {
   beforeSend?: () => void;
   /** Hand over a 2xx answer at its headers, with `chunks` in place of `text`. */
   streaming?: boolean;
+  webSocket?: ApiRequest['webSocket'];
 }
 
 export interface HttpResponse {

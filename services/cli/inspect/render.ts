@@ -17,12 +17,14 @@ const sinceWhen = (since: number, now: number): string =>
   `since ${new Date(since).toISOString()} (${relative(Math.min(since, now), now)})`;
 
 export function renderStatus({ at, verdict, problems, sources, functions, replicas }: Status): string {
-  const sourceRows = sources.map(({ description, state, synced, objects, lastContact, metadataOnly, blindSince }) => [
-    description + (metadataOnly ? ', metadata only' : ''),
-    state !== 'live' ? state : blindSince ? 'blind' : synced ? state : 'syncing',
-    objects,
-    lastContact === undefined ? '-' : relative(lastContact, at),
-  ]);
+  const sourceRows = sources.map(
+    ({ description, state, synced, objects, lastContact, metadataOnly, blindSince, optional }) => [
+      description + (metadataOnly ? ', metadata only' : '') + (optional ? ', optional' : ''),
+      state !== 'live' ? state : blindSince ? 'blind' : synced ? state : 'syncing',
+      objects,
+      lastContact === undefined ? '-' : relative(lastContact, at),
+    ],
+  );
   const functionRows = functions.map(({ name, revision, runners, queue, failing, runs, errors }) => [
     ...[name, revision, runners, queue.waiting, queue.active, queue.delayed, failing.count, runs, errors],
   ]);

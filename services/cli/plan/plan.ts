@@ -124,7 +124,7 @@ function missingKinds({ missing }: Snapshot, functions: LoadedFunction[]): Pick<
   const found = { errors: [] as string[], warnings: [] as string[] };
   for (const { manifest } of functions) {
     for (const { role, sources, declaration } of bindingsOf(manifest)) {
-      if (!missing.some(({ id }) => id === sources[0]?.id)) continue;
+      if (declaration.optional || !missing.some(({ id }) => id === sources[0]?.id)) continue;
       found[role === 'for' ? 'errors' : 'warnings'].push(
         `${manifest.name}: the kind ${declaration.kind} of ${declaration.apiVersion} is not installed in this cluster. Check the spelling, or install its CRD.`,
       );

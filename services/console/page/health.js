@@ -5,7 +5,8 @@ import { noticeBadges } from './revisions.js';
 export const LOOP_NAMES = { 'hot-loop': 'hot loop', fight: 'fight' };
 
 export const stateOf = ({ state, synced }) => (state === 'live' && !synced ? 'syncing' : state);
-export const toneOf = (source) => ({ live: 'good', syncing: 'busy', unassigned: 'warn' })[stateOf(source)] ?? 'bad';
+export const toneOf = (source) =>
+  source.optional ? 'quiet' : ({ live: 'good', syncing: 'busy', unassigned: 'warn' }[stateOf(source)] ?? 'bad');
 
 /** The header's badge: the worst of what the trouble section lists. */
 export function health({ problems, sources, functions }) {
@@ -20,5 +21,7 @@ export function health({ problems, sources, functions }) {
   if (failing > 0) return badge('warn', `${plural(failing, 'key')} failing`);
   if (looping > 0) return badge('warn', `${plural(looping, 'key')} looping`);
   if (paused > 0) return badge('warn', `${plural(paused, 'function')} paused`);
-  return sources.some((source) => stateOf(source) !== 'live') ? badge('busy', 'Syncing') : badge('good', 'Healthy');
+  return sources.some((source) => !source.optional && stateOf(source) !== 'live')
+    ? badge('busy', 'Syncing')
+    : badge('good', 'Healthy');
 }

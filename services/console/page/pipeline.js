@@ -2,7 +2,8 @@ import { h } from './dom.js';
 import { amount, count, plural, total } from './format.js';
 import { toneOf } from './health.js';
 
-export function pipeline({ sources, functions, replicas }, series) {
+export function pipeline({ sources: declared, functions, replicas }, series) {
+  const sources = declared.filter(({ optional }) => !optional);
   const having = (role) => replicas.filter(({ roles }) => roles.includes(role)).length;
   const queued = (part) => total(functions, ({ queue }) => queue[part]);
   const live = sources.filter(({ state }) => state === 'live').length;

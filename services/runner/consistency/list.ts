@@ -2,12 +2,16 @@ import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
 import { matchesLabels, parseLabelSelector } from '../../../lib/manifest/selector.ts';
 import { ALL_TAG, indexTag, labelTag, ownerTag, relabelViewTag, viewTag } from '../../../lib/manifest/tags.ts';
-import { addressIn, type DeclaredKind } from '../address.ts';
+import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
+import { nameOf } from '../../../lib/store/names.ts';
+import { reached } from '../../../lib/store/resource-version.ts';
+import type { CachedObject } from '../../../lib/store/source-cache.ts';
+import { addressIn, type Address, type DeclaredKind } from '../address.ts';
 import { admitted, needsData, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
-import { listLive, writtenEarlier } from './live.ts';
-import { cacheHolds, later } from './read-your-writes.ts';
-import { freshest, readCache } from './read.ts';
+import { inGroups, listLive, writtenEarlier } from './live.ts';
+import { cacheHolds } from './read-your-writes.ts';
+import { freshest, readCache, type Cached } from './read.ts';
 
 export interface ListFilter {
   namespace?: string;
@@ -16,8 +20,22 @@ export interface ListFilter {
   owned?: boolean;
 }
 
-/** Up to this many Secrets are fetched one by one; more are listed. */
-const FEW_SECRETS = 8;
+/** Up to this many objects are fetched one by one, where a list would bring the same. */
+const FEW = 8;
+/** And up to this many, where a list would bring many more: the API server cannot select by owner or index. */
+const FEW_OF_MANY = 64;
+
+/** One `ctx.list` of one source, with what the cache has answered. */
+interface Listing extends Cached {
+  call: Call;
+  kind: DeclaredKind;
+  filter: ListFilter;
+  /** The answer's entries, by name. */
+  entries: Map<string, CachedObject>;
+  /** The part of `matches` that needs only metadata. */
+  mayMatch(object: KubeObject): boolean;
+  matches(object: KubeObject): boolean;
+}
 
 /** The objects of one source that match. The key runs again when one of them changes, or the set does. */
 export async function list(
@@ -27,16 +45,16 @@ export async function list(
   source: Source,
   options: ListFilter,
 ): Promise<KubeObject[]> {
-  const { run } = call;
   const view = declared.view.id;
-  const owner = options.owned ? run.object.metadata : undefined;
+  const owner = options.owned ? call.run.object.metadata : undefined;
   const namespace = options.namespace ?? (kind.info.namespaced ? owner?.namespace : undefined);
   const labels = parseLabelSelector(options.labelSelector ?? '');
   const indexed = options.index && indexTag(view, ...options.index);
+  const mayMatch = ({ metadata }: KubeObject): boolean =>
+    matchesLabels(labels, metadata.labels) &&
+    (!owner || !!metadata.ownerReferences?.some(({ uid }) => uid === owner.uid));
   const matches = (object: KubeObject): boolean =>
-    matchesLabels(labels, object.metadata.labels) &&
-    (!owner || !!object.metadata.ownerReferences?.some(({ uid }) => uid === owner.uid)) &&
-    (!indexed || declared.compiled.indexTags(object).includes(indexed));
+    mayMatch(object) && (!indexed || declared.compiled.indexTags(object).includes(indexed));
 
   const label = labels.find(({ operator, values }) => operator === 'in' && values.length === 1);
   const tag = owner ? ownerTag(owner.uid) : (indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG));
@@ -45,31 +63,103 @@ export async function list(
   if (owner && indexed) viewTags.push(viewTag(view, indexed, namespace));
   const answer = await readCache(call, declared, source, { find: { tag, namespace }, viewTags });
 
-  const written = later(await writtenEarlier(call, kind), run.known.written(kind.groupKind));
-  const members = answer.entries.filter(({ digest }) => view in digest.views).map(({ object }) => object);
-  if (cacheHolds(answer.checkpoint, written)) {
-    const cached = members.filter(matches);
-    if (!needsData(declared)) return cached;
-    if (cached.length <= FEW_SECRETS) {
-      const fetched = cached.map(({ metadata }) => {
-        const entries = answer.entries.filter(({ digest }) => digest.uid === metadata.uid);
-        const address = addressIn(run, kind, metadata.name, metadata.namespace);
-        return freshest(call, address, { declared, source, answer: { ...answer, entries } }, true);
-      });
-      return (await Promise.all(fetched))
-        .flatMap(({ stored, inside }) => (stored && inside ? stored.object : []))
-        .filter(matches);
-    }
-  }
+  const entries = new Map(answer.entries.map((entry) => [nameOf(entry.object.metadata), entry]));
+  const filter = { ...options, namespace };
+  const listing = { call, kind, declared, source, answer, filter, entries, mayMatch, matches };
+  return (await fromCache(listing)) ?? (await fromMetadata(listing)) ?? fromServer(listing);
+}
 
-  const { objects, resourceVersion } = await listLive(call, kind, source, { ...options, namespace });
-  run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
-  const inside = new Set(members.map(({ metadata }) => metadata.uid));
-  return objects.filter((object) => {
-    return (
-      declared.compiled.selects(object) &&
-      admitted(declared, object, inside.has(object.metadata.uid)) &&
-      matches(object)
-    );
+const isMember = ({ declared }: Listing, entry: CachedObject | undefined): boolean =>
+  entry !== undefined && declared.view.id in entry.digest.views;
+const narrowedHere = ({ filter }: Listing): boolean => !!(filter.owned || filter.index);
+
+/** The cache's objects, with this run's own writes laid over them. */
+async function fromCache(listing: Listing): Promise<KubeObject[] | undefined> {
+  const { call, kind, source, answer, filter } = listing;
+  const { run } = call;
+  if (!cacheHolds(answer.checkpoint, await writtenEarlier(call, kind))) return undefined;
+  const upToDate = cacheHolds(answer.checkpoint, run.known.written(kind.groupKind));
+  const written = upToDate ? [] : run.writtenObjects.all(kind.groupKind, kind.info);
+  if (!written) return undefined;
+  const namespace = kind.info.namespaced ? (filter.namespace ?? source.namespace) : undefined;
+  const newer = written
+    .filter((each) => !namespace || each.namespace === namespace)
+    .map((each) => addressIn(run, kind, each.name, each.namespace));
+  const names = new Set(newer.map(({ key }) => key));
+  const cached = [...listing.entries].flatMap(([name, entry]) => (names.has(name) ? [] : entry));
+  return complete(listing, cached, newer, false);
+}
+
+/**
+ * The cache is behind the key's earlier writes. A list of metadata alone shows which objects it has as they are, so
+ * that only the others are fetched.
+ */
+async function fromMetadata(listing: Listing): Promise<KubeObject[] | undefined> {
+  const { call, kind, declared, source, answer, filter, entries } = listing;
+  const { run } = call;
+  if (!narrowedHere(listing) || declared.declaration.metadataOnly) return undefined;
+  const { objects, resourceVersion } = await listLive(call, kind, source, {
+    ...{ ...filter, metadataOnly: true },
+    keep: ({ object }) => listing.mayMatch(object),
   });
+  run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
+  const cached: CachedObject[] = [];
+  const newer: Address[] = [];
+  for (const { metadata } of objects.map(({ object }) => object)) {
+    const entry = entries.get(nameOf(metadata));
+    if (entry?.digest.resourceVersion === metadata.resourceVersion) cached.push(entry);
+    // Otherwise the cache has this version, and did not find it by the tag.
+    else if (entry || !reached(answer.checkpoint, metadata.resourceVersion))
+      newer.push(addressIn(run, kind, metadata.name, metadata.namespace));
+  }
+  return complete(listing, cached, newer, true);
+}
+
+/**
+ * The matches among entries that are up to date, and among objects that are `newer` than the cache. Nothing if that
+ * takes so many requests that one list is cheaper.
+ */
+async function complete(
+  listing: Listing,
+  cached: CachedObject[],
+  newer: Address[],
+  live: boolean,
+): Promise<KubeObject[] | undefined> {
+  const { call, kind, declared, answer, entries, matches } = listing;
+  const { run } = call;
+  const found: KubeObject[] = [];
+  const wanted = newer.map((address) => ({ address, live }));
+  for (const entry of cached) {
+    if (!isMember(listing, entry) || !matches(entry.object)) continue;
+    const whole = needsData(declared) ? run.fetchedSecret(entry.digest) : entry;
+    const { name, namespace } = entry.object.metadata;
+    if (whole) found.push(whole.object);
+    else wanted.push({ address: addressIn(run, kind, name, namespace), live: true });
+  }
+  const requests = wanted.filter((each) => each.live || run.known.object(each.address.id) === UNKNOWN_VERSION);
+  if (requests.length > (narrowedHere(listing) ? FEW_OF_MANY : FEW)) return undefined;
+
+  await inGroups(wanted, async ({ address, live }) => {
+    const entry = entries.get(address.key);
+    const one = { ...listing, answer: { ...answer, entries: entry ? [entry] : [] } };
+    let now = await freshest(call, address, one, live);
+    if (now.inside && needsData(declared) && !now.whole) now = await freshest(call, address, one, true);
+    if (now.stored && now.inside && matches(now.stored.object)) found.push(now.stored.object);
+  });
+  return found;
+}
+
+async function fromServer(listing: Listing): Promise<KubeObject[]> {
+  const { call, kind, declared, source, answer, filter, entries } = listing;
+  const { metadataOnly } = declared.declaration;
+  const { objects, resourceVersion } = await listLive(call, kind, source, {
+    ...{ ...filter, metadataOnly },
+    keep: ({ object }) =>
+      // The server has applied the source's selectors, and a field selector may need more than metadata.
+      (metadataOnly ? declared.compiled : declared).selects(object) &&
+      admitted(declared, object, isMember(listing, entries.get(nameOf(object.metadata)))) &&
+      listing.matches(object),
+  });
+  call.run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
+  return objects.map(({ object }) => object);
 }

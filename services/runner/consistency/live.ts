@@ -12,12 +12,28 @@ import type { Call, Run } from '../run.ts';
 
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
+const AT_ONCE = 8;
+
+/** Makes a request for each item, a few at a time. */
+export async function inGroups<T, Result>(items: T[], request: (item: T) => Promise<Result>): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let at = 0; at < items.length; at += AT_ONCE) {
+    results.push(...(await Promise.all(items.slice(at, at + AT_ONCE).map(request))));
+  }
+  return results;
+}
+
 /** A server's answer as the runner keeps it. A Secret still has its data. */
 export function received(run: Run, { apiVersion, kind }: ResourceInfo, raw: KubeObject): Stored {
-  const applied = appliedFields(raw);
-  const object = forFunction(raw, { apiVersion, kind, metadataOnly: false });
-  if (isSecret(object)) run.redactor.learn(object);
-  return { object, applied };
+  const stored = { applied: appliedFields(raw), object: forFunction(raw, { apiVersion, kind, metadataOnly: false }) };
+  noteSecret(run, stored);
+  return stored;
+}
+
+function noteSecret(run: Run, stored: Stored): void {
+  if (!isSecret(stored.object)) return;
+  run.redactor.learn(stored.object);
+  run.scope.fetchedSecrets.keep(stored);
 }
 
 /** A 404 that does not name the object is about the path, and says nothing of the object. */
@@ -33,19 +49,34 @@ export async function getLive({ run, traceparent }: Call, address: Address): Pro
   return stored;
 }
 
+interface LiveFilter {
+  namespace?: string;
+  labelSelector?: string;
+  metadataOnly?: boolean;
+  /** Asked page by page, so that what is not wanted is not held. */
+  keep(stored: Stored): boolean;
+}
+
 export async function listLive(
   { run, traceparent }: Call,
   { info }: DeclaredKind,
   source: Source,
-  filter: { namespace?: string; labelSelector?: string },
-): Promise<{ objects: KubeObject[]; resourceVersion: string }> {
+  filter: LiveFilter,
+): Promise<{ objects: Stored[]; resourceVersion: string }> {
   const path = resourcePath(info, { namespace: filter.namespace ?? source.namespace });
   const labelSelector = [source.labelSelector, filter.labelSelector?.trim()].filter(Boolean).join(',') || undefined;
-  const objects: KubeObject[] = [];
+  const { metadataOnly = false } = filter;
+  const headers = metadataOnly ? { accept: METADATA_LIST } : undefined;
+  const objects: Stored[] = [];
   for (let next: string | undefined; ;) {
     const query = { labelSelector, fieldSelector: source.fieldSelector, limit: '500', continue: next };
-    const { items, metadata } = await run.request<KubeList>({ method: 'GET', path, query }, traceparent);
-    for (const raw of items ?? []) objects.push(received(run, info, raw).object);
+    const { items, metadata } = await run.request<KubeList>({ method: 'GET', path, query, headers }, traceparent);
+    for (const raw of items ?? []) {
+      const stored = { applied: appliedFields(raw), object: forFunction(raw, { ...info, metadataOnly }) };
+      if (!filter.keep(stored)) continue;
+      if (!metadataOnly) noteSecret(run, stored);
+      objects.push(stored);
+    }
     next = metadata.continue;
     if (!next) return { objects, resourceVersion: metadata.resourceVersion };
   }

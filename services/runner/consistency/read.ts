@@ -73,7 +73,10 @@ export async function freshest(call: Call, address: Address, cached: Cached, liv
     writtenEarlier: seen === undefined ? await writtenEarlier(call, address) : undefined,
     response: run.scope.responses.get(address.id),
   });
-  if (from === 'cache') return { stored: entry, inside: wasInside, whole: !declared.view.metadataOnly };
+  if (from === 'cache') {
+    const secret = wasInside && needsData(declared) ? run.fetchedSecret(entry.digest) : undefined;
+    return { stored: secret ?? entry, inside: wasInside, whole: !!secret || !declared.view.metadataOnly };
+  }
 
   const stored = from === 'live' ? await getLive(call, address) : from;
   if (!stored) return { inside: false, whole: true };

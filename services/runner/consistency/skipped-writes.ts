@@ -11,6 +11,8 @@ export interface Wanted {
   type: 'apply' | 'merge' | 'strategic';
   subresource?: string;
   body: Record<string, unknown>;
+  /** An apply's field manager, if it is not the function's usual one. */
+  manager?: string;
 }
 
 /**
@@ -32,20 +34,20 @@ export class SkippedWrites {
     if (this.#holds(write, stored)) return true;
     const key = digest([objectId, write]);
     const known = this.#learnt[key] ?? this.#learntEarlier[key];
-    if (known === undefined || known !== touchedPart(write.body, stored, this.#manager)) return false;
+    if (known === undefined || known !== touchedPart(write.body, stored, write.manager ?? this.#manager)) return false;
     this.#learnt[key] = known;
     return true;
   }
 
   learn(objectId: string, write: Wanted, result: Stored): void {
-    const { type, body } = write;
+    const { type, body, manager = this.#manager } = write;
     // Not even a digest of a Secret's data is stored.
     if (isSecret(result.object) || this.#holds(write, result)) return;
     // The cache rounds such a number, so it could not show that somebody has changed the last digits.
     if (holdsBigInt(body)) return;
     // A pruned field is sent again, since its CRD may gain it. In an apply the server refuses such a field.
     if (type !== 'apply' && pruned(body, result.object, isBuiltIn(result.object))) return;
-    this.#learnt[digest([objectId, write])] = touchedPart(body, result, this.#manager);
+    this.#learnt[digest([objectId, write])] = touchedPart(body, result, manager);
   }
 
   toState(succeeded: boolean): KeyState['settled'] {
@@ -54,10 +56,8 @@ export class SkippedWrites {
     return Object.keys(kept).length > 0 ? kept : undefined;
   }
 
-  #holds({ type, body }: Wanted, stored: Stored): boolean {
-    return type === 'apply'
-      ? applyChangesNothing(body, stored, this.#manager)
-      : mergeChangesNothing(body, stored.object);
+  #holds({ type, body, manager = this.#manager }: Wanted, stored: Stored): boolean {
+    return type === 'apply' ? applyChangesNothing(body, stored, manager) : mergeChangesNothing(body, stored.object);
   }
 }
 

@@ -44,6 +44,7 @@ export async function write(call: Call, address: Address, write: Write): Promise
   const { run } = call;
   const { before, wanted } = write;
   if (wanted && before && run.skippedWrites.changesNothing(address.id, wanted, before)) {
+    run.writtenObjects.add(address.groupKind, address.info, address);
     run.known.skipped(address.groupKind, before.object.metadata.resourceVersion);
     return before;
   }
@@ -103,6 +104,9 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
   if (!write.announced || overwritten) await run.locked((store, lock) => store.announceWrite(lock, address.groupKind));
   run.check();
   known.sending(address.groupKind, address.id);
+  const generated = verb === 'create' && fields === undefined;
+  const named = generated ? run.writtenObjects.addUnnamed(address.groupKind) : undefined;
+  if (!generated) run.writtenObjects.add(address.groupKind, address.info, address);
   run.sent.add(`${verb} ${address.info.kind}${subresource ? `/${subresource}` : ''} ${address.key}`);
 
   let raw: KubeObject;
@@ -114,7 +118,9 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
   try {
     const method = verb === 'create' ? 'POST' : verb === 'delete' ? 'DELETE' : 'PATCH';
     const query =
-      verb === 'delete' ? undefined : { fieldManager: run.manager, force: verb === 'apply' ? 'true' : undefined };
+      verb === 'delete'
+        ? undefined
+        : { fieldManager: write.wanted?.manager ?? run.manager, force: verb === 'apply' ? 'true' : undefined };
     raw = await run.request(
       { method, path, query, body, beforeSend, headers: type && { 'content-type': CONTENT_TYPES[type] } },
       traceparent,
@@ -124,8 +130,11 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
     const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
     // To the function a refused delete may be a success, so the object's absence must be read back.
     if (refused && verb !== 'delete') known.answered(address.groupKind);
+    if (refused) named?.();
     throw error;
   }
+  if (generated) run.writtenObjects.add(address.groupKind, address.info, raw.metadata);
+  named?.();
   if (fields !== undefined) run.fights.wrote(written, verb === 'delete' ? undefined : raw, overwritten);
   if (verb === 'delete') return { object: raw };
 

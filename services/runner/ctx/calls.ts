@@ -1,19 +1,25 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import type { ResourceRef } from '../../../lib/kube/types.ts';
-import { kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
+import { CTX_OPTIONS } from '../../../lib/function-host/ctx-options.ts';
+import { installedKind, kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
 import type { ListFilter } from '../consistency/list.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
 import type { CtxMethod } from '../../../lib/function-host/types.ts';
 import type { Call } from '../run.ts';
 import { recordEvent } from './events.ts';
+import { podExec, podLogs } from './pods.ts';
+import { prune } from './prune.ts';
 import { get, list } from './reads.ts';
-import { patchStatus, setCondition } from './status.ts';
+import { patchStatus, removeCondition, setCondition } from './status.ts';
 import { truncated } from './truncated.ts';
 import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
 
 /** Each `ctx` call of a function arrives here. Its arguments are checked here, since a .js function has no types. */
 
 const LISTED_REQUEST_BYTES = 500;
+/** The API server's limit. */
+const MANAGER_BYTES = 128;
+const POD = { apiVersion: 'v1', kind: 'Pod' };
 
 class BadArgument extends Error {}
 
@@ -21,7 +27,7 @@ function record(value: unknown, what: string, known?: string[]): Record<string, 
   if (!isRecord(value)) throw new BadArgument(`${what} must be an object`);
   const stray = known && Object.keys(value).find((key) => !known.includes(key));
   if (stray !== undefined)
-    throw new BadArgument(`${what} has no ${JSON.stringify(stray)}; it takes ${known?.join(', ')}`);
+    throw new BadArgument(`${what} has no ${JSON.stringify(stray)}; it takes ${known?.join(', ') || 'none'}`);
   return value;
 }
 
@@ -38,12 +44,30 @@ function oneOf<T extends string>(value: unknown, what: string, choices: T[]): T 
   return value as T;
 }
 
-function kindNamed({ run }: Call, resource: unknown): Promise<DeclaredKind> {
+function optionalBoolean(value: unknown, what: string): boolean | undefined {
+  if (value != null && typeof value !== 'boolean') throw new BadArgument(`${what} must be true or false`);
+  return value ?? undefined;
+}
+
+const optionsOf = (method: keyof typeof CTX_OPTIONS, options: unknown): Record<string, unknown> =>
+  record(options ?? {}, 'the options', CTX_OPTIONS[method]);
+
+function managerOf({ run }: Call, fieldManager: unknown): string | undefined {
+  if (fieldManager == null) return undefined;
+  const manager = `${run.manager}/${text(fieldManager, 'fieldManager')}`;
+  if (Buffer.byteLength(manager) <= MANAGER_BYTES && !/\p{C}/u.test(manager)) return manager;
+  const room = MANAGER_BYTES - run.manager.length - 1;
+  throw new BadArgument(`fieldManager must be printable and at most ${room} bytes long, as the primary's UID is`);
+}
+
+function resourceNamed(resource: unknown): ResourceRef {
   if (!isRecord(resource) || typeof resource.apiVersion !== 'string' || typeof resource.kind !== 'string') {
     throw new BadArgument("the first argument must be a resource, such as ConfigMap from 'evenkeel/kinds'");
   }
-  return kindFor(run, resource as unknown as ResourceRef);
+  return resource as unknown as ResourceRef;
 }
+
+const kindNamed = ({ run }: Call, resource: unknown): Promise<DeclaredKind> => kindFor(run, resourceNamed(resource));
 
 async function subject(call: Call, resource: unknown, object: unknown, generated = false): Promise<[Address, Given]> {
   const kind = await kindNamed(call, resource);
@@ -52,12 +76,17 @@ async function subject(call: Call, resource: unknown, object: unknown, generated
   return [addressIn(call.run, kind, named, optionalText(namespace, 'metadata.namespace')), object as Given];
 }
 
+async function podNamed(call: Call, pod: unknown): Promise<Address> {
+  return (await subject(call, POD, typeof pod === 'string' ? { metadata: { name: pod } } : pod))[0];
+}
+
 type Verb = (call: Call, args: unknown[], generation: number | undefined) => Promise<unknown>;
 
 const verbs: Record<CtxMethod, Verb> = {
   async get(call, [resource, name, options]) {
-    const { namespace, live } = record(options ?? {}, 'the options', ['namespace', 'live']);
-    const kind = await kindNamed(call, resource);
+    const { namespace, live } = optionsOf('get', options);
+    const kind = await installedKind(call.run, resourceNamed(resource));
+    if (!kind) return undefined;
     return get(
       call,
       addressIn(call.run, kind, text(name, 'the name'), optionalText(namespace, 'namespace')),
@@ -65,7 +94,7 @@ const verbs: Record<CtxMethod, Verb> = {
     );
   },
   async list(call, [resource, options]) {
-    const given = record(options ?? {}, 'the options', ['namespace', 'labelSelector', 'index', 'owned']);
+    const given = optionsOf('list', options);
     const { index, labelSelector } = given;
     if (
       index !== undefined &&
@@ -75,21 +104,56 @@ const verbs: Record<CtxMethod, Verb> = {
     }
     if (labelSelector !== '') optionalText(labelSelector, "labelSelector, as in 'app=web',");
     optionalText(given.namespace, 'namespace');
-    return list(call, await kindNamed(call, resource), given as ListFilter);
+    const kind = await installedKind(call.run, resourceNamed(resource));
+    return kind ? list(call, kind, given as ListFilter) : [];
   },
-  apply: async (call, [resource, object]) => apply(call, ...(await subject(call, resource, object))),
-  create: async (call, [resource, object]) => create(call, ...(await subject(call, resource, object, true))),
+  async apply(call, [resource, object, options]) {
+    const { owner, fieldManager } = optionsOf('apply', options);
+    const checked = { owner: optionalBoolean(owner, 'owner'), manager: managerOf(call, fieldManager) };
+    return apply(call, ...(await subject(call, resource, object)), checked);
+  },
+  async create(call, [resource, object, options]) {
+    const owner = optionalBoolean(optionsOf('create', options).owner, 'owner');
+    return create(call, ...(await subject(call, resource, object, true)), { owner });
+  },
   async patch(call, [resource, object, change, options]) {
-    const given = record(options ?? {}, 'the options', ['type', 'subresource']);
+    const given = optionsOf('patch', options);
     oneOf(given.type ?? 'merge', 'type', ['merge', 'json', 'strategic']);
     optionalText(given.subresource, 'subresource');
     const [address, { metadata }] = await subject(call, resource, object);
     return patch(call, address, metadata.uid, change, given as PatchOptions);
   },
-  async delete(call, [resource, object]) {
+  async delete(call, [resource, object, options]) {
+    optionsOf('delete', options);
+    if (!(await installedKind(call.run, resourceNamed(resource)))) return;
     const [address, { metadata }] = await subject(call, resource, object);
     return remove(call, address, metadata.uid);
   },
+  prune(call, [resource, options]) {
+    optionsOf('prune', options);
+    return prune(call, resource === undefined ? undefined : resourceNamed(resource));
+  },
+  async podLogs(call, [pod, options]) {
+    const { container, tailLines, previous } = optionsOf('podLogs', options);
+    if (tailLines != null && !(Number.isSafeInteger(tailLines) && (tailLines as number) >= 0)) {
+      throw new BadArgument('tailLines must be a whole number, 0 or more');
+    }
+    return podLogs(call, await podNamed(call, pod), {
+      container: optionalText(container, 'container'),
+      tailLines: (tailLines ?? undefined) as number | undefined,
+      previous: optionalBoolean(previous, 'previous'),
+    });
+  },
+  async podExec(call, [pod, command, options]) {
+    const { container, stdin } = optionsOf('podExec', options);
+    if (!Array.isArray(command) || !command[0] || !command.every((word) => typeof word === 'string')) {
+      throw new BadArgument("the command must be a list of strings, as in ['sh', '-c', 'date']");
+    }
+    if (stdin != null && typeof stdin !== 'string') throw new BadArgument('stdin must be a string');
+    const checked = { container: optionalText(container, 'container'), stdin: stdin ?? undefined };
+    return podExec(call, await podNamed(call, pod), command, checked);
+  },
+  removeCondition: (call, [type]) => removeCondition(call, text(type, 'the type')),
   patchStatus: (call, [status]) => patchStatus(call, record(status, 'the status')),
   setCondition(call, [condition], generation) {
     const { type, status, reason, message } = record(condition, 'the condition');

@@ -20,7 +20,8 @@ export interface GivenCondition {
   message: string;
 }
 
-type Build = (object: KubeObject) => StatusFields;
+/** Gives nothing to leave the status alone. */
+type Build = (object: KubeObject) => StatusFields | undefined;
 
 /** The limits in Kubernetes' own Condition type. */
 const MESSAGE_BYTES = 32_768;
@@ -34,12 +35,16 @@ async function sendStatus(call: Call, address: Address, guard: Guard, build: Bui
   const { run } = call;
   const { scope } = run;
   const toSubresource = (stored = guard.stored): Promise<Stored> =>
-    guardedPatch(call, address, { ...guard, stored, subresource: 'status' }, (object) => ({ status: build(object) }));
+    guardedPatch(call, address, { ...guard, stored, subresource: 'status' }, (object) => {
+      const status = build(object);
+      return status && { status };
+    });
   let before: KubeObject | undefined;
   const toObject = async (stored = guard.stored): Promise<Stored> => {
     const result = await guardedPatch(call, address, { ...guard, stored }, (object) => {
       before = object;
-      return { status: withOwnGeneration(build(object), object, run.sameSpec) };
+      const status = build(object);
+      return status && { status: withOwnGeneration(status, object, run.sameSpec) };
     });
     if (run.sameSpec.has(before?.metadata.generation)) run.sameSpec.add(result.object.metadata.generation);
     return result;
@@ -85,6 +90,15 @@ function writeStatus(call: Call, fields: unknown, build: Build): Promise<KubeObj
 
 export function patchStatus(call: Call, status: StatusFields): Promise<KubeObject> {
   return writeStatus(call, { status }, () => status);
+}
+
+/** The list is written whole, on the version that it was read from, so a condition that another has just set survives. */
+export function removeCondition(call: Call, type: string): Promise<KubeObject> {
+  return writeStatus(call, undefined, ({ status }) => {
+    const all: unknown[] = isRecord(status) && Array.isArray(status.conditions) ? status.conditions : [];
+    const conditions = all.filter((each) => !isRecord(each) || each.type !== type);
+    return conditions.length < all.length ? { conditions } : undefined;
+  });
 }
 
 export async function setCondition(

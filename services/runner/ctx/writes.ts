@@ -21,6 +21,13 @@ export interface Given {
   [field: string]: unknown;
 }
 
+export interface ApplyOptions {
+  /** Whether to set the controller reference. Default: for an apply of a kind in `owns`. */
+  owner?: boolean;
+  /** The whole name of the field manager, if it is not the function's usual one. */
+  manager?: string;
+}
+
 export interface PatchOptions {
   type?: 'merge' | 'json' | 'strategic';
   subresource?: string;
@@ -82,13 +89,20 @@ function isPrimary({ object }: Run, { info, name, namespace }: Address): boolean
   return hasNameOf(object, { ...info, name }) && namespace === object.metadata.namespace;
 }
 
-export async function apply(call: Call, address: Address, object: Given): Promise<KubeObject> {
+const inOwns = ({ declared }: Address): boolean => declared.some(({ role }) => role === 'owns');
+
+export function apply(call: Call, address: Address, object: Given, options: ApplyOptions): Promise<KubeObject> {
+  return call.run.applied.note(address.groupKind, address.key, () => sendApply(call, address, object, options));
+}
+
+async function sendApply(call: Call, address: Address, object: Given, options: ApplyOptions): Promise<KubeObject> {
   const { run } = call;
-  const owned = address.declared.some(({ role }) => role === 'owns');
+  const { owner: owned = inOwns(address), manager } = options;
+  const wakesOwner = owned && inOwns(address);
   const wanted = owned ? controlled(run, address, addressed(address, object)) : addressed(address, object);
   const unread = !run.ownEvents.hasRead(address.id);
   // A child wakes its owner anyway. Anything else that was applied is followed by name, so that drift is repaired.
-  const found = await readBeforeWrite(call, address, { track: !owned });
+  const found = await readBeforeWrite(call, address, { track: !wakesOwner });
   return writeAsChild(
     call,
     address,
@@ -100,11 +114,17 @@ export async function apply(call: Call, address: Address, object: Given): Promis
       const uid = isPrimary(run, address) ? run.object.metadata.uid : undefined;
       try {
         const { object } = await write(call, address, {
-          ...{ verb: 'apply', type: 'apply', fields: body, wanted: { type: 'apply', body }, before },
+          ...{
+            verb: 'apply',
+            type: 'apply',
+            fields: body,
+            wanted: { type: 'apply', body, ...(manager && { manager }) },
+            before,
+          },
           body: uid ? { ...body, metadata: { uid, ...(body.metadata as object) } } : body,
           onlyAt: onlyAt && before,
           announced: announced && before === stored,
-          unread: owned && unread,
+          unread: wakesOwner && unread,
         });
         return object;
       } catch (error) {
@@ -117,8 +137,25 @@ export async function apply(call: Call, address: Address, object: Given): Promis
   );
 }
 
-export function create(call: Call, address: Address, object: Given): Promise<KubeObject> {
-  const child = { verb: 'create', body: addressed(address, object), found: { announced: false } } as const;
+/** `apply` makes a child of a kind in `owns`, and `create` does not. That is easy to miss, and leaves objects behind. */
+function warnOfNoOwner({ scope, log }: Run, { groupKind, info }: Address): void {
+  if (scope.warnedOfNoOwner.has(groupKind)) return;
+  scope.warnedOfNoOwner.add(groupKind);
+  log.warn(
+    `ctx.create made a ${info.kind} with no owner, so it wakes no key and is not deleted with its primary. Give { owner: true }, or { owner: false } if that is meant`,
+  );
+}
+
+export async function create(
+  call: Call,
+  address: Address,
+  object: Given,
+  { owner }: ApplyOptions,
+): Promise<KubeObject> {
+  const given = addressed(address, object);
+  if (owner === undefined && inOwns(address) && referencesOf(given).length === 0) warnOfNoOwner(call.run, address);
+  const wanted = owner ? controlled(call.run, address, given) : given;
+  const child = { verb: 'create', body: wanted, found: { announced: false } } as const;
   return writeAsChild(call, address, child, async (body) => {
     // Each object with a generated name is another, so there is nothing to fight over.
     const fields = object.metadata.name ? {} : undefined;
