@@ -2,8 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { messageOf, UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
-import { decodeText } from '../kube/credentials/document.ts';
-import { readYaml } from '../kube/yaml.ts';
+import { documentsIn, itemsOf } from '../kube/object-files.ts';
 import { resourceInternals } from '../sdk/brands.ts';
 import type { Condition, ResourceName } from '../kinds/objects.ts';
 import type { TestClient } from './client.ts';
@@ -20,24 +19,12 @@ const FIRST = ['CustomResourceDefinition', 'Namespace'];
 async function readObjects(file: string | URL): Promise<unknown[]> {
   try {
     const bytes = await readFile(String(file).startsWith('file:') ? new URL(file) : file);
-    const objects = [...readYaml(decodeText(bytes))].flatMap((document) => document ?? []);
+    const objects = documentsIn(bytes);
     if (objects.length === 0) throw new Error('it holds none. Add one, or leave the file out.');
     return objects;
   } catch (error) {
     throw new UserError(`Cannot read the objects in ${String(file)}: ${messageOf(error)}`);
   }
-}
-
-/** A `List` stands for its items. Those of a list such as `ConfigMapList` may leave their kind to it. */
-function itemsOf(object: unknown): unknown[] {
-  if (!isRecord(object) || typeof object.kind !== 'string' || !object.kind.endsWith('List')) return [object];
-  // A custom resource may be named `AccessList`.
-  if (!Array.isArray(object.items) && object.items !== null) return [object];
-  const kind = object.kind.slice(0, -'List'.length);
-  const items: unknown[] = object.items ?? [];
-  return items.flatMap((item) =>
-    itemsOf(kind && isRecord(item) ? { apiVersion: object.apiVersion, kind, ...item } : item),
-  );
 }
 
 /** The objects, with those that others need first. */

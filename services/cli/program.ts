@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { findPackageJSON } from 'node:module';
 import { Command } from 'commander';
 import { addDeployCommands } from './commands/deploy.ts';
+import { addImportCommand } from './commands/import.ts';
 import { addInitCommand } from './commands/init.ts';
 import { addInspectCommands } from './commands/inspect.ts';
 import { addMigrateCommand } from './commands/migrate.ts';
@@ -23,5 +24,6 @@ export function createProgram(): Command {
   addMigrateCommand(program);
   addInspectCommands(program);
   addInitCommand(program);
+  addImportCommand(program);
   return program;
 }

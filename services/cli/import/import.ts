@@ -1,0 +1,77 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { messageOf, UserError } from '../../../lib/base/errors.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { crdsInCluster, crdsInFiles, type FoundCrd } from './find.ts';
+import { kindsOf, type ImportedKind } from './kinds.ts';
+import { HEADER, kindsInModule, moduleOf } from './typescript.ts';
+
+export interface ImportFlags extends ClusterFlags {
+  fromCluster?: string;
+  out: string;
+}
+
+const warn = (message: string): void => console.error(`Warning: ${message}`);
+
+async function find(paths: string[], flags: ImportFlags): Promise<FoundCrd[]> {
+  if (paths.length > 0 === (flags.fromCluster !== undefined)) {
+    throw new UserError('Name either files of CRDs, or a group with --from-cluster, as in `evenkeel import crds/`.');
+  }
+  if (flags.fromCluster === undefined) return crdsInFiles(paths, warn);
+  const client = await (await import('../cluster.ts')).openCluster(flags);
+  return crdsInCluster(client, flags.fromCluster).finally(() => client.close());
+}
+
+/** Each kind once for each version. A folder may hold the same CRD twice, and patches of one, which are incomplete. */
+function distinctKinds(found: FoundCrd[]): ImportedKind[] {
+  const kinds = new Map<string, { kind: ImportedKind; place: string }>();
+  for (const { crd, place, incidental } of found) {
+    let served: ImportedKind[] = [];
+    try {
+      served = kindsOf(crd);
+    } catch (error) {
+      if (!incidental) throw new UserError(`A CRD in ${place} cannot be imported: ${messageOf(error)}`);
+      warn(`Left out a CRD in ${place}: ${messageOf(error)}`);
+    }
+    for (const kind of served) {
+      const id = `${kind.kind} of ${kind.group}/${kind.version}`;
+      const earlier = kinds.get(id);
+      if (earlier && moduleOf([earlier.kind]) !== moduleOf([kind])) {
+        throw new UserError(`${id} is defined in two ways, in ${earlier.place} and ${place}. Name only one of them.`);
+      }
+      kinds.set(id, { kind, place });
+    }
+  }
+  if (kinds.size === 0) throw new UserError('None of these CRDs is whole and serves a version. Name others.');
+  return [...kinds.values()].map(({ kind }) => kind);
+}
+
+async function expectReplaceable(file: string, kinds: ImportedKind[]): Promise<void> {
+  const earlier = await readFile(file, 'utf8').catch(() => undefined);
+  if (earlier === undefined) return;
+  if (!earlier.includes(HEADER)) {
+    throw new UserError(
+      `${file} was not written by an import, so nothing was written. Move it, or give another --out.`,
+    );
+  }
+  const dropped = kindsInModule(earlier).filter((name) => !kinds.some(({ kind }) => kind === name));
+  if (dropped.length > 0)
+    warn(`${file} loses ${dropped.join(', ')}. To keep them, import all of a group's CRDs at once.`);
+}
+
+/** Writes a module for each group and version, or none if one cannot be made. */
+export async function importCrds(paths: string[], flags: ImportFlags): Promise<void> {
+  const kinds = distinctKinds(await find(paths, flags));
+  const files = Map.groupBy(kinds, ({ group, version }) => join(flags.out, group, `${version}.ts`));
+  for (const [file, own] of files) await expectReplaceable(file, own);
+  for (const [file, own] of [...files].sort(([a], [b]) => (a < b ? -1 : 1))) {
+    const text = moduleOf(own);
+    try {
+      await mkdir(dirname(file), { recursive: true });
+      await writeFile(file, text);
+    } catch (error) {
+      throw new UserError(`Cannot write ${file}: ${messageOf(error)}. Give a folder that you may write to as --out.`);
+    }
+    console.log(`${file}: ${kindsInModule(text).join(', ')}`);
+  }
+}
