@@ -1,23 +1,11 @@
-// Writes lib/kinds/generated/ from the discovery and OpenAPI documents of a real kube-apiserver.
+// Writes lib/kinds/generated/ and lib/schemas/generated.ts from the discovery and OpenAPI of a real kube-apiserver.
 // Run `node infra/generate-kinds.ts` with the wanted version of kube-apiserver on PATH.
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { Agent, request } from 'undici';
 import { startControlPlane } from '../lib/control-plane/control-plane.ts';
-
-interface Schema {
-  $ref?: string;
-  allOf?: Schema[];
-  oneOf?: Schema[];
-  type?: string;
-  enum?: string[];
-  items?: Schema;
-  required?: string[];
-  properties?: Record<string, Schema>;
-  additionalProperties?: Schema;
-  'x-kubernetes-group-version-kind'?: { group: string; version: string; kind: string }[];
-}
+import { schemaDeclarations, type Schema } from './generate-schemas.ts';
 
 interface Kind {
   apiVersion: string;
@@ -182,5 +170,17 @@ await write('index', [
       `export const ${name} = kind<${name}>(${args.map((arg) => `'${arg}'`).join(', ')});`,
     ];
   }),
+]);
+const used = new Set<string>();
+const declarations = schemaDeclarations(
+  schemas,
+  (id) => (used.add(fileOf(id)), `${aliasOf(fileOf(id))}.${nameOf(id)}`),
+);
+await write('../../schemas/generated', [
+  ...[...used].sort().map((file) => `import type * as ${aliasOf(file)} from '../kinds/generated/${file}.ts';`),
+  `import { z } from '../sdk/index.ts';`,
+  `import { object } from './object.ts';`,
+  '',
+  ...declarations,
 ]);
 console.log(`Wrote ${kinds.length} kinds of Kubernetes ${version}.`);

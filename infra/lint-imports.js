@@ -14,7 +14,7 @@ const LAYERS = [
   ['lib/store', 'lib/telemetry', 'lib/validation'],
   ['lib/conversion'],
   ['lib/sdk'],
-  ['lib/deployment', 'lib/dry-run', 'lib/event-log', 'lib/replicas', 'lib/function-host'],
+  ['lib/deployment', 'lib/dry-run', 'lib/event-log', 'lib/replicas', 'lib/function-host', 'lib/schemas'],
   ['lib/testing'],
   [
     'services/ingest',

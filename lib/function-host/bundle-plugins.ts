@@ -4,7 +4,7 @@ import { dirname, join, relative, sep } from 'node:path';
 import type { OnResolveResult, Plugin } from 'esbuild';
 
 /** The function process supplies these. */
-const PROVIDED = new Set(['evenkeel', 'evenkeel/kinds', '@opentelemetry/api']);
+const PROVIDED = new Set(['evenkeel', 'evenkeel/kinds', 'evenkeel/schemas', '@opentelemetry/api']);
 /** Packages whose only work is to find a native addon at run time. */
 const ADDON_LOADER = /^(bindings|node-gyp-build(-optional-packages)?|(@mapbox\/)?node-pre-gyp)$/;
 const PACKAGE_FOLDER = /^.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/;

@@ -102,7 +102,9 @@ describe.each([
   });
 
   test('it holds every export and no tests', async () => {
-    const source = ['evenkeel', 'evenkeel/kinds', 'evenkeel/testing'].map((name) => `import '${name}';`).join('');
+    const source = ['evenkeel', 'evenkeel/kinds', 'evenkeel/schemas', 'evenkeel/testing']
+      .map((name) => `import '${name}';`)
+      .join('');
     await runIn(project, process.execPath, ['--input-type=module', '-e', source]);
     const files = readdirSync(join(project, 'node_modules/evenkeel/dist'), { recursive: true, encoding: 'utf8' });
     expect(files.filter((file) => file.includes('.test.') && !file.includes('template'))).toEqual([]);

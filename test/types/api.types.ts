@@ -10,6 +10,7 @@ import {
   type ObjectOf,
   type Result,
 } from 'evenkeel';
+import { PodTemplateSpecSchema } from 'evenkeel/schemas';
 import {
   ConfigMap,
   Deployment,
@@ -259,5 +260,28 @@ defineFunction({
     is<ConfigMap | undefined>()(await ctx.get(ConfigMap, 'a'));
     // @ts-expect-error: it has no writes
     void ctx.apply;
+  },
+});
+
+// An embedded built-in type fits its kind, and the verbs for children and Pods take only their own options.
+defineFunction({
+  name: 'embeds',
+  for: defineResource({
+    apiVersion: 'example.com/v1',
+    kind: 'Embeds',
+    spec: z.object({ template: PodTemplateSpecSchema }),
+  }),
+  owns: [{ resource: Deployment, optional: true }],
+  reads: [{ resource: Pod, subresources: ['log', 'exec'] }],
+  async reconcile({ spec: { template } }, ctx) {
+    await ctx.apply(Deployment, { spec: { template } }, { owner: false, fieldManager: 'a' });
+    is<string[]>()(await ctx.prune());
+    is<number>()((await ctx.podExec('a', ['true'])).exitCode);
+    // @ts-expect-error -- misspelt
+    void template.spec?.contianers;
+    // @ts-expect-error -- undeclared
+    await ctx.prune(Secret);
+    // @ts-expect-error -- no such option
+    await ctx.create(Deployment, {}, { dryRun: true });
   },
 });

@@ -15,7 +15,7 @@ export function importsOpenTelemetry(): boolean {
 
 /**
  * Evaluates a bundle as if it were its entry file, and returns its default export. Whoever imports `evenkeel`,
- * `evenkeel/kinds` or the OpenTelemetry API gets the platform's copy, whatever is installed beside the function.
+ * its kinds or schemas, or the OpenTelemetry API gets the platform's copy, whatever is installed beside the function.
  */
 export async function importBundle(
   { code, entry, name }: { code: string; entry?: string; name?: string },
@@ -26,6 +26,7 @@ export async function importBundle(
     [url, url],
     ['evenkeel', sdkUrl],
     ['evenkeel/kinds', libFile('kinds/generated/index')],
+    ['evenkeel/schemas', libFile('schemas/generated')],
   ]);
   registerHooks({
     resolve(specifier, context, next) {
