@@ -13,6 +13,7 @@ import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertSettled } from './settled.ts';
 
 export { checkRoundTrip } from './round-trip.ts';
+export { runOnce } from './run-once.ts';
 export { validateObject } from './validate-object.ts';
 export type { LogLine };
 

@@ -31,7 +31,9 @@ test(
     await writeFiles(project, files);
     await runIn(project, 'npm', ['run', 'check']);
     const report = await runIn(project, 'npm', ['test']);
-    expect(report).toMatch(/a Greeting has a ConfigMap.*a Site waits for its pages.* pass 2\n.* fail 0\n/s);
+    expect(report).toMatch(
+      /a Greeting has a ConfigMap.*a Greeting says hello.*a Site waits for its pages.* pass 3\n.* fail 0\n/s,
+    );
 
     // An installed copy has no sources to build, and must be able to pass itself on all the same.
     await runIn(project, 'npm', ['exec', '--no', '--', 'evenkeel', 'init', '../second']);

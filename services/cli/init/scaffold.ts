@@ -4,7 +4,14 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../../../lib/base/errors.ts';
 import { ownPackage, packSelf } from './vendor.ts';
 
-const TEMPLATE = ['README.md', '.gitignore', 'tsconfig.json', 'functions/greeting.ts', 'functions/greeting.test.ts'];
+const TEMPLATE = [
+  'README.md',
+  '.gitignore',
+  'tsconfig.json',
+  'functions/greeting.ts',
+  'functions/greeting.test.ts',
+  'functions/greeting.unit.test.ts',
+];
 /** A bare name or version is refused: in a registry, `evenkeel` would be somebody else's package. */
 const REMOTE = /^(git(\+(ssh|https?|file))?:\/\/|https?:\/\/|(github|gitlab|bitbucket):|git@)\S/;
 
@@ -35,7 +42,12 @@ async function packageJson(folder: string, evenkeel: string): Promise<string> {
     private: true,
     type: 'module',
     engines,
-    scripts: { dev: 'evenkeel dev functions', check: 'tsc', test: 'node --test "functions/**/*.test.ts"' },
+    scripts: {
+      dev: 'evenkeel dev functions',
+      check: 'tsc',
+      test: 'node --test "functions/**/*.test.ts"',
+      'test:unit': 'node --test "functions/**/*.unit.test.ts"',
+    },
     dependencies: { evenkeel },
     devDependencies: { '@types/node': own['@types/node'], typescript: own.typescript },
   };

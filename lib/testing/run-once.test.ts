@@ -1,0 +1,105 @@
+import { expect, test } from 'vitest';
+import { ConfigMap, Namespace, Secret } from '../kinds/generated/index.ts';
+import { defineFunction, defineResource, TerminalError, z } from '../sdk/index.ts';
+import { runOnce } from './run-once.ts';
+
+const spec = z.object({ size: z.int().default(1) });
+const Thing = defineResource({ apiVersion: 'example.com/v1', kind: 'Thing', spec, status: z.looseObject({}) });
+const thing = { metadata: { name: 'a', namespace: 'prod', uid: 'thing-a' }, spec: {} };
+const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: 'thing-a', controller: true }];
+const configMap = (name: string, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, ...metadata },
+});
+
+function run(reconcile: (ctx: any, object: any) => unknown, objects: object[] = [], object: object = thing) {
+  const reads = [
+    { resource: Secret, namespaces: ['prod'], indexes: { team: 'metadata.labels.team' } },
+    { resource: Namespace, metadataOnly: true, where: "object.metadata.name != 'hidden'" },
+  ];
+  const handlers = {
+    reconcile: (each: any, ctx: any): any => reconcile(ctx, each),
+    finalize: () => ({ requeueAfter: '1s' }),
+  };
+  return runOnce(defineFunction({ name: 'f', for: Thing, owns: [ConfigMap], reads, ...handlers }), { object, objects });
+}
+const names = (objects: any[]): string[] => objects.map(({ metadata }) => metadata.name);
+
+test('it gives the result, and each write with the object that it left', async () => {
+  const { result, writes } = await run(async (ctx) => {
+    await ctx.apply(ConfigMap, { metadata: { name: 'x' }, data: { a: '1' } });
+    await ctx.patch(ConfigMap, { metadata: { name: 'x' } }, { data: { b: '2' } });
+    await ctx.setCondition({ type: 'Old', status: false, reason: 'Set' });
+    await ctx.setCondition({ type: 'Ready', status: true, reason: 'Set' });
+    await ctx.removeCondition('Old');
+    await ctx.patchStatus({ n: 1 });
+    await ctx.recordEvent({ type: 'Normal', reason: 'Done', message: '' });
+    return { requeueAfter: '5m' };
+  });
+  expect(result).toEqual({ requeueAfter: '5m' });
+  expect(writes.map(({ verb }) => verb).join(' ')).toBe(
+    'apply patch setCondition setCondition removeCondition patchStatus recordEvent',
+  );
+  expect(writes[0]!.object.data).toEqual({ a: '1' });
+  expect(writes[1]).toMatchObject({ kind: 'ConfigMap', namespace: 'prod', name: 'x', body: { data: { b: '2' } } });
+  expect(writes[1]!.object).toMatchObject({ data: { a: '1', b: '2' }, metadata: { ownerReferences } });
+  expect(writes.at(-1)!.object.status).toMatchObject({ n: 1, conditions: [{ type: 'Ready', status: 'True' }] });
+});
+
+test('reads see the given objects and earlier writes, as the declarations hand them over', async () => {
+  const secret = (name: string, metadata: object) => ({
+    ...configMap(name, metadata),
+    kind: 'Secret',
+    stringData: { a: 'b' },
+  });
+  const namespace = (name: string) => ({ ...configMap(name), kind: 'Namespace', spec: {} });
+  const labels = { team: 'web' };
+  const objects = [secret('s', { labels }), secret('t', {}), secret('u', { labels, namespace: 'dev' })];
+  expect.assertions(6);
+  await run(
+    async (ctx) => {
+      expect((await ctx.get(Secret, 's')).data).toEqual({ a: 'Yg==' });
+      expect(names(await ctx.list(Secret, { index: ['team', 'web'] }))).toEqual(['s']);
+      expect((await ctx.list(Namespace)).map(Object.keys)).toEqual([['apiVersion', 'kind', 'metadata']]);
+      const made = await ctx.create(ConfigMap, { metadata: { generateName: 'g-' } }, { owner: true });
+      await ctx.apply(ConfigMap, { metadata: { name: 'loose', labels } }, { owner: false });
+      expect(names(await ctx.list(ConfigMap, { owned: true }))).toEqual([expect.stringMatching(/^g-\w{5}$/)]);
+      expect(names(await ctx.list(ConfigMap, { labelSelector: 'team=web' }))).toEqual(['loose']);
+      await ctx.delete(ConfigMap, made);
+      expect(await ctx.get(ConfigMap, made.metadata.name)).toBeUndefined();
+    },
+    [...objects, namespace('prod'), namespace('hidden')],
+  );
+});
+
+test('prune deletes the given children that the run has not applied, and nothing after a failed write', async () => {
+  const objects = [configMap('kept', { ownerReferences }), configMap('old', { ownerReferences }), configMap('theirs')];
+  const pruning = (data: object) => async (ctx: any) => {
+    await ctx.apply(ConfigMap, { metadata: { name: 'kept' }, data }).catch(() => {});
+    await ctx.create(ConfigMap, { metadata: { name: 'theirs' } }).catch(() => {});
+    await ctx.prune();
+  };
+  const { writes } = await run(pruning({}), objects);
+  expect(writes.map(({ verb, name }) => `${verb} ${name}`)).toEqual(['apply kept', 'delete old']);
+  await expect(run(pruning({ a: NaN }), objects)).rejects.toThrow('a write of this run failed');
+});
+
+test('it fills in no defaults, changes nothing that it was given, and finalizes a terminating object', async () => {
+  const { result } = await run((_, object) => ({ requeueAfter: String((object.spec.size ??= 7)) }));
+  expect([result, thing.spec]).toEqual([{ requeueAfter: '7' }, {}]);
+  const terminating = { metadata: { name: 'a', deletionTimestamp: '2030-01-01T00:00:00Z' } };
+  expect((await run(() => {}, [], terminating)).result).toEqual({ requeueAfter: '1s' });
+});
+
+test.each<[string, () => Promise<unknown>]>([
+  ['hopeless', () => run(() => Promise.reject(new TerminalError('hopeless')))],
+  ['does not declare Pod', () => run((ctx) => ctx.list({ apiVersion: 'v1', kind: 'Pod' }))],
+  ['dryRun', () => run((ctx) => ctx.apply(ConfigMap, configMap('x'), { dryRun: true }))],
+  ['not found', () => run((ctx) => ctx.patch(ConfigMap, configMap('x'), {}))],
+  ["in its owner's namespace", () => run((ctx) => ctx.apply(ConfigMap, configMap('x', { namespace: 'dev' })))],
+  ['startTestCluster', () => run((ctx) => ctx.request('GET', '/version'))],
+  ['spec.size must be', () => run(() => {}, [], { ...thing, spec: { size: 'big' } })],
+  ['objects[0] is incomplete', () => run(() => {}, [{ metadata: { name: 'x' } }])],
+  ['defineFunction result', () => runOnce([] as any, { object: thing })],
+])('a mistake rejects with "%s"', (words, mistake) => expect(mistake()).rejects.toThrow(words));

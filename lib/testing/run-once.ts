@@ -1,0 +1,71 @@
+import { UserError } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
+import { bigIntAsDigits } from '../base/large-integers.ts';
+import { prepare } from '../function-host/child/arguments.ts';
+import { RunWrites } from '../function-host/child/run-writes.ts';
+import type { CtxMethod } from '../function-host/types.ts';
+import { forFunction } from '../kube/normalize.ts';
+import { expectList, expectOptions, wrong } from '../manifest/expect.ts';
+import type { FunctionDefinition, Result } from '../sdk/define-function.ts';
+import { checkObject, declaredResources, describeFunction, handlersOf, isFunctionDefinition } from '../sdk/describe.ts';
+import { StandInCluster } from './stand-in-cluster.ts';
+import { standInVerbs, type RecordedWrite } from './stand-in-verbs.ts';
+
+/** As a value crosses between a function and the platform, so that neither side can change the other's. */
+function asJson<T>(value: T): T {
+  return value === undefined ? value : (JSON.parse(JSON.stringify(value, bigIntAsDigits)) as T);
+}
+
+/**
+ * Calls a function's handler once, in this process and with no server: `finalize` for an object with a
+ * `deletionTimestamp`, and else `reconcile`. Its reads see `object`, `objects` and its earlier writes. It rejects with
+ * what the handler throws.
+ *
+ * It does not imitate the API server: no defaults are filled in, nothing that is written is validated, and nobody owns
+ * a field, so an `apply` merges and never removes one. Test those with `startTestCluster`.
+ */
+export async function runOnce(
+  definition: FunctionDefinition,
+  options: { object: object; objects?: readonly object[] },
+): Promise<{ result: Result; writes: RecordedWrite[] }> {
+  if (!isFunctionDefinition(definition)) {
+    throw wrong("runOnce's first argument", definition, "one defineFunction result, such as a file's default export");
+  }
+  const { object, objects = [] } = expectOptions(options, "runOnce's second argument", ['object', 'objects']);
+  if (!isRecord(object)) throw wrong('object', object, 'the primary, such as { metadata: { name }, spec }');
+  const { manifest } = describeFunction(definition);
+  const { apiVersion, kind, metadataOnly = false } = manifest.for;
+  if ((object.kind ?? kind) !== kind) throw wrong('object.kind', object.kind, `${kind}, the function's primary kind`);
+
+  const cluster = new StandInCluster([manifest.for, ...manifest.owns, ...manifest.reads]);
+  const home = (isRecord(object.metadata) && (object.metadata.namespace as string | undefined)) || 'default';
+  expectList(objects, 'objects', (each, what) => cluster.seed(each, what, home));
+  const primary = cluster.seed({ ...object, apiVersion, kind }, 'object', home);
+
+  const { reconcile, finalize } = handlersOf(definition);
+  const finalizing = finalize !== undefined && primary.metadata.deletionTimestamp !== undefined;
+  const handler = finalizing ? finalize : reconcile;
+  if (!handler) throw new UserError(`Function "${manifest.name}" has no reconcile. Test it with startTestCluster.`);
+  const problem = finalizing || metadataOnly ? undefined : checkObject(declaredResources(definition)[0]!, primary);
+  if (problem) throw new UserError(problem);
+
+  const writes: RecordedWrite[] = [];
+  const verbs = standInVerbs(manifest, cluster, primary, writes);
+  const runWrites = new RunWrites();
+  const calls = (Object.keys(verbs) as CtxMethod[]).map((method) => {
+    const call = async (args: unknown[]): Promise<unknown> =>
+      asJson(await verbs[method](...prepare(method, args).args.map(asJson)));
+    return [method, (...args: unknown[]) => runWrites.pass(method, () => call(args))];
+  });
+  const quiet = (): void => {};
+  const log = { debug: quiet, info: quiet, warn: quiet, error: quiet };
+  const ctx: unknown = {
+    ...Object.fromEntries(calls),
+    log,
+    attempt: 1,
+    dryRun: false,
+    signal: new AbortController().signal,
+  };
+  const result = await handler(forFunction(asJson(primary), { apiVersion, kind, metadataOnly }), ctx);
+  return { result: result as Result, writes };
+}
