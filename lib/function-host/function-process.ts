@@ -57,7 +57,7 @@ export class FunctionProcess {
     this.#options = options;
     this.#timings = timings;
     this.#events = events;
-    const { name, bundle, env, secrets, memoryMb, log } = options;
+    const { name, bundle, env, secrets, memoryMb, log, dryRun, debugPort } = options;
     this.#container = options.container ?? containerMemory;
     this.#subprocess = new Subprocess({
       env,
@@ -68,7 +68,7 @@ export class FunctionProcess {
       onDropped: (lines) => this.#onDropped(lines),
       onGone: (cause) => this.#onGone(cause),
     });
-    this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name, dryRun: options.dryRun });
+    this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name, dryRun, debugPort });
     this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
   }
 
@@ -108,6 +108,7 @@ export class FunctionProcess {
   #begin(run: PendingInvocation): void {
     const { handler, object, admission, conversion, attempt, traceparent, timeoutMs } = run.invocation;
     this.#subprocess.send({ type: 'run', run: run.id, handler, object, admission, conversion, attempt, traceparent });
+    if (this.#options.debugPort !== undefined) return;
     run.cancelTimeout = systemClock.after(timeoutMs, () => {
       // The outcome waits for the answer, which tells a run that hangs from a process that is blocked.
       run.overdueMs = 0;
@@ -199,7 +200,8 @@ export class FunctionProcess {
     if (this.#runs.size + this.#abandoned.size === 0 && this.#ticks % IDLE_TICKS !== 0) return;
     subprocess.enforceMemoryCap();
     if (subprocess.alive) this.#container.check(this.#tenant);
-    if (!subprocess.alive) return;
+    // A process that stands at a breakpoint answers nothing.
+    if (!subprocess.alive || this.#options.debugPort !== undefined) return;
     if (!this.#ready) {
       if (this.#ticks * tickMs > loadMs) subprocess.kill(`was killed after ${formatDuration(loadMs)}`);
       return;

@@ -22,6 +22,7 @@ if (process.env.AT_LOAD) throw new Error(process.env.AT_LOAD);
 const tracer = trace.getTracer('mine');
 const hoard: unknown[] = [];
 const acts: Record<string, (ctx: any) => unknown> = {
+  stops() { debugger; return { requeueAfter: 'went on' }; },
   pid: () => ({ requeueAfter: process.pid }),
   env: () => ({ requeueAfter: JSON.stringify(process.env) }),
   get: async (ctx) => ({ requeueAfter: await ctx.get(Thing, 'x', { live: true }) }),
@@ -411,4 +412,30 @@ test("a function keeps the user's variables and none of the platform's", () => {
   const kept = { PATH: '/bin', DATABASE_URL: 'x', OTEL_SERVICE_NAME: 'x' };
   const dropped = ['EVENKEEL_REDIS', 'KUBECONFIG', 'KUBERNETES_SERVICE_HOST', 'OTEL_EXPORTER_OTLP_TRACES_HEADERS'];
   expect(functionEnv({ ...kept, ...Object.fromEntries(dropped.map((name) => [name, 'x'])) })).toEqual(kept);
+});
+
+test('with a debug port, a run stands at a breakpoint past every timeout, and then goes on', async () => {
+  const timings = { tickMs: 5, answerMs: 5, blockedMs: 5, loadMs: 5 };
+  const h = ownHost({ debugPort: 0, idleTimeoutMs: 1, timings });
+  const [url] = /ws:\/\/127\.0\.0\.1:\S+/.exec((await h.logged(/Debugger listening/)).msg)!;
+  const link = new WebSocket(url);
+  onTestFinished(() => link.close());
+  const heard: any[] = [];
+  link.onmessage = ({ data }) => heard.push(JSON.parse(data));
+  await once(link, 'open');
+  const ask = (id: number, method: string) => {
+    link.send(JSON.stringify({ id, method }));
+    return waitFor(() => heard.some((message) => message.id === id));
+  };
+  await ask(1, 'Debugger.enable');
+
+  const outcome = h.run('stops', { timeoutMs: 1 });
+  await waitFor(() => heard.some(({ method }) => method === 'Debugger.paused'));
+  // Another host with the same limits and no debugger has by now given its run up.
+  expect(await ownHost({ timings: { ...timings, loadMs: 60_000 } }).run('spins', { timeoutMs: 1 })).toMatchObject({
+    type: 'crashed',
+  });
+  await ask(2, 'Debugger.resume');
+  expect(await outcome).toEqual({ type: 'done', requeueAfter: 'went on' });
+  expect(h.host.processes).toBe(1);
 });

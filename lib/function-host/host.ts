@@ -36,6 +36,7 @@ export function createFunctionHost(options: HostOptions): FunctionHost {
       idle() {
         if (!process.alive || closed) return;
         if (slot.process !== process) return void process.stop();
+        if (slot === shared && options.debugPort !== undefined) return;
         slot.cancelIdle = systemClock.after(slot.idleMs, () => void process.stop());
       },
       failedToStart(outcome) {
@@ -72,6 +73,9 @@ export function createFunctionHost(options: HostOptions): FunctionHost {
     void next.outcome.then(nextSuspect);
     place(next, isolated);
   }
+
+  // So that a debugger can attach before the run that it is to stop in.
+  if (options.debugPort !== undefined) shared.process = start(shared);
 
   return {
     invoke(invocation: Invocation): RunningInvocation {

@@ -35,6 +35,8 @@ export interface HostOptions {
   /** Default: the one that this process runs in. */
   container?: ContainerMemory;
   dryRun?: DryRun;
+  /** Its process takes a debugger on this port, or with 0 on any. It then starts at once, stays, and has no timeouts. */
+  debugPort?: number;
   idleTimeoutMs: number;
   log: Logger;
   telemetry: Pick<Telemetry, 'coldStart' | 'logLinesDropped'>;

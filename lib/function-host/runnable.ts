@@ -31,6 +31,8 @@ export interface RunnableFunction {
   /** Another revision, whose converter a CRD still needs. */
   converter?: RunnableCode;
   dryRun?: DryRun;
+  /** Set by `--inspect`. */
+  debugPort?: number;
   /** Present for a deployed function. */
   rollout?: Rollout;
 }

@@ -21,17 +21,22 @@ import { reloadOnEdit } from './reload.ts';
 import { untilSignalled, type Teardown } from './teardown.ts';
 import { expectWebhookFlags, sayWhatStays } from './webhooks.ts';
 
-export type DevFlags = ProcessFlags;
+export interface DevFlags extends ProcessFlags {
+  inspect?: boolean;
+}
 
 export interface RunFlags extends PlatformFlags {
   namespace?: string;
   installCrds?: boolean;
   forceCrds?: boolean;
   watch?: boolean;
+  inspect?: boolean;
 }
 
 /** A lone copy has its converter at once. Among others, it must get ready before they have it too. */
 const CONVERTER_WAIT_MS = 3000;
+/** Node's own default. */
+const FIRST_DEBUG_PORT = 9229;
 
 type Loaded = Awaited<ReturnType<typeof loadFunctions>>;
 
@@ -112,11 +117,16 @@ async function start(
       converters.close(),
     );
   };
+  /** A function keeps its port through reloads, so that a debugger can attach again by itself. */
+  const debugPorts = new Map<string, number>();
 
   const serve = async (functions: LoadedFunction[]): Promise<void> => {
     const runnable = functions.map(({ bundle, manifest: whole }) => {
       const manifest = confine(whole, flags.namespace);
-      return { manifest, bundle, env, client, revision: digest([bundle.digest, manifest], 12) };
+      if (flags.inspect && !debugPorts.has(manifest.name))
+        debugPorts.set(manifest.name, FIRST_DEBUG_PORT + debugPorts.size);
+      const debugPort = debugPorts.get(manifest.name);
+      return { manifest, bundle, env, client, debugPort, revision: digest([bundle.digest, manifest], 12) };
     });
     const revisions = runnable.map(({ revision }) => revision).join();
     if (revisions === serving) return;

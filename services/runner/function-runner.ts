@@ -71,6 +71,7 @@ export class FunctionRunner {
         secrets,
         memoryMb,
         dryRun: fn.dryRun,
+        debugPort: manifest.reconciles === false ? undefined : fn.debugPort,
         idleTimeoutMs,
         log: parts.log,
         telemetry,

@@ -30,11 +30,16 @@ export class WarmProcess {
   readonly #clock: Clock;
   readonly #inHand = new Set<Promise<unknown>>();
 
-  constructor({ log, clock, onSpans }: ProcessParts, { manifest, bundle, env, secrets, memoryMb }: RunnableCode) {
+  constructor(
+    { log, clock, onSpans }: ProcessParts,
+    { manifest, bundle, env, secrets, memoryMb, debugPort }: RunnableCode,
+  ) {
     this.#clock = clock;
     this.#host = createFunctionHost({
       ...{ name: manifest.name, bundle, env, secrets, memoryMb, log, onSpans },
       ...{ idleTimeoutMs: Infinity, telemetry: noTelemetry, timings: TIMINGS },
+      // A function that also reconciles has its port there.
+      debugPort: debugPort && manifest.reconciles !== false ? 0 : debugPort,
     });
   }
 

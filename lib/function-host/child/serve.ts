@@ -71,6 +71,7 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
   try {
     dryRun = request.dryRun !== undefined;
     if (request.dryRun?.allowNetwork === false) guarded = (await import('./network-guard.ts')).guardNetwork();
+    if (request.debugPort !== undefined) await (await import('./debugger.ts')).openDebugger(request.debugPort);
     if (request.name === undefined) {
       const { describeExports } = await import('./describe.ts');
       return link.send(await describeExports(request));

@@ -3,6 +3,10 @@ import { addFlags, backendFlags, clusterFlags, flag, namespaceFlag, processFlags
 import type { DevFlags, RunFlags } from '../run.ts';
 import { webhookFlags } from '../webhook-flags.ts';
 
+const inspectFlag = () => [
+  flag('--inspect', 'let a debugger attach to each function, from 127.0.0.1:9229 up; turns timeouts off'),
+];
+
 export function addRunCommands(program: Command): void {
   const run = program
     .command('run')
@@ -14,12 +18,12 @@ export function addRunCommands(program: Command): void {
     flag('--force-crds', 'with --install-crds, apply one even if stored objects would lose values or become invalid'),
     flag('--watch', 'reload the functions when their files change'),
   ];
-  addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags(), webhookFlags());
+  addFlags(run, own, clusterFlags(), namespaceFlag(), backendFlags(), processFlags(), webhookFlags(), inspectFlag());
 
   const dev = program
     .command('dev')
     .description('run functions, reloading on edit, on a throwaway local control plane')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DevFlags) => (await import('../run.ts')).dev(paths, flags));
-  addFlags(dev, processFlags());
+  addFlags(dev, processFlags(), inspectFlag());
 }

@@ -52,7 +52,8 @@ async function findLeftovers(call: Call, resource: ResourceRef | undefined): Pro
       // The cache does not hold who wrote which fields of a Secret, since that names its keys.
       const unrecorded = isSecret(kind.info) && !cached.applied;
       const stored = unrecorded ? (run.fetchedSecret(metadata) ?? (await getLive(call, address))) : cached;
-      if (stored && isLeftover(call, kind.groupKind, stored)) found.set(stored.object.metadata.uid, { address, stored });
+      if (stored && isLeftover(call, kind.groupKind, stored))
+        found.set(stored.object.metadata.uid, { address, stored });
     });
   }
   return [...found.values()];
