@@ -28,3 +28,6 @@ export function answerOf(revision: Revision, item: WithSpec, named: WithSpec | u
     members.map(copy),
   ]);
 }
+
+/** The name of the one part that an Item has. Few names, so that one which was pruned comes back. */
+export const partOf = ({ metadata, spec }: any): string => `${metadata.name}-part-${Math.floor(spec.value / 2) % 3}`;

@@ -65,7 +65,8 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const snapshot = async (): Promise<Snapshot> => {
     const lists = Object.values(collections(namespace)).map(async (path) => (await cluster.api('GET', path)).items);
     const [items, inputs, ...children] = await Promise.all(lists);
-    return { items, inputs, children: children.flat() };
+    const { items: parts } = await cluster.api('GET', `/api/v1/namespaces/${namespace}/limitranges`);
+    return { items, inputs, children: children.flat(), parts };
   };
   const converge = async (): Promise<Violation[]> => {
     let before = await snapshot();

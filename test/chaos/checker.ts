@@ -1,4 +1,4 @@
-import { answerOf, type Revision } from './answer.ts';
+import { answerOf, partOf, type Revision } from './answer.ts';
 import type { Family } from './families.ts';
 import { LEASE_MS, type Fault } from './plan.ts';
 import type { Line, Run } from './records.ts';
@@ -30,6 +30,8 @@ export interface Snapshot {
   items: any[];
   inputs: any[];
   children: any[];
+  /** The children that are pruned. */
+  parts?: any[];
 }
 
 type Access = Extract<Line, { sentAt: number }>;
@@ -40,7 +42,11 @@ const accesses = (runs: Run[], type: Access['type']): Access[] =>
 const named = (objects: any[], name: string): any => objects.find(({ metadata }) => metadata.name === name);
 const ownersOf = (child: any): string[] => child.metadata.ownerReferences?.map(({ uid }: any) => uid) ?? [];
 
-export function checkConvergence({ items, inputs, children }: Snapshot, runs: Run[], revision: Revision): Violation[] {
+export function checkConvergence(
+  { items, inputs, children, parts }: Snapshot,
+  runs: Run[],
+  revision: Revision,
+): Violation[] {
   const violations: Violation[] = [];
   for (const item of items) {
     const { metadata, spec, status } = item;
@@ -60,6 +66,11 @@ export function checkConvergence({ items, inputs, children }: Snapshot, runs: Ru
       if (found.child === wanted && found.status === wanted) continue;
       const detail = `wanted ${wanted}; the child has ${found.child} and status has ${found.status}`;
       violations.push({ guarantee: 'convergence', key: `${name}/${metadata.name}`, detail });
+    }
+    const owned = parts?.filter((part) => ownersOf(part).includes(metadata.uid)).map((part) => part.metadata.name);
+    if (owned && owned.join() !== partOf(item)) {
+      const detail = `wanted the part ${partOf(item)} alone; it has ${owned.join(', ') || 'none'}`;
+      violations.push({ guarantee: 'convergence', key: `plain/${metadata.name}`, detail });
     }
     const ready = status?.conditions?.[0];
     const observed = [status?.observedGeneration, ready?.observedGeneration];

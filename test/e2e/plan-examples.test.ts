@@ -41,7 +41,8 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([planner?.stop(), redis?.stop()]));
 
-const idOf = ({ kind, metadata }: any): string => `${kind} ${metadata.namespace ?? ''}/${metadata.name}`;
+const idOf = ({ kind, metadata }: any): string =>
+  `${kind} ${metadata.namespace ?? ''}/${metadata.generateName ?? metadata.name}`;
 
 async function stored(): Promise<Map<string, any>> {
   const { items } = JSON.parse(await cluster.kubectl(['get', kinds, '-A', '-o', 'json']));
@@ -54,14 +55,17 @@ async function events(): Promise<Map<string, string>> {
   return new Map(ours.map((e: any) => [e.metadata.uid + e.metadata.resourceVersion, `${e.reason}: ${e.note}`]));
 }
 
-/** Without the server's bookkeeping, and what no plan can know: the time, and the address that a Service draws. */
+/** Without the server's bookkeeping, and what no plan can know: the time, a generated name and a Service's address. */
 function comparable(object: any): any {
   if (!object) return undefined;
   const { uid, resourceVersion, generation, creationTimestamp, ...metadata } = object.metadata;
   delete metadata.deletionTimestamp;
   delete metadata.deletionGracePeriodSeconds;
   const unknowable = /^(lastTransitionTime|clusterIPs?|kubectl.kubernetes.io\/last-applied-configuration)$/;
-  return JSON.parse(JSON.stringify({ ...object, metadata }), (key, value) =>
+  let text = JSON.stringify({ ...object, metadata });
+  // The server repeats a Job's name and UID in its labels.
+  if (metadata.generateName) text = text.replaceAll(metadata.name, 'generated').replaceAll(uid, 'generated');
+  return JSON.parse(text, (key, value) =>
     unknowable.test(key) || (key === 'annotations' && Object.keys(value).length === 0) ? undefined : value,
   );
 }
@@ -126,6 +130,9 @@ test('edits, drift and deletions: the same', async () => {
   const examples = '/apis/examples.evenkeel.dev/v1/namespaces/default';
   await Promise.all([
     cluster.api('PATCH', `${examples}/apps/shop`, { spec: { image: 'nginx:1.28', env: null, ingress: null } }),
+    cluster.api('PATCH', `${examples}/backups/nightly`, {
+      spec: { targets: [{ name: 'orders', env: { DATABASE: 'orders' } }] },
+    }),
     cluster.api('DELETE', `${examples}/redisusers/cart`),
     // No garbage collector runs here, so that all that happens is the functions' doing.
     cluster.api('DELETE', `${core}/default/secrets/cart`),
@@ -140,6 +147,7 @@ test('edits, drift and deletions: the same', async () => {
     expect.arrayContaining([
       ...['change Deployment shop', 'delete Ingress shop', 'delete RedisUser cart', 'change ConfigMap hello'],
       ...['change Deployment web', 'change DaemonSet agent', 'change Secret api-key', 'delete ConfigMap endpoints'],
+      'delete ConfigMap backup-nightly-users',
     ]),
   );
 });

@@ -34,7 +34,17 @@ beforeAll(async () => {
   const pod = { metadata: { name: 'db' }, spec: { nodeName: 'stand-in', containers } };
   await cluster.api('POST', '/api/v1/namespaces/default/pods', pod);
   const kubeconfig = await cluster.kubeconfigFor({ token: await installChart(cluster) });
-  platform = await startEvenkeel(['serve', 'ingest', 'dispatch', 'runner', 'console', '--kubeconfig', kubeconfig, '--lease', '30s']);
+  platform = await startEvenkeel([
+    'serve',
+    'ingest',
+    'dispatch',
+    'runner',
+    'console',
+    '--kubeconfig',
+    kubeconfig,
+    '--lease',
+    '30s',
+  ]);
   const deployed = await cli(['deploy', FILE, '--kubeconfig', cluster.kubeconfig]);
   expect(deployed.code, deployed.stdout + deployed.stderr).toBe(0);
 }, 300_000);

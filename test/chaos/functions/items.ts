@@ -2,14 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineFunction, defineResource, z } from 'evenkeel';
-import { ConfigMap, ServiceAccount } from 'evenkeel/kinds';
-import { answerOf, type Revision } from '../answer.ts';
+import { ConfigMap, LimitRange, ServiceAccount } from 'evenkeel/kinds';
+import { answerOf, partOf, type Revision } from '../answer.ts';
 import { now, type Seen, type Step } from '../records.ts';
 
 /**
  * Two functions of one kind, one of them with a finalizer. Each copies an Item's spec, the Input that it names and the
  * Inputs of its group into a child and into status, and appends all that it reads and writes to a file. Neither asks
- * whether its Item is terminating.
+ * whether its Item is terminating. One also has a part, a child whose name follows the spec, and prunes the earlier ones.
  */
 
 const { CHAOS_DIR, CHAOS_REPLICA, CHAOS_BREAK } = process.env;
@@ -69,6 +69,10 @@ function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Rev
 
     const { value, input, group } = item.spec;
     async function findAnswer(): Promise<string> {
+      if (name === 'plain') {
+        await ctx.apply(LimitRange, { metadata: { name: partOf(item) } });
+        await ctx.prune(LimitRange);
+      }
       const named = await ctx.get(Input, input);
       const members = await ctx.list(Input, { labelSelector: `group=${group}` });
       const answer = answerOf(revision, item, named, members);
@@ -151,7 +155,7 @@ export function functionsOf(revision: Revision) {
     name,
     // Writes to the status subresource wake nothing, so they cannot cover for a wake-up that was lost.
     for: { resource: Item, changed: ['generation'] },
-    owns: [childKind(name)],
+    owns: name === 'plain' ? [ConfigMap, LimitRange] : [ServiceAccount],
     reads: [Input],
     reconcile: recorded(name, 'reconcile', revision, Input),
   });
