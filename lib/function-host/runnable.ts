@@ -37,4 +37,7 @@ export interface RunnableFunction {
   rollout?: Rollout;
 }
 
-export type RunnableCode = Pick<RunnableFunction, 'manifest' | 'revision' | 'bundle' | 'env' | 'secrets' | 'memoryMb'>;
+export type RunnableCode = Pick<
+  RunnableFunction,
+  'manifest' | 'revision' | 'bundle' | 'env' | 'secrets' | 'memoryMb' | 'debugPort'
+>;

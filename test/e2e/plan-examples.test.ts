@@ -61,10 +61,11 @@ function comparable(object: any): any {
   const { uid, resourceVersion, generation, creationTimestamp, ...metadata } = object.metadata;
   delete metadata.deletionTimestamp;
   delete metadata.deletionGracePeriodSeconds;
-  const unknowable = /^(lastTransitionTime|clusterIPs?|kubectl.kubernetes.io\/last-applied-configuration)$/;
+  const unknowable =
+    /^(lastTransitionTime|.*controller-uid|clusterIPs?|kubectl.kubernetes.io\/last-applied-configuration)$/;
   let text = JSON.stringify({ ...object, metadata });
   // The server repeats a Job's name and UID in its labels.
-  if (metadata.generateName) text = text.replaceAll(metadata.name, 'generated').replaceAll(uid, 'generated');
+  if (metadata.generateName) text = text.replaceAll(metadata.name, 'generated');
   return JSON.parse(text, (key, value) =>
     unknowable.test(key) || (key === 'annotations' && Object.keys(value).length === 0) ? undefined : value,
   );
