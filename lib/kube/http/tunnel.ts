@@ -1,9 +1,12 @@
 import { once } from 'node:events';
-import { request, type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { messageOf } from '../../base/errors.ts';
 import { hostOf, portOf } from './proxy-choice.ts';
+
+// An `import` would also load Node's own copy of undici, at every start.
+const { request } = process.getBuiltinModule('node:http');
 
 /** Asks the proxy at the other end of `socket` to join it to the server. */
 export async function openTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {
