@@ -9,8 +9,10 @@ import { Notifier } from './notifier.ts';
 import { ReadFailures } from './read-failures.ts';
 import type { Batch, EventLog } from './event-log.ts';
 
-/** Pub/sub messages can be lost, so an idle subscriber also reads the stream this often. */
+/** An idle subscriber that hears no announcements reads the stream this often. */
 const POLL_MS = 2_000;
+/** One that does need hardly look: ingest goes on publishing until a batch has been applied. */
+const LISTENING_POLL_MS = 60_000;
 const RETRY_MS = 250;
 
 /**
@@ -23,7 +25,7 @@ export class RedisEventLog implements EventLog {
   readonly #log: Logger;
   readonly #id = randomUUID();
   /** By Redis key, for the sources that have a subscriber here. */
-  readonly #subscribed = new Map<string, { notifier: Notifier; subscribers: number }>();
+  readonly #subscribed = new Map<string, { notifier: Notifier; subscribers: number; listening?: true }>();
   #listener: Redis | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #closed = false;
@@ -71,7 +73,8 @@ export class RedisEventLog implements EventLog {
           continue;
         }
         if (entry === undefined) {
-          await notifier.wait(seen, signal, POLL_MS);
+          const listening = this.#subscribed.get(key)?.listening && this.#listener?.status === 'ready';
+          await notifier.wait(seen, signal, listening ? LISTENING_POLL_MS : POLL_MS);
           continue;
         }
         const batch = decodeBatch(entry[1][1] ?? '');
@@ -128,6 +131,9 @@ export class RedisEventLog implements EventLog {
     listener.on('ready', () => {
       for (const key of this.#subscribed.keys()) this.#listen(listener, key);
     });
+    listener.on('close', () => {
+      for (const { notifier } of this.#subscribed.values()) notifier.notify();
+    });
     // A connection that has gone silent is only noticed while it owes an answer.
     this.#keepAlive = setInterval(() => void listener.ping().catch(() => {}), POLL_MS).unref();
     return listener;
@@ -135,8 +141,13 @@ export class RedisEventLog implements EventLog {
 
   #listen(listener: Redis, key: string): void {
     listener.subscribe(key).then(
-      // For what was published before the channel was open.
-      () => this.#subscribed.get(key)?.notifier.notify(),
+      () => {
+        const entry = this.#subscribed.get(key);
+        if (!entry) return;
+        entry.listening = true;
+        // For what was published before the channel was open.
+        entry.notifier.notify();
+      },
       (error: unknown) => {
         if (!messageOf(error).startsWith('NOPERM')) return;
         const rule = `&{${this.#server.prefix}:log:*`;

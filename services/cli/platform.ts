@@ -1,5 +1,6 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
+import { Receipts } from '../../lib/event-log/receipts.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { needs } from '../../lib/replicas/hand-over.ts';
 import { Membership } from '../../lib/replicas/membership.ts';
@@ -64,8 +65,11 @@ export async function startPlatform(
   const webhooks = own || roles.includes('webhooks') ? await startWebhooks(flags, parts, membership, own) : undefined;
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
   const { onApiServerBack } = reach;
-  const stopIngest = roles.includes('ingest') ? startIngest({ ...parts, onApiServerBack }, membership) : undefined;
-  const stopDispatch = roles.includes('dispatch') ? startDispatch(parts, membership) : undefined;
+  const receipts = new Receipts(backend.eventLog);
+  const stopIngest = roles.includes('ingest')
+    ? startIngest({ ...parts, receipts, onApiServerBack }, membership)
+    : undefined;
+  const stopDispatch = roles.includes('dispatch') ? startDispatch({ ...parts, receipts }, membership) : undefined;
   teardown.add(async () => {
     unready = () => 'shutting down';
     // Peers take the sources over at once, while the runs in hand finish here.

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
+import type { Receipts } from '../../lib/event-log/receipts.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import { describeSource } from '../../lib/manifest/manifest.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
@@ -23,6 +24,7 @@ import { changeOf, CommitBuilder } from './commit-builder.ts';
 export interface DispatchParts {
   store: StateStore;
   eventLog: EventLog;
+  receipts?: Pick<Receipts, 'subscribe'>;
   queue: WorkQueue;
   log: Logger;
   telemetry: Telemetry;
@@ -66,7 +68,8 @@ export class Dispatcher {
 
   async run(state: SourceState, signal: AbortSignal): Promise<void> {
     await this.adopt(state);
-    for await (const batch of this.#parts.eventLog.subscribe(this.#id, signal)) await this.apply(batch);
+    const { receipts, eventLog } = this.#parts;
+    for await (const batch of (receipts ?? eventLog).subscribe(this.#id, signal)) await this.apply(batch);
     await this.#outbox.flush();
   }
 

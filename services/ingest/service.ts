@@ -1,5 +1,6 @@
 import { pause } from '../../lib/base/clock.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
+import type { Receipts } from '../../lib/event-log/receipts.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
@@ -17,18 +18,23 @@ export interface IngestParts {
   client: KubeClient;
   store: SourceCache;
   eventLog: EventLog;
+  receipts?: Pick<Receipts, 'inFlight'>;
   log: Logger;
   telemetry: Telemetry;
   onApiServerBack?: TermOptions['onApiServerBack'];
 }
 
 const LOG_POLL_MS = 100;
+/** A resync is noticed at a heartbeat, so an idle source has this many between two resyncs, within these bounds. */
+const REST = { perResync: 20, minMs: 1000, maxMs: 60_000 };
 
 /** Watches this replica's share of the sources. Returns the way to stop. */
-export function startIngest({ store, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
+export function startIngest({ store, receipts, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const knownKinds = createKnownKinds();
   /** The ids of the sources that some function cannot do without. */
   let required = new Set<string>();
+  /** By source: the shortest `resync` among its functions. */
+  let resyncs = new Map<string, number>();
   const duty = (source: Source, activations: string[]): Duty => {
     const delivery = new Delivery();
     let watch: SourceReport = { state: 'syncing', since: Date.now() };
@@ -65,6 +71,8 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
             cached: sync !== '',
             optional: () => !required.has(source.id),
             crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
+            inFlight: (sequence) => receipts?.inFlight(source.id, term, sequence, signal),
+            restMs: () => Math.min(REST.maxMs, Math.max(REST.minMs, (resyncs.get(source.id) ?? 0) / REST.perResync)),
             async progress() {
               const { state } = await store.load(source.id, []);
               if (state.term !== term) return undefined;
@@ -91,19 +99,21 @@ export function startIngest({ store, ...parts }: IngestParts, membership: Member
     duties(functions) {
       const uses = functions.flatMap(({ manifest, activation }) =>
         bindingsOf(manifest).flatMap(({ sources, declaration: { optional } }) =>
-          sources.map((source) => ({ source, activation, optional })),
+          sources.map((source) => ({ source, activation, optional, manifest })),
         ),
       );
       required = new Set(uses.flatMap(({ source, optional }) => (optional ? [] : source.id)));
       const duties = new Map<string, Duty>();
       const before = startedFor;
       startedFor = new Map();
+      resyncs = new Map();
       for (const [id, users] of Map.groupBy(uses, ({ source }) => source.id)) {
         const current = [...new Set(users.map(({ activation }) => activation))].sort();
         const earlier = before.get(id) ?? [];
         // A function that leaves is no reason to interrupt the watch.
         const activations = current.every((each) => earlier.includes(each)) ? earlier : current;
         startedFor.set(id, activations);
+        resyncs.set(id, Math.min(...users.map(({ manifest }) => manifest.resyncMs)));
         duties.set(id, duty(users[0]!.source, activations));
       }
       return duties;

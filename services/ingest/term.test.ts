@@ -73,15 +73,31 @@ test('batches are bounded by count and bytes, and only live ones get a checkpoin
   ]);
 });
 
-test('a busy source gathers its events, and stops waiting once it is quiet again', async () => {
-  const { send, clock, batches } = await start({ progress: async () => Infinity });
-  for (let i = 0; i < 100; i++) await send();
-  await clock.advance(40);
-  expect(batches.flatMap(({ events }) => events)).toHaveLength(100);
-  expect(batches.at(-1)!.events.length).toBeGreaterThan(40);
-  await clock.advance(900);
-  for (let i = 0; i < 2; i++) await send();
-  expect(batches.slice(-2).map(({ events }) => events.length)).toEqual([1, 1]);
+test('events pile up while dispatch has the last batch in hand, and never wait for a timer', async () => {
+  const landing = Promise.withResolvers<void>();
+  const inFlight = (sequence: number) => (sequence === 51 ? landing.promise : undefined);
+  const { send, clock, batches } = await start({ progress: async () => Infinity, inFlight });
+  for (let i = 0; i < 60; i++) await send();
+  expect(batches.map(({ events }) => events.length)).toEqual(Array(51).fill(1));
+  landing.resolve();
+  await clock.advance(0);
+  expect(batches.at(-1)!.events).toHaveLength(9);
+});
+
+test('heartbeats rest once dispatch has applied the last, and start again after a change or a loss', async () => {
+  let applied = Infinity;
+  const { send, clock, batches } = await start({ progress: async () => applied, restMs: () => 60_000 });
+  await clock.advance(60_999);
+  expect(batches).toHaveLength(1);
+  await clock.advance(10_000);
+  expect(batches).toHaveLength(2);
+  applied = 2;
+  await send();
+  await clock.advance(3000);
+  expect(batches.slice(2).map(({ events }) => events.length)).toEqual([1, 0, 0, 0]);
+  applied = 6;
+  await clock.advance(30_000);
+  expect(batches).toHaveLength(6);
 });
 
 test('an event leaves with no wait when idle, and events gather while a publish is in flight', async () => {

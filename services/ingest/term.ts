@@ -2,7 +2,6 @@ import { pause, systemClock, type Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
 import { Batcher, type BatchDraft } from './batcher.ts';
-import { Pace } from './pace.ts';
 import { unlessAborted } from './unless-aborted.ts';
 import { watchSource, type Update, type WatchOptions } from './watcher.ts';
 
@@ -13,6 +12,10 @@ export interface TermOptions extends Omit<WatchOptions, 'sink'> {
   eventLog: Pick<EventLog, 'publish'>;
   /** The last sequence that dispatch has applied in this term, or undefined once the term is over. */
   progress: () => Promise<number | undefined>;
+  /** While that batch is known to be on its way, a promise for when that may have changed. */
+  inFlight?: (sequence: number) => Promise<void> | undefined;
+  /** The time between heartbeats once dispatch has applied everything. They are what makes it look at its clock. */
+  restMs?: () => number;
 }
 
 /** How many batches, heartbeats aside, ingest may be ahead of dispatch. */
@@ -45,7 +48,6 @@ class Publisher {
   readonly #options: TermOptions;
   readonly #clock: Clock;
   readonly #batcher = new Batcher();
-  readonly #pace = new Pace();
   /** Sequences that were published and are not known to be applied. At `WINDOW` of them, publishing waits. */
   #ahead: number[] = [];
   #sequence = 0;
@@ -56,6 +58,10 @@ class Publisher {
   #askedAt: number;
   #wake: (() => void) | undefined;
   #gathering = false;
+  /** The last batch had no changes, so it woke nothing that dispatch must still note as queued. */
+  #quiet = false;
+  /** Dispatch has applied that batch too. */
+  #resting = false;
   #cancelTimer: (() => void) | undefined;
   #resumeReading: (() => void) | undefined;
 
@@ -80,21 +86,27 @@ class Publisher {
   async run(): Promise<void> {
     const { signal } = this.#options;
     let pollMs = 0;
+    let waitedFor = 0;
     while (!signal.aborted) {
       const blocked = this.#ahead.length >= WINDOW;
-      const gatherMs = blocked || this.#batcher.empty || this.#batcher.full ? 0 : this.#pace.waitMs(this.#clock.now());
-      if (gatherMs > 0) await this.#gather(gatherMs);
-      if (signal.aborted) return;
+      if (!blocked && !this.#batcher.empty && !this.#batcher.full && waitedFor < this.#sequence) {
+        waitedFor = this.#sequence;
+        const landed = this.#options.inFlight?.(this.#sequence);
+        if (landed) await this.#gather(landed);
+        if (signal.aborted) return;
+      }
       const draft = blocked ? undefined : this.#batcher.take();
       if (draft) {
         if (!this.#batcher.full) this.#resumeReading?.();
         pollMs = 0;
-        // Only live events count, so that the first change after a sync does not wait.
-        if (draft.checkpoint && !draft.syncEnd) this.#pace.sent(draft.events.length, this.#clock.now());
         await this.#publish(draft);
         this.#ahead.push(this.#sequence);
         if (this.#since(this.#askedAt) < HEARTBEAT_MS) continue;
-      } else if (this.#since(this.#publishedAt) >= HEARTBEAT_MS) {
+      } else if (this.#untilHeartbeat() === 0) {
+        if (this.#quiet && !this.#resting && !blocked) {
+          if (!(await this.#askProgress(true))) return;
+          if (this.#untilHeartbeat() > 0) continue;
+        }
         const checkpoint = this.#checkpoint;
         await this.#publish({ events: [], receivedAt: this.#clock.now(), ...(checkpoint && { checkpoint }) });
       } else if (!blocked || (pollMs > 0 && this.#batcher.empty)) {
@@ -135,13 +147,19 @@ class Publisher {
     span?.end();
     this.#checkpoint = batch.checkpoint;
     this.#publishedAt = this.#clock.now();
+    this.#quiet = batch.events.length === 0 && !batch.syncStart && !batch.syncEnd;
+    if (!this.#resting) return;
+    this.#resting = false;
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
   }
 
-  /** False when the term is over. */
-  async #askProgress(): Promise<boolean> {
+  /** False when the term is over. Dispatch may end it on any batch, so rest begins only once it has applied the last. */
+  async #askProgress(mayRest = false): Promise<boolean> {
     const applied = await this.#options.progress();
     this.#askedAt = this.#clock.now();
     if (applied === undefined) return false;
+    this.#resting = mayRest && applied >= this.#sequence;
     this.#ahead = this.#ahead.filter((sequence) => sequence > applied);
     return true;
   }
@@ -155,17 +173,16 @@ class Publisher {
     return new Promise((resolve) => (this.#wake = resolve));
   }
 
-  /** Until the time is up or a batch is full. */
-  async #gather(ms: number): Promise<void> {
-    const cancel = this.#clock.after(ms, () => this.#wake?.());
+  /** Lets events pile up until the last batch has landed, or the next is full. */
+  async #gather(landed: Promise<void>): Promise<void> {
     this.#gathering = true;
-    await new Promise<void>((resolve) => (this.#wake = resolve));
+    await new Promise<void>((resolve) => void landed.then((this.#wake = resolve)));
     this.#gathering = false;
-    cancel();
   }
 
   #untilHeartbeat(): number {
-    return Math.max(0, HEARTBEAT_MS - this.#since(this.#publishedAt));
+    const everyMs = (this.#resting && this.#options.restMs?.()) || HEARTBEAT_MS;
+    return Math.max(0, everyMs - this.#since(this.#publishedAt));
   }
 
   /** A clock that was set back makes things due early, never late. */
