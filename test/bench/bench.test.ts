@@ -17,11 +17,11 @@ test('every contender converges with the same writes, and is reported against th
   const { stdout } = await bench('converge', ...tiny, '--json', file);
 
   expect(stdout).toContain('### converge: 20 new Widgets');
-  expect(stdout).toContain('| Median (range) of 1 | limit | baseline | embedded | distributed |');
-  expect(stdout).toContain('| writes per create | 2 | 2 | 2 | 2 |');
-  expect(stdout).toMatch(/^\| CPU, s, against baseline \| distributed \| [\d.]+× \| ≤ 1 \| \S+ \|$/m);
+  expect(stdout).toContain('| Median (range) of 1 | limit | lean | baseline | embedded | distributed |');
+  expect(stdout).toContain('| writes per create | 2 | 2 | 2 | 2 | 2 |');
+  expect(stdout).toMatch(/^\| CPU, s, against lean \| distributed \| [\d.]+× \| ≤ 1.4 \| \S+ \|$/m);
   const { trials, verdicts } = JSON.parse(await readFile(file, 'utf8')).results.converge;
-  expect(verdicts).toHaveLength(8);
+  expect(verdicts).toHaveLength(7);
   for (const [figures] of Object.values(trials)) {
     expect(figures['CPU, s']).toBeGreaterThan(0);
     expect(figures['memory, MiB']).toBeGreaterThan(0);
@@ -36,6 +36,7 @@ test('a verdict compares medians, and needs the peer to have run', () => {
     { figure: 'cpu', against: 'limit', embedded: 1 },
     { figure: 'cpu', atLeast: true, embedded: 6 },
     { figure: 'never measured', embedded: 1 },
+    { figure: 'never measured', against: 'baseline', embedded: 1 },
   ];
   const verdicts = judge(targets, trials);
   expect(verdicts.map(({ value, met }) => [value, met])).toEqual([

@@ -4,14 +4,16 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { ensurePrograms } from '../../infra/toolchain/programs.ts';
+import { parseDuration } from '../../lib/base/duration.ts';
 import { ROOT } from '../support/evenkeel.ts';
+import { redisCommand } from '../support/inspect-servers.ts';
 import { freePort, startNats, startRedis, type TestServer } from '../support/servers.ts';
 import { total } from './metrics.ts';
 import { launch, type Program } from './program.ts';
 import { sum, usageOf, type ProcessUsage } from './usage.ts';
 
 /** `distributed` is Evenkeel on Redis and NATS, and `redis` is Evenkeel on Redis alone. */
-export const CONTENDERS = ['limit', 'baseline', 'go', 'embedded', 'distributed', 'redis'] as const;
+export const CONTENDERS = ['limit', 'lean', 'baseline', 'go', 'embedded', 'distributed', 'redis'] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
 export interface Setting {
@@ -34,6 +36,8 @@ export interface StartOptions {
   flags?: string[];
   env?: Record<string, string>;
   kubeconfig?: string;
+  /** In place of its own Redis's, for a link in between. */
+  redisUrl?: string;
 }
 
 export type Replica = Program & { url: string };
@@ -148,6 +152,12 @@ export class Contender {
     };
   }
 
+  /** All that its Redis has carried out, those inside scripts too. */
+  async redisCommands(): Promise<number> {
+    const stats: string = this.redis ? await redisCommand(this.redis.url, 'INFO', 'commandstats') : '';
+    return sum([...stats.matchAll(/:calls=(\d+)/g)].map(([, calls]) => Number(calls)));
+  }
+
   memoryMb(): number {
     return sum(this.processes().map(({ memoryMb }) => memoryMb));
   }
@@ -180,7 +190,11 @@ export class Contender {
       const programs = await ensurePrograms(['kube-controller-manager']);
       const only = ['--controllers=root-ca-certificate-publisher-controller', `--root-ca-file=${caFile}`];
       const unlimited = ['--kube-api-qps=-1', '--secure-port=0'];
-      return [programs['kube-controller-manager'], `--kubeconfig=${kubeconfig}`, ...only, ...unlimited];
+      // Evenkeel's lease, renewed as often.
+      const leaseMs = parseDuration(lease ?? '3s', '--lease');
+      const times = { 'lease-duration': leaseMs, 'renew-deadline': (leaseMs * 2) / 3, 'retry-period': leaseMs / 6 };
+      const election = Object.entries(times).map(([name, ms]) => `--leader-elect-${name}=${Math.round(ms)}ms`);
+      return [programs['kube-controller-manager'], `--kubeconfig=${kubeconfig}`, ...only, ...unlimited, ...election];
     }
     if (!this.isEvenkeel) {
       return [
@@ -192,7 +206,7 @@ export class Contender {
     }
     const args = ['run', functions, '--kubeconfig', kubeconfig, '--listen', `127.0.0.1:${port}`, ...flags];
     if (lease) args.push('--lease', lease);
-    if (this.name !== 'embedded') args.push('--redis', (this.redis ??= await startRedis()).url);
+    if (this.name !== 'embedded') args.push('--redis', options.redisUrl ?? (this.redis ??= await startRedis()).url);
     if (this.name === 'distributed') args.push('--nats', (this.nats ??= await startNats()).url);
     return [process.execPath, entry, ...args];
   }

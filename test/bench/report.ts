@@ -13,13 +13,14 @@ export interface Verdict {
   met: boolean;
 }
 
-/** A target whose peer did not run gets no verdict. */
+/** A target gets no verdict if its peer did not run, or did not get as far as that figure. */
 export function judge(targets: Target[], trials: Trials): Verdict[] {
   const medianOf = (name: ContenderName, figure: string): number => median(trials[name]!.map((each) => each[figure]!));
   return targets.flatMap(({ figure, against, atLeast, embedded, distributed }) => {
     const bounds = Object.entries({ embedded, distributed, redis: distributed }) as [ContenderName, number?][];
     return bounds.flatMap(([contender, bound]) => {
-      if (bound === undefined || !trials[contender] || (against && !trials[against])) return [];
+      if (bound === undefined || !trials[contender] || (against && !trials[against]?.every((each) => figure in each)))
+        return [];
       const value = medianOf(contender, figure) / (against ? medianOf(against, figure) : 1);
       const met = atLeast ? value >= bound : value <= bound;
       return { contender, figure, against, value, target: `${atLeast ? '≥' : '≤'} ${bound}`, met };

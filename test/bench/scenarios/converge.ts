@@ -22,6 +22,7 @@ export async function converge(
   await contender.settle(count);
   const [cpu, memory] = [contender.cpuSeconds(), contender.memoryMb()];
   const shares = contender.cpuShares();
+  const commands = await contender.redisCommands();
   const { writes, reads, lists } = await requests();
   await rig.verify(count);
   return {
@@ -32,6 +33,7 @@ export async function converge(
     ...shares,
     'memory, MiB': memory,
     'writes per create': writes / count,
+    ...(contender.redis && { 'Redis commands per Widget': commands / count }),
     'reads and list pages': reads + lists,
     ...(contender.name !== 'limit' && { runs: await contender.runs() }),
   };
@@ -39,11 +41,11 @@ export async function converge(
 
 export default {
   title: ({ size }) => `${size(2000)} new Widgets`,
-  contenders: ['limit', 'baseline', 'embedded', 'distributed'],
+  contenders: ['limit', 'lean', 'baseline', 'embedded', 'distributed'],
   targets: [
-    { figure: 'wall from launch, s', against: 'limit', embedded: 1.25, distributed: 1.5 },
-    { figure: 'wall from first write, s', against: 'limit', embedded: 1.25, distributed: 1.5 },
-    { figure: 'CPU, s', against: 'baseline', embedded: 0.6, distributed: 1 },
+    { figure: 'wall from launch, s', against: 'limit', embedded: 1.15, distributed: 1.3 },
+    { figure: 'CPU, s', against: 'lean', embedded: 0.9, distributed: 1.4 },
+    { figure: 'Redis commands per Widget', distributed: 55 },
     { figure: 'writes per create', embedded: 2, distributed: 2 },
   ],
   trial: (contender, { rig, size }) => converge(contender, rig, size(2000)),

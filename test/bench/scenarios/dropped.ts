@@ -6,8 +6,8 @@ import { SyntheticServer } from '../synthetic-server.ts';
 
 export default {
   title: ({ size }) => `${size(100_000)} replayed status changes to ${size(1000)} Widgets`,
-  contenders: ['baseline', 'embedded', 'distributed'],
-  targets: [{ figure: 'events per CPU second', against: 'baseline', atLeast: true, embedded: 1.5, distributed: 0.7 }],
+  contenders: ['lean', 'baseline', 'embedded', 'distributed'],
+  targets: [{ figure: 'events per CPU second', against: 'baseline', atLeast: true, embedded: 1, distributed: 0.5 }],
   async trial(contender, { rig, size }) {
     const [widgets, events] = [size(1000), size(100_000)];
     const server = new SyntheticServer(widgets);

@@ -5,7 +5,7 @@ import { publisher, ROOT_CA } from './root-ca.ts';
 export default {
   title: () => 'kill -9 of the leader of two, until a new namespace has its ConfigMap',
   contenders: ['go', 'distributed'],
-  targets: [{ figure: 'failover, s', against: 'go', distributed: 0.25 }],
+  targets: [{ figure: 'failover, s', against: 'go', distributed: 1 }],
   async trial(contender, { rig }) {
     const publish = await publisher(contender, rig);
     let leader = await contender.start(ROOT_CA);

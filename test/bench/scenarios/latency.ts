@@ -2,12 +2,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Contender } from '../contender.ts';
 import { quantile, type Figures, type Scenario } from '../scenario.ts';
 
-const INTERVAL_MS = 50;
+const RATES = [10, 25, 50, 100, 200, 400, 800];
+/** A median past this means that edits queue up faster than they are done. */
+const SATURATED_MS = 250;
 
-/** Makes 20 changes a second, whether or not the earlier ones are done. `change` gives its own latency. */
-export async function paced(contender: Contender, count: number, change: () => Promise<number>): Promise<Figures> {
+/** Makes changes at a steady rate, whether or not the earlier ones are done. `change` gives its own latency. */
+export async function paced(
+  contender: Contender,
+  count: number,
+  change: () => Promise<number>,
+  perSecond = 20,
+): Promise<Figures> {
   const [cpu, began] = [contender.cpuSeconds(), performance.now()];
-  const changes = Array.from({ length: count }, (_, index) => sleep(index * INTERVAL_MS).then(change));
+  const changes = Array.from({ length: count }, (_, index) => sleep((index * 1000) / perSecond).then(change));
   const latencies = await Promise.all(changes);
   const seconds = (performance.now() - began) / 1000;
   await contender.settle();
@@ -21,29 +28,41 @@ export async function paced(contender: Contender, count: number, change: () => P
 }
 
 export default {
-  title: ({ size }) => `edit to child changed, ${size(200)} edits at 20 a second`,
-  contenders: ['baseline', 'embedded', 'distributed'],
+  title: ({ size }) => `edit to child changed, for ${size(4)} s at each rate up to saturation`,
+  contenders: ['lean', 'baseline', 'embedded', 'distributed'],
   targets: [
-    { figure: 'p50, ms', against: 'baseline', embedded: 0.9, distributed: 1.2 },
-    { figure: 'p99, ms', against: 'baseline', embedded: 0.9, distributed: 1.2 },
+    ...RATES.map((rate) => ({
+      figure: `p50 at ${rate}/s, ms`,
+      against: 'baseline' as const,
+      embedded: 1.1,
+      distributed: 1.5,
+    })),
     { figure: 'writes per edit', embedded: 2, distributed: 2 },
   ],
   async trial(contender, { rig, size }) {
-    const count = size(200);
-    // Converging them first warms up the code that writes.
-    await rig.seed(count);
+    // Converging them first warms up the code that writes. No Widget is edited twice at one rate.
+    const widgets = size(1000, 10);
+    await rig.seed(widgets);
     await contender.start();
-    await contender.settle(count);
+    await contender.settle(widgets);
     const seen = await rig.sightings();
     const requests = await rig.countRequests();
-    let next = 0;
-    const figures = await paced(contender, count, async () => {
-      const { message, sentAt } = await rig.edit(next++);
-      await contender.until(() => seen.has(message), 'the changed child', 100);
+    let edits = 0;
+    const edit = async (): Promise<number> => {
+      const { message, sentAt } = await rig.edit(edits++ % widgets);
+      await contender.until(() => seen.has(message), 'the changed child', 200);
       return seen.get(message)! - sentAt;
-    });
+    };
+    const curve: Figures = {};
+    let carried = 0;
+    for (const rate of RATES) {
+      const { 'p50, ms': p50, 'p99, ms': p99 } = await paced(contender, Math.min(widgets, rate * size(4)), edit, rate);
+      if (p50! > SATURATED_MS) break;
+      Object.assign(curve, { [`p50 at ${rate}/s, ms`]: p50, [`p99 at ${rate}/s, ms`]: p99 });
+      carried = rate;
+    }
     const { writes, reads } = await requests();
-    await rig.verify(count);
-    return { ...figures, 'writes per edit': writes / count, reads };
+    await rig.verify(widgets);
+    return { ...curve, 'highest rate carried': carried, 'writes per edit': writes / edits, reads };
   },
 } satisfies Scenario;

@@ -2,10 +2,11 @@ import type { Scenario } from '../scenario.ts';
 
 export default {
   title: ({ size }) => `${size(10_000, 4)} converged Widgets, from launch until an edit's child has changed`,
-  contenders: ['baseline', 'embedded', 'distributed'],
+  contenders: ['lean', 'baseline', 'embedded', 'distributed'],
   targets: [
     { figure: 'edit made while down, s', against: 'baseline', embedded: 0.8, distributed: 0.5 },
     { figure: 'edit made at its first run, s', against: 'baseline', embedded: 0.8, distributed: 0.5 },
+    { figure: 'CPU, s', against: 'baseline', embedded: 1.2, distributed: 0.5 },
     { figure: 'spare writes', embedded: 0, distributed: 0 },
     { figure: 'list pages', distributed: 0 },
     { figure: 'spare runs', distributed: 0 },

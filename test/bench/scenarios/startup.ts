@@ -4,8 +4,8 @@ import type { Scenario } from '../scenario.ts';
 
 export default {
   title: () => 'from launch to the first child, and the cost of idling',
-  contenders: ['baseline', 'embedded', 'distributed'],
-  targets: [],
+  contenders: ['lean', 'baseline', 'embedded', 'distributed'],
+  targets: [{ figure: 'first child, ms', against: 'baseline', embedded: 0.6, distributed: 0.8 }],
   async trial(contender, { rig, size }) {
     await rig.seed(1);
     const seen = await rig.sightings();
