@@ -1,5 +1,5 @@
-// What `npm start`, `npm test` and the scripts `chaos`, `bench` and `image` run. It starts on Node 20 with no node_modules,
-// installs what is lacking, and does the work in child processes under the right Node.
+// What `npm start`, `npm test` and the scripts `chaos`, `bench`, `upgrade` and `image` run. It starts on Node 20 with no
+// node_modules, installs what is lacking, and does the work in child processes under the right Node.
 /** @import { ProgramName } from './catalogue.js' */
 import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
@@ -38,6 +38,7 @@ const tasks = {
   start: { needs: CONTROL_PLANE, run: (args) => node(['infra/toolchain/demo.ts', ...args]) },
   test: { needs: SERVERS, run: test },
   chaos: { needs: SERVERS, run: (args) => node(['test/chaos/main.ts', ...args]) },
+  upgrade: { needs: SERVERS, run: (args) => node(['test/upgrade/main.ts', ...args]) },
   image: { needs: ['node', 'etcd', 'kube-apiserver'], run: (args) => node(['test/image/main.ts', ...args]) },
   bench: {
     needs: SERVERS,

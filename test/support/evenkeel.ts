@@ -35,13 +35,15 @@ export interface Instance extends Launched {
 export interface LaunchOptions {
   env?: Record<string, string>;
   cwd?: string;
+  /** Another checkout's `MAIN`. */
+  main?: string;
 }
 
 /** Starts the command line from source. It sees neither the user's kubeconfig nor their settings. */
-export function launch(args: string[], { env = {}, cwd }: LaunchOptions = {}): Launched {
+export function launch(args: string[], { env = {}, cwd, main = MAIN }: LaunchOptions = {}): Launched {
   const { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS } = process.env;
   const base = { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS, HOME: join(ROOT, '.cache/no-home') };
-  const child = spawn(process.execPath, [MAIN, ...args], {
+  const child = spawn(process.execPath, [main, ...args], {
     cwd,
     env: { ...base, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
