@@ -126,7 +126,8 @@ describe.each([{ name: 'memory', open: undefined }, ...servers])('the $name even
   test('delivers batches of several megabytes whole', async () => {
     const sent = [batch(1, '😀é'.repeat(700_000)), batch(2), batch(3, 'x'.repeat(1_400_000))];
     const { batches, reaches } = follow(reader, 'source');
-    await Promise.all(sent.map((next) => writer.publish('source', next)));
+    // One after another, as ingest does. Calls that overlap while the stream is being made have no order.
+    for (const next of sent) await writer.publish('source', next);
     await reaches(3);
     expect(batches.map((next) => digest(next))).toEqual(sent.map((next) => digest(next)));
   });
