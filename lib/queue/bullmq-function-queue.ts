@@ -1,4 +1,4 @@
-// BullMQ's priorities cannot hold the backlog: they give it no share while other jobs wait, and a deduplicated add does
+// BullMQ's priorities cannot hold the lanes: they give a lower one no share while other jobs wait, and a deduplicated add does
 // not raise a waiting job's priority. Nor can a job delay itself as a timer: an add during its run would then wait too.
 import { readFileSync } from 'node:fs';
 import { Queue, type QueueOptions } from 'bullmq';
@@ -7,12 +7,12 @@ import { loadScript } from '../redis/script.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Lane, QueueDepth } from './queue.ts';
 
-const lua = (name: string): URL[] => ['common', name].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
-const addBacklog = loadScript(...lua('add-backlog'));
-const refill = loadScript(...lua('refill'));
+const lua = (...names: string[]): URL[] => ['common', ...names].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
+const add = loadScript(...lua('line', 'add'));
+const refill = loadScript(...lua('line', 'refill'));
 const finishMove = loadScript(...lua('finish-move'));
 const depth = loadScript(...lua('depth'));
-const drop = loadScript(...lua('drop'));
+const drop = loadScript(...lua('line', 'drop'));
 /**
  * Sent as text, never by digest. If Redis did not know the digest, the second try would arrive after the job that is
  * added with it, and could remove a timer that this job had set meanwhile.
@@ -35,15 +35,15 @@ export interface JobResult {
 }
 
 export interface RefillRequest {
-  /** Keys move from the backlog until BullMQ's wait list is this long. */
+  /** Keys move from the line until BullMQ's wait list is this long. */
   waitListLength: number;
-  /** The backlog's share: this many move however long the list is. */
-  minFromBacklog: number;
+  /** This many move from each of the lower lanes, however long the list is. */
+  share: number;
 }
 
 export interface RefillResult {
-  /** Keys left in the backlog. */
-  backlog: number;
+  /** Keys left in line. */
+  inLine: number;
   nextTimerMs: number | undefined;
   /** Jobs that are running, over all workers. */
   active: number;
@@ -53,15 +53,18 @@ export interface RefillResult {
 
 interface NewJob {
   key: string;
-  lane: Lane;
   queuedAt?: number;
 }
+
+/** The name of a job whose key was taken while others stayed in line. A worker that gets one knows to ask for refills. */
+export const MORE_IN_LINE = 'backlog';
 
 /**
  * One function's keys in Redis, all under `{PREFIX:queue:FUNCTION}:runs:`.
  *
  * BullMQ holds one deduplicated job for each key that should run now. Keys that should run later wait in two sorted
- * sets beside it, `backlog` and `timers`. A refill moves them to BullMQ when their time comes.
+ * sets beside it, the line and `timers`. A refill moves them to BullMQ when their turn comes. BullMQ's wait list is first
+ * come, first served, so it is kept short: fresh keys skip the line only while there is no crowd.
  *
  * A move takes two commands, so in between the key is in a third set, `moving`, with a deadline. If the worker dies
  * there, a refill after the deadline moves the key again.
@@ -77,6 +80,9 @@ export class BullFunctionQueue {
   readonly #base: string;
   readonly #moveTimeoutMs: number;
   readonly #queue: Queue<string>;
+  /** As of the last add: how many keys were waiting, and how many make a crowd, which is half a worker's slots. */
+  #waiting = 0;
+  #crowd = 1;
 
   constructor(server: RedisServer, functionName: string, moveTimeoutMs: number) {
     const prefix = `{${server.prefix}:queue:${functionName}}`;
@@ -96,31 +102,32 @@ export class BullFunctionQueue {
     const distinct = keys.length > 1 ? [...new Set(keys)] : keys;
     for (let start = 0; start < distinct.length; start += CHUNK) {
       const chunk = distinct.slice(start, start + CHUNK);
-      await (lane === 'fresh' ? this.#addFresh(chunk) : addBacklog(this.#redis, [this.#base], chunk.map(idOf)));
+      const skipsLine = lane === 'fresh' && this.#waiting < this.#crowd && distinct.length <= this.#crowd;
+      await (skipsLine ? this.#addAtOnce(chunk) : this.#addToLine(chunk, lane));
     }
   }
 
   /**
-   * Saves the timers of jobs that have ended, and gives jobs to due timers and to some of the backlog. A worker that is
+   * Saves the timers of jobs that have ended, and gives jobs to due timers and to the head of the line. A worker that is
    * closing passes no request, which leaves the second part to another worker.
    */
-  async refill(results: JobResult[], request: RefillRequest | undefined): Promise<RefillResult> {
+  async refill(results: JobResult[], concurrency: number, request: RefillRequest | undefined): Promise<RefillResult> {
     const args: (string | number)[] = request
-      ? [this.#moveTimeoutMs, request.waitListLength, request.minFromBacklog]
-      : [0, 0, 0];
+      ? [this.#moveTimeoutMs, request.waitListLength, request.share, concurrency]
+      : [0, 0, 0, concurrency];
     for (const { jobId, token, key, delayMs } of results) args.push(jobId, token, idOf(key), delayMs ?? -1);
     const reply = await refill(this.#redis, [this.#base], args);
-    const [deadline, taken, backlog, nextTimerMs, active] = reply as [number, unknown[], number, number, number];
+    const [deadline, taken, inLine, nextTimerMs, active] = reply as [number, unknown[], number, number, number];
 
     const jobs: NewJob[] = [];
-    for (let index = 0; index < taken.length; index += 3) {
-      const [id, lane, queuedAt] = taken.slice(index, index + 3) as [string, Lane, number];
-      jobs.push({ key: JSON.parse(id) as string, lane, queuedAt });
+    for (let index = 0; index < taken.length; index += 2) {
+      const [id, queuedAt] = taken.slice(index, index + 2) as [string, number];
+      jobs.push({ key: JSON.parse(id) as string, queuedAt });
     }
     const ids = jobs.map(({ key }) => idOf(key));
     const jobsAdded =
-      jobs.length === 0 ? Promise.resolve() : this.#addJobs(jobs).then(() => this.#finishMove(deadline, ids));
-    return { backlog, nextTimerMs: nextTimerMs < 0 ? undefined : nextTimerMs, active, jobsAdded };
+      jobs.length === 0 ? Promise.resolve() : this.#addJobs(jobs, inLine > 0 ? MORE_IN_LINE : 'fresh').then(() => this.#finishMove(deadline, ids));
+    return { inLine, nextTimerMs: nextTimerMs < 0 ? undefined : nextTimerMs, active, jobsAdded };
   }
 
   async depth(): Promise<QueueDepth> {
@@ -136,18 +143,27 @@ export class BullFunctionQueue {
     return this.#queue.close();
   }
 
-  async #addFresh(keys: string[]): Promise<void> {
-    const ids = keys.map(idOf);
-    const [deadline] = await Promise.all([
-      this.#redis.eval(START_MOVE, 1, this.#base, this.#moveTimeoutMs, ...ids),
-      this.#addJobs(keys.map((key) => ({ key, lane: 'fresh' }))),
-    ]);
-    if (deadline !== 0) await this.#finishMove(deadline as number, ids);
+  async #addToLine(keys: string[], lane: Lane): Promise<void> {
+    const reply = await add(this.#redis, [this.#base], [lane, ...keys.map(idOf)]);
+    const [waiting, concurrency] = reply as [number, number];
+    this.#waiting = waiting;
+    this.#crowd = Math.max(1, Math.floor(concurrency / 2));
   }
 
-  async #addJobs(jobs: NewJob[]): Promise<void> {
-    const bulk = jobs.map(({ key, lane, queuedAt }) => ({
-      name: lane,
+  async #addAtOnce(keys: string[]): Promise<void> {
+    const ids = keys.map(idOf);
+    const [reply] = await Promise.all([
+      this.#redis.eval(START_MOVE, 1, this.#base, this.#moveTimeoutMs, ...ids),
+      this.#addJobs(keys.map((key) => ({ key })), 'fresh'),
+    ]);
+    const [deadline, waiting] = reply as [number, number];
+    this.#waiting = waiting;
+    if (deadline !== 0) await this.#finishMove(deadline, ids);
+  }
+
+  async #addJobs(jobs: NewJob[], name: string): Promise<void> {
+    const bulk = jobs.map(({ key, queuedAt }) => ({
+      name,
       data: key,
       opts: { deduplication: { id: idOf(key), keepLastIfActive: true }, timestamp: queuedAt },
     }));

@@ -6,7 +6,7 @@ import { messageOf } from '../base/errors.ts';
 import { LONGEST_BLOCK_MS, type RedisServer } from '../redis/server.ts';
 import type { Logger } from '../base/log.ts';
 import { Refiller } from './refiller.ts';
-import type { BullFunctionQueue } from './bullmq-function-queue.ts';
+import { MORE_IN_LINE, type BullFunctionQueue } from './bullmq-function-queue.ts';
 import { JobLockRenewer, type JobLock } from './locks.ts';
 import { clampDelay, RETRY_THROWN_MS } from './policy.ts';
 import type { JobHandler, Worker } from './queue.ts';
@@ -72,6 +72,7 @@ export class BullWorker implements Worker {
     this.#locks = new JobLockRenewer(lockMs, tickMs, (ids, tokens) => this.#bullmq.extendJobLocks(ids, tokens, lockMs));
     this.#refiller = new Refiller({
       queue,
+      concurrency,
       tickMs,
       // One job for each free slot and `concurrency` more. Kept short, because a fresh key waits behind all of them.
       waitListLength: () => (this.#stop.signal.aborted ? undefined : 2 * concurrency - this.#handling),
@@ -120,7 +121,7 @@ export class BullWorker implements Worker {
         const count = Math.min(burst, concurrency - this.#slots.size);
         const found = await Promise.all(Array.from({ length: count }, () => this.#fillSlot()));
         burst = found.includes(false) ? 1 : count * 2;
-        if (burst === 1 && this.#refiller.hasBacklog) this.#refiller.request();
+        if (burst === 1 && this.#refiller.hasLine) this.#refiller.request();
       } catch (error) {
         this.#report(error);
         await pause(RETRY_MS, signal);
@@ -171,7 +172,7 @@ export class BullWorker implements Worker {
     const lock = this.#locks.track(key, job.id!, token, askedAt);
     try {
       if (!lock.held()) return undefined;
-      if (job.name === 'backlog') this.#refiller.hasBacklog = true;
+      if (job.name === MORE_IN_LINE) this.#refiller.hasLine = true;
       const delayMs = await this.#handle(job, lock);
       if (!lock.held() || !(await this.#refiller.saveTimer({ jobId: lock.jobId, token, key, delayMs })))
         return undefined;
@@ -181,6 +182,7 @@ export class BullWorker implements Worker {
     const nextAskedAt = performance.now();
     const next = await job.moveToCompleted(null, token, !this.#stop.signal.aborted);
     const [data, id] = Array.isArray(next) ? next : [];
+    if (!data && this.#refiller.hasLine) this.#refiller.request();
     if (!data) return undefined;
     return { job: BullJob.fromJSON<string>(this.#bullmq, data, id), token, askedAt: nextAskedAt };
   }

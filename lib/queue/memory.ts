@@ -1,6 +1,7 @@
 import { systemClock, type Clock } from '../base/clock.ts';
-import { BACKLOG_EVERY, clampDelay, RETRY_THROWN_MS } from './policy.ts';
-import type { JobHandler, Lane, QueueDepth, Worker, WorkQueue } from './queue.ts';
+import { FairLane } from './fair-lane.ts';
+import { clampDelay, RETRY_THROWN_MS, SHARE_EVERY } from './policy.ts';
+import { LANES, type JobHandler, type Lane, type QueueDepth, type Worker, type WorkQueue } from './queue.ts';
 
 interface WorkerState {
   concurrency: number;
@@ -8,31 +9,18 @@ interface WorkerState {
   jobs: Set<Promise<void>>;
 }
 
-/** Keys in order of arrival, each with the time that it was queued. */
-class KeyFifo {
-  readonly keys = new Map<string, number>();
-  /** Kept between calls: a new iterator would step over every deleted entry again. */
-  #cursor: Iterator<[string, number], undefined> | undefined;
+/** The lane that has first claim on a job, by the count of jobs started. Every other job is for the highest lane. */
+const SHARES: Record<number, Lane> = { [SHARE_EVERY / 2 - 1]: 'fan-out', [SHARE_EVERY - 1]: 'backlog' };
 
-  take(): [string, number] | undefined {
-    if (this.keys.size === 0) return undefined;
-    const entry = (this.#cursor ??= this.keys.entries()).next().value!;
-    this.keys.delete(entry[0]);
-    if (this.keys.size === 0) this.#cursor = undefined;
-    return entry;
-  }
-}
-
-/** One function's keys. A key is in at most one of `#fresh`, `#backlog`, `#active` and `#timers`. */
+/** One function's keys. A key is in at most one of `#lanes`, `#active` and `#timers`. */
 class FunctionQueue {
   readonly workers = new Set<WorkerState>();
   readonly #clock: Clock;
-  readonly #fresh = new KeyFifo();
-  readonly #backlog = new KeyFifo();
+  readonly #lanes = { fresh: new FairLane(), 'fan-out': new FairLane(), backlog: new FairLane() };
   /** `again`: the key was added during its job. `dropped`: the queue was cleared, so the job sets no timer. */
   readonly #active = new Map<string, { again?: { lane: Lane; at: number }; dropped?: true }>();
   readonly #timers = new Map<string, () => void>();
-  /** Jobs started, modulo `BACKLOG_EVERY`. */
+  /** Jobs started, modulo `SHARE_EVERY`. */
   #started = 0;
   #fillPending = false;
 
@@ -43,29 +31,26 @@ class FunctionQueue {
   add(key: string, lane: Lane, at: number): void {
     const running = this.#active.get(key);
     if (running) {
-      if (running.again?.lane !== 'fresh') running.again = { lane, at };
+      if (!running.again || LANES.indexOf(lane) < LANES.indexOf(running.again.lane)) running.again = { lane, at };
       return;
     }
-    if (this.#fresh.keys.has(key)) return;
+    const waitsIn = LANES.find((each) => this.#lanes[each].has(key));
+    if (waitsIn && LANES.indexOf(waitsIn) <= LANES.indexOf(lane)) return;
+    if (waitsIn) this.#lanes[waitsIn].delete(key);
     this.#timers.get(key)?.();
     this.#timers.delete(key);
-    if (lane === 'fresh') {
-      this.#backlog.keys.delete(key);
-      this.#fresh.keys.set(key, at);
-    } else if (!this.#backlog.keys.has(key)) {
-      this.#backlog.keys.set(key, at);
-    }
+    this.#lanes[lane].add(key, at);
     this.fillSoon();
   }
 
   depth(): QueueDepth {
-    const waiting = this.#fresh.keys.size + this.#backlog.keys.size;
+    const waiting = LANES.reduce((sum, lane) => sum + this.#lanes[lane].size, 0);
     return { waiting, active: this.#active.size, delayed: this.#timers.size };
   }
 
   clear(): void {
     for (const cancel of this.#timers.values()) cancel();
-    for (const keys of [this.#timers, this.#fresh.keys, this.#backlog.keys]) keys.clear();
+    for (const keys of [this.#timers, ...Object.values(this.#lanes)]) keys.clear();
     for (const running of this.#active.values()) Object.assign(running, { again: undefined, dropped: true });
   }
 
@@ -81,10 +66,11 @@ class FunctionQueue {
 
   #fill(worker: WorkerState): void {
     while (worker.jobs.size < worker.concurrency && this.workers.has(worker)) {
-      const backlogFirst = this.#started === BACKLOG_EVERY - 1;
-      const next = (backlogFirst ? this.#backlog.take() : undefined) ?? this.#fresh.take() ?? this.#backlog.take();
+      const lanes = this.#lanes;
+      const owed = lanes[SHARES[this.#started] ?? 'fresh'];
+      const next = owed.take() ?? lanes.fresh.take() ?? lanes['fan-out'].take() ?? lanes.backlog.take();
       if (!next) return;
-      this.#started = (this.#started + 1) % BACKLOG_EVERY;
+      this.#started = (this.#started + 1) % SHARE_EVERY;
       const job: Promise<void> = this.#run(worker.handler, ...next).then(() => {
         worker.jobs.delete(job);
         this.fillSoon();

@@ -1,7 +1,7 @@
 import { LONGEST_DELAY_MS } from './queue.ts';
 
-/** While fresh keys keep coming, one job in this many still goes to the backlog. */
-export const BACKLOG_EVERY = 8;
+/** While fresh keys keep coming, one job in this many still goes to each of the lower lanes. */
+export const SHARE_EVERY = 8;
 
 /** The wait before a key whose handler threw runs again. Handlers pick their own backoff; this only stops a hot loop. */
 export const RETRY_THROWN_MS = 1_000;

@@ -1,5 +1,12 @@
-/** A key's priority. `fresh`, for live changes, goes ahead of `backlog`, for syncs, resyncs and new revisions. */
-export type Lane = 'fresh' | 'backlog';
+/**
+ * A key's priority, highest first. `fresh` is for live changes, `fan-out` for a change that many keys depend on, and
+ * `backlog` for syncs, resyncs, schedules and new revisions.
+ */
+export const LANES = ['fresh', 'fan-out', 'backlog'] as const;
+export type Lane = (typeof LANES)[number];
+
+/** A change that wakes more keys than this, through one thing that they read, is a fan-out. */
+export const FAN_OUT_ABOVE = 16;
 
 export const LONGEST_DELAY_MS = 180 * 86_400_000;
 
@@ -23,7 +30,7 @@ export interface Worker {
 }
 
 export interface QueueDepth {
-  /** Keys that are ready to run, in both lanes. */
+  /** Keys that are ready to run, in all lanes. */
   waiting: number;
   active: number;
   /** Keys with a timer. */
@@ -36,7 +43,8 @@ export interface QueueDepth {
  * - A key has one job at a time across all workers.
  * - Adds coalesce. Any adds during a job give exactly one more job. An add while a timer is set runs now.
  * - A job's result replaces the key's timer or clears it. Timers are clamped to `LONGEST_DELAY_MS`.
- * - Fresh keys and due timers go ahead of the backlog, which still drains while they keep coming.
+ * - A higher lane goes first, and due timers count as fresh. The lower lanes still drain while it keeps filling.
+ * - Within a lane, namespaces take turns. A key's namespace is what stands before its first slash.
  * - No key is dropped: if its handler throws, or its worker dies however often, it runs again.
  */
 export interface WorkQueue {

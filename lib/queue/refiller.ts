@@ -1,8 +1,9 @@
 import type { BullFunctionQueue, JobResult } from './bullmq-function-queue.ts';
-import { BACKLOG_EVERY } from './policy.ts';
+import { SHARE_EVERY } from './policy.ts';
 
 export interface RefillerOptions {
   queue: BullFunctionQueue;
+  concurrency: number;
   /** The longest wait between refills while any worker has a job. Idle, it is twice that. */
   tickMs: number;
   /** How long BullMQ's wait list should be, or nothing once the worker is closing. */
@@ -18,19 +19,20 @@ interface UnsavedResult {
 }
 
 /**
- * Decides when a worker calls `BullFunctionQueue.refill`: when jobs end, when a timer is due, on request, and otherwise
+ * Decides when a worker calls `BullFunctionQueue.refill`: when enough jobs have ended, when a timer is due, on request, and otherwise
  * every `tickMs`. One call is under way at a time, and jobs that end together share it.
  */
 export class Refiller {
-  /** As of the last refill. While both are false, a job that sets no timer ends without a refill. */
-  hasBacklog = true;
+  /** Both as of the last refill. */
+  hasLine = true;
   #hasTimers = true;
 
   readonly #options: RefillerOptions;
   readonly #addingJobs = new Set<Promise<void>>();
   #pending: UnsavedResult[] = [];
-  /** Ended jobs that have not yet counted towards the backlog's share. */
+  /** Ended jobs that have not yet counted towards the lower lanes' share. */
   #jobsEnded = 0;
+  #endedSinceRefill = 0;
   #requested = false;
   #running: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -41,8 +43,12 @@ export class Refiller {
 
   /** Resolves to whether the job may be completed: not unless its timer is safe in Redis. */
   saveTimer(result: JobResult): Promise<boolean> | true {
-    if (result.delayMs === undefined && !this.hasBacklog && !this.#hasTimers) return true;
-    this.#jobsEnded++;
+    if (this.hasLine) this.#jobsEnded++;
+    if (result.delayMs === undefined && !this.#hasTimers) {
+      // The wait list holds a job for each slot, so it need not be topped up until half of those have gone.
+      if (this.hasLine && ++this.#endedSinceRefill >= this.#options.concurrency / 2) this.request();
+      return true;
+    }
     this.request();
     return new Promise((done) => this.#pending.push({ result, done }));
   }
@@ -75,23 +81,24 @@ export class Refiller {
 
   /** Resolves to the milliseconds until the next refill. */
   async #refill(): Promise<number> {
-    const { queue, tickMs, onActive, onError } = this.#options;
+    const { queue, concurrency, tickMs, onActive, onError } = this.#options;
     const pending = this.#pending;
     this.#pending = [];
     const waitListLength = this.#options.waitListLength();
-    const minFromBacklog = Math.floor(this.#jobsEnded / BACKLOG_EVERY);
-    this.#jobsEnded %= BACKLOG_EVERY;
+    const share = Math.floor(this.#jobsEnded / SHARE_EVERY);
+    this.#jobsEnded %= SHARE_EVERY;
+    this.#endedSinceRefill = 0;
 
     const results = pending.map(({ result }) => result);
-    const reply = queue.refill(results, waitListLength === undefined ? undefined : { waitListLength, minFromBacklog });
+    const reply = queue.refill(results, concurrency, waitListLength === undefined ? undefined : { waitListLength, share });
     // A job that sets no timer need not wait for the reply: an old timer that is not cleared costs one extra run.
     for (const { result, done } of pending) if (result.delayMs === undefined) done(true);
     try {
-      const { backlog, nextTimerMs, active, jobsAdded } = await reply;
+      const { inLine, nextTimerMs, active, jobsAdded } = await reply;
       const adding: Promise<void> = jobsAdded.catch(onError).finally(() => this.#addingJobs.delete(adding));
       this.#addingJobs.add(adding);
       for (const { done } of pending) done(true);
-      this.hasBacklog = backlog > 0;
+      this.hasLine = inLine > 0;
       this.#hasTimers = nextTimerMs !== undefined;
       onActive(active);
       // Never zero, or timers that a full Redis cannot turn into jobs would be asked for in a hot loop.

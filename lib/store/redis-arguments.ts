@@ -1,3 +1,4 @@
+import { FAN_OUT_ABOVE } from '../queue/queue.ts';
 import { encode } from '../redis/encode.ts';
 import { CAUSE_LIMIT, type Finish, type Query } from './key-runs.ts';
 import { WAKE_LIMIT, type Commit, type Lease } from './source-cache.ts';
@@ -14,6 +15,7 @@ export function commitArguments(lease: Lease, commit: Commit): string[] {
     term,
     causeLimit: CAUSE_LIMIT,
     wakeLimit: WAKE_LIMIT,
+    fanOutAbove: FAN_OUT_ABOVE,
     state: Object.entries(state).flatMap(([field, value]) => [field, JSON.stringify(value)]),
     handed: handed.map(({ functionName, key }) => `${functionName}\0${key}`),
     tag: changes.flatMap(({ name, tag }) => tag.map((each) => `${plain(each)}\0${name}`)),

@@ -102,7 +102,7 @@ export interface WakeOrder {
   lane: Lane;
   /** Woken directly. */
   keys: [functionName: string, key: string][];
-  /** Their dependents are woken. */
+  /** Their dependents are woken. A fresh change wakes those of a view tag that has many as a `fan-out`. */
   viewTags: string[];
   /** Likewise, but not a key whose own apply caused this event. */
   owners?: string[];

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { MemoryQueue } from '../../lib/queue/memory.ts';
-import { LONGEST_DELAY_MS, type Job, type JobHandler, type Worker, type WorkQueue } from '../../lib/queue/queue.ts';
+import { LANES, LONGEST_DELAY_MS, type Job, type JobHandler, type Worker, type WorkQueue } from '../../lib/queue/queue.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { silentLog as log } from '../../lib/base/log.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
@@ -186,6 +186,72 @@ describe.each([
     await idle();
     expect(backlog).toBe(0);
     expect(runs.slice(0, 100).filter((key) => key.includes('busy')).length).toBeGreaterThan(75);
+  });
+
+  /** Holds every job until `step` lets a round of them end, so that the order of starts shows the queue's choice alone. */
+  function inRounds(concurrency: number) {
+    const held: (() => void)[] = [];
+    work(concurrency, () => Promise.race([gate.promise, new Promise<void>((resolve) => held.push(resolve))]));
+    const full = () => waitFor(() => held.length === concurrency);
+    return { full, step: () => (held.splice(0).forEach((end) => end()), full()) };
+  }
+
+  test.each([
+    { behind: 'a burst of 10,000', lane: 'fresh', keys: 10_000, perAdd: 1_000, concurrency: 16 },
+    { behind: 'a fan-out to 10,000', lane: 'fan-out', keys: 10_000, perAdd: 1_000, concurrency: 16 },
+    { behind: 'edits that come one by one', lane: 'fresh', keys: 200, perAdd: 1, concurrency: 2 },
+  ] as const)("behind $behind, another namespace's edit starts within three rounds", async (crowd) => {
+    const { full, step } = inRounds(crowd.concurrency);
+    const keys = names(crowd.keys);
+    while (keys.length > 0) await queue.add('fn', keys.splice(0, crowd.perAdd), crowd.lane);
+    await full();
+    await step();
+    await queue.add('fn', ['other/edit'], 'fresh');
+    for (let round = 0; round < 3; round++) await step();
+    expect(runs).toContain('other/edit');
+    await queue.drop('fn');
+  });
+
+  test("timers that are due together do not hold up another namespace's edit", async () => {
+    const dueAt = Date.now() + 500;
+    const first = work(50, () => Math.max(1, dueAt - Date.now()));
+    await queue.add('fn', names(200), 'fresh');
+    await waitFor(() => new Set(runs).size === 200);
+    await first.close();
+    await depthIs(200, 0, 0);
+    const { full, step } = inRounds(4);
+    await full();
+    await queue.add('fn', ['other/edit'], 'fresh');
+    // The closed worker may have left jobs of its own, two for each of its slots.
+    for (let round = 0; round < 3 + 100 / 4 && !runs.includes('other/edit'); round++) await step();
+    expect(runs).toContain('other/edit');
+  });
+
+  test.each(LANES)('namespaces take turns in the %s lane', async (lane) => {
+    const of = (namespace: string, count: number) => names(count).map((key) => key.replace('ns', namespace));
+    await queue.add('fn', of('a', 60), lane);
+    await queue.add('fn', [...of('b', 20), ...of('c', 10)], lane);
+    work(1);
+    await idle();
+    const counts = (count: number) => [...'abc'].map((ns) => runs.slice(0, count).filter((key) => key[0] === ns).length);
+    expect([counts(30), counts(50), counts(90)]).toEqual([
+      [10, 10, 10],
+      [20, 20, 10],
+      [60, 20, 10],
+    ]);
+  });
+
+  test("a key's own change goes ahead of the fan-out that it was in, and each lower lane keeps a share", async () => {
+    await queue.add('fn', names(100, 'old'), 'backlog');
+    await queue.add('fn', names(100, 'reader'), 'fan-out');
+    await queue.add('fn', ['ns/reader-99', ...names(100, 'edited')], 'fresh');
+    await queue.add('fn', ['ns/reader-99'], 'backlog');
+    work(1);
+    await idle();
+    const among = (stem: string) => runs.slice(0, 80).filter((key) => key.includes(stem)).length;
+    expect(runs.indexOf('ns/reader-99')).toBe(0);
+    expect(runs).toHaveLength(300);
+    for (const stem of ['old', 'reader']) expect(among(stem)).toSatisfy((count: number) => count >= 8 && count <= 12);
   });
 
   test('a closing worker ends its jobs, takes no more, and hands a key on by resolving 0', async () => {

@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { FAN_OUT_ABOVE } from '../../lib/queue/queue.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
 import { chunks } from '../../lib/store/pages.ts';
@@ -68,6 +69,16 @@ describe.each([
     await store.register((await beat(store)).version, 'fn', ACTIVE);
     await store.acquire(lease, 'a');
     await commit({ state: { checkpoint: '10', views: ['v'], stamp: 'first' } });
+  });
+
+  test('what many keys read wakes them as a fan-out, but for a key whose own object changed too', async () => {
+    for (let index = 0; index <= FAN_OUT_ABOVE; index++) {
+      await read((await begin(`ns/${index}`)).lock, { name: 'x' }, index === 0 ? ['many', 'few'] : ['many']);
+    }
+    const wakes = (await signal(['few', 'many'], [['fn', 'ns/1']]))!;
+    const fresh = wakes.filter(({ lane }) => lane === 'fresh').map(({ key }) => key);
+    expect(fresh.sort()).toEqual(['ns/0', 'ns/1']);
+    expect(wakes.filter(({ lane }) => lane === 'fan-out')).toHaveLength(FAN_OUT_ABOVE - 1);
   });
 
   test('a registered function keeps its last log lines, which can be read on from any of them', async () => {

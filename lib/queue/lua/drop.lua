@@ -6,7 +6,8 @@ for _ = 1, 1000 do
     for _, name in ipairs({ 'id', 'meta', 'events', 'marker', 'stalled', 'stalled-check' }) do
       redis.call('UNLINK', base .. name)
     end
-    redis.call('UNLINK', backlog, timers, moving, refillWanted)
+    redis.call('UNLINK', line, timers, moving, refillWanted)
+    forgetLine()
     return 1
   end
   local id = redis.call('HGET', base .. jobId, 'deid')

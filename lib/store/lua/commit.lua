@@ -36,9 +36,9 @@ local watched = #step.signals > 0 and call('EXISTS', dependents) == 1
 for _, signal in ipairs(step.signals) do
   for _, member in ipairs(signal.members) do wake(member, signal.lane, signal.cause) end
   for _, view_tag in ipairs(watched and signal.viewTags or {}) do
-    for _, dependent in ipairs(with_prefix(dependents, view_tag .. '\0')) do
-      wake(dependent:sub(#view_tag + 2), signal.lane, signal.cause)
-    end
+    local readers = with_prefix(dependents, view_tag .. '\0')
+    local lane = signal.lane == 'fresh' and #readers > step.fanOutAbove and 'fan-out' or signal.lane
+    for _, dependent in ipairs(readers) do wake(dependent:sub(#view_tag + 2), lane, signal.cause) end
   end
   for _, view_tag in ipairs(watched and signal.owners or {}) do
     for _, dependent in ipairs(with_prefix(dependents, view_tag .. '\0')) do

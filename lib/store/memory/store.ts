@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { systemClock, type Clock } from '../../base/clock.ts';
-import type { Lane } from '../../queue/queue.ts';
+import { FAN_OUT_ABOVE, type Lane } from '../../queue/queue.ts';
 import type { Cause, KeyState, LastWrittenVersions } from '../key-state.ts';
 import type { ReplicaReport } from '../report.ts';
 import type { LogLine, StoredLogLine } from '../run-logs.ts';
@@ -122,8 +122,11 @@ export class MemoryStore implements StateStore {
     for (const change of commit.changes ?? []) source.change(change);
     for (const { cause, lane, keys, viewTags, owners = [] } of commit.signals ?? []) {
       for (const [functionName, key] of keys) this.#wake(source, memberOf({ functionName, key }), lane, cause);
-      for (const viewTag of viewTags)
-        source.dependents.get(viewTag)?.forEach((each) => this.#wake(source, each, lane, cause));
+      for (const viewTag of viewTags) {
+        const readers = source.dependents.get(viewTag);
+        const fansOut = lane === 'fresh' && readers && readers.size > FAN_OUT_ABOVE;
+        readers?.forEach((each) => this.#wake(source, each, fansOut ? 'fan-out' : lane, cause));
+      }
       for (const member of owners.flatMap((viewTag) => [...(source.dependents.get(viewTag) ?? [])])) {
         if (!source.spared.has(`${cause.version}\0${member}`)) this.#wake(source, member, lane, cause);
       }
