@@ -49,7 +49,7 @@ export type Reason =
   | 'Removed';
 
 export interface Condition {
-  type: 'Ready' | 'Degraded' | 'Paused' | 'Stranded';
+  type: 'Ready' | 'Degraded' | 'Paused' | 'Stranded' | 'TriggersRefused';
   status: 'True' | 'False' | 'Unknown';
   reason: string;
   message: string;

@@ -1,6 +1,8 @@
 import { formatDuration } from '../base/duration.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import type { Manifest } from '../manifest/manifest.ts';
+import { within } from '../manifest/expect.ts';
+import { checkWrittenRates } from '../manifest/rate.ts';
 import { parseManifest } from '../manifest/validate.ts';
 import type { DryRun } from './dry-run.ts';
 import { sentence, shown } from './place.ts';
@@ -64,6 +66,7 @@ export async function inspectBundle(
   const placeOf = (at?: string): string => (at ? shown(locate(at)) : label);
   if (answer.type === 'unloadable') throw new UserError(`${placeOf(answer.at)}: ${sentence(answer.message)}`);
 
+  if (answer.functions.length > 0) within(label, () => checkWrittenRates(bundle.code));
   const functions: BundleContents['functions'] = [];
   for (const { manifest, crds, definedAt } of answer.functions) {
     try {

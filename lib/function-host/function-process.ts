@@ -106,10 +106,27 @@ export class FunctionProcess {
   }
 
   #begin(run: PendingInvocation): void {
-    const { handler, object, admission, conversion, attempt, traceparent, timeoutMs } = run.invocation;
-    this.#subprocess.send({ type: 'run', run: run.id, handler, object, admission, conversion, attempt, traceparent });
-    if (this.#options.debugPort !== undefined) return;
-    run.cancelTimeout = systemClock.after(timeoutMs, () => {
+    const { handler, object, admission, conversion, delivery, attempt, traceparent } = run.invocation;
+    this.#subprocess.send({
+      type: 'run',
+      run: run.id,
+      handler,
+      object,
+      admission,
+      conversion,
+      delivery,
+      attempt,
+      traceparent,
+    });
+    if (this.#options.debugPort === undefined) this.#timeOut(run, run.invocation.timeoutMs, 0);
+  }
+
+  /** `granted` is the excused time that `afterMs` already makes up for. */
+  #timeOut(run: PendingInvocation, afterMs: number, granted: number): void {
+    const { timeoutMs, excusedMs } = run.invocation;
+    run.cancelTimeout = systemClock.after(afterMs, () => {
+      const excused = excusedMs?.() ?? 0;
+      if (excused > granted) return this.#timeOut(run, excused - granted, excused);
       // The outcome waits for the answer, which tells a run that hangs from a process that is blocked.
       run.overdueMs = 0;
       this.#abandoned.add(run.id);

@@ -12,6 +12,7 @@ export interface RunRequest {
   object?: KubeObject;
   admission?: Invocation['admission'];
   conversion?: Invocation['conversion'];
+  delivery?: Invocation['delivery'];
   attempt: number;
   traceparent?: string;
 }

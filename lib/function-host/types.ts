@@ -32,7 +32,9 @@ export type CtxMethod =
   | 'prune'
   | 'removeCondition'
   | 'podLogs'
-  | 'podExec';
+  | 'podExec'
+  | 'dependOn'
+  | 'limit';
 
 /** What `mutate` and `validate` find in `ctx` of the request that they judge. */
 export interface AdmissionRequest {
@@ -53,15 +55,26 @@ export interface Verdict {
 /** The answer to a ConversionReview. `objects` is a JSON array, as text. */
 export type Converted = { uid: string; objects: string } | { malformed: true };
 
+export interface Delivery {
+  trigger: string;
+  headers: Record<string, string>;
+  /** As text. The function's process parses it. */
+  body: string;
+}
+
 export interface Invocation {
   /** `none` calls nothing: it starts the process, and is done once the function has loaded. */
-  handler: 'reconcile' | 'finalize' | 'mutate' | 'validate' | 'convert' | 'none';
+  handler: 'reconcile' | 'finalize' | 'mutate' | 'validate' | 'convert' | 'topics' | 'none';
   object?: KubeObject;
   admission?: AdmissionRequest;
   /** For `convert`: the CRD's name, and a ConversionReview as text. */
   conversion?: { crd: string; review: string };
+  /** For `topics`: the trigger's name, and a request to it. */
+  delivery?: Delivery;
   attempt: number;
   timeoutMs: number;
+  /** How much of the run's time, so far and to come, does not count against its timeout. */
+  excusedMs?: () => number;
   /** The key is suspected of a crash: it runs alone, in a process apart from the one that serves the other keys. */
   isolate: boolean;
   traceparent?: string;
@@ -71,8 +84,15 @@ export interface Invocation {
 }
 
 export type Outcome =
-  /** `requeueAfter` is as the function gave it, unchecked. */
-  | { type: 'done'; requeueAfter?: unknown; verdict?: Verdict; converted?: Converted }
+  /** `requeueAfter` is as the function gave it, unchecked. `requeueAt` is in epoch milliseconds. */
+  | {
+      type: 'done';
+      requeueAfter?: unknown;
+      requeueAt?: number;
+      topics?: string[];
+      verdict?: Verdict;
+      converted?: Converted;
+    }
   /** `terminal` is a `TerminalError`, or a primary that fails its schema. */
   | { type: 'failed'; message: string; stack?: string; terminal: boolean }
   /** The process lives on. A run that blocks the event loop is `crashed` instead. */

@@ -35,7 +35,8 @@ export function kindOf({ apiVersion, kind }: ResourceRef): string {
 export function bindingsOf(manifest: Manifest): [Binding, ...Binding[]] {
   return [
     bind(manifest, 'for', manifest.for),
-    ...manifest.owns.map((declaration) => bind(manifest, 'owns', declaration)),
+    // With no primary there is no owner, so what is applied is followed by name, as for a kind in `reads`.
+    ...manifest.owns.map((declaration) => bind(manifest, manifest.standalone ? 'reads' : 'owns', declaration)),
     ...manifest.reads.map((declaration) => bind(manifest, 'reads', declaration)),
   ];
 }

@@ -47,6 +47,29 @@ export interface Converts {
   versions: string[];
 }
 
+export const SIGNATURE_SCHEMES = ['github', 'standard-webhooks', 'bearer'] as const;
+export type SignatureScheme = (typeof SIGNATURE_SCHEMES)[number];
+
+/** An address at which another system may wake a function. */
+export interface Trigger {
+  verify: SignatureScheme;
+  /** The variable, in the function's environment, that holds the secret. */
+  secretEnv: string;
+  /** Present when the function maps a request to topics. Without that, every key runs. */
+  topics?: true;
+}
+
+export interface Schedule {
+  cron: string;
+  timeZone: string;
+}
+
+/**
+ * The `for` of a standalone function. It is in no namespace, so nothing watches it, and a replica of a release that knows
+ * no such functions passes it by.
+ */
+export const NO_PRIMARY: Declaration = { apiVersion: 'evenkeel.dev/v1', kind: 'None', plural: 'none', namespaces: [] };
+
 /** A function's definition as plain JSON, checked and with defaults filled in. It is stored, so it is versioned. */
 export interface Manifest {
   format: 1;
@@ -66,6 +89,11 @@ export interface Manifest {
   reconciles?: false;
   /** Present exactly when it has `mutate` or `validate`. */
   admission?: Admission;
+  /** Present when it was defined with no `for`. It then has one key, which is its name. */
+  standalone?: true;
+  schedule?: Schedule;
+  /** By name. Never empty. */
+  triggers?: Record<string, Trigger>;
   /** Present when a resource that it declares has `up` and `down`. */
   converts?: Converts[];
 }

@@ -55,7 +55,11 @@ function grant({ group, plural, namespaces }: RbacResource, verbs: string[], sub
 
 /** What the platform needs to watch a function's kinds, and to notice when the CRD of one changes. */
 export function watchRules(manifest: Manifest): Rules {
-  const declarations = [...(manifest.reconciles === false ? [] : [manifest.for]), ...manifest.owns, ...manifest.reads];
+  const declarations = [
+    ...(manifest.reconciles === false || manifest.standalone ? [] : [manifest.for]),
+    ...manifest.owns,
+    ...manifest.reads,
+  ];
   const crds = declarations.filter(dependsOnCrd).map((declaration) => {
     const name = crdName(declaration.apiVersion, resourceOf(declaration, manifest).plural);
     return { apiGroups: [CRD_GROUP], resources: [CRD_PLURAL], resourceNames: [name], verbs: ['get'] };
@@ -73,6 +77,11 @@ export function functionRules(manifest: Manifest): Rules {
   const permissions = { cluster: manifest.permissions, namespaced: {} };
   // Admission only reads.
   if (manifest.reconciles === false) return mergeRules(...reading, permissions);
+  const writing = owned.map((resource) => grant(resource, ['create', 'patch', 'delete']));
+  const streams = [manifest.for, ...manifest.owns, ...manifest.reads].flatMap((declaration) =>
+    (declaration.subresources ?? []).map((name) => grant(resourceOf(declaration, manifest), POD_SUBRESOURCES[name], name)),
+  );
+  if (manifest.standalone) return mergeRules(...reading.slice(1), ...writing, ...streams, permissions);
   const events: RbacResource = {
     group: 'events.k8s.io',
     plural: 'events',
@@ -86,12 +95,8 @@ export function functionRules(manifest: Manifest): Rules {
     ...(manifest.finalizer || !isBuiltIn(manifest.for) ? [grant(primary, ['patch'])] : []),
     // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
-    ...owned.map((resource) => grant(resource, ['create', 'patch', 'delete'])),
-    ...[manifest.for, ...manifest.owns, ...manifest.reads].flatMap((declaration) =>
-      (declaration.subresources ?? []).map((name) =>
-        grant(resourceOf(declaration, manifest), POD_SUBRESOURCES[name], name),
-      ),
-    ),
+    ...writing,
+    ...streams,
     grant(events, ['get', 'create', 'patch']),
     permissions,
   );

@@ -3,14 +3,17 @@ import { canonical, isRecord } from '../base/json.ts';
 import { expectInteger, expectList, expectOneOf, expectOptions, expectText, placed, within, wrong } from './expect.ts';
 import type { Converts, Declaration, Manifest, PolicyRule } from './manifest.ts';
 import { isDnsLabel, isQualifiedName } from './names.ts';
+import { compileSchedule } from './schedule.ts';
 import { parseFieldSelector } from './selector.ts';
 import { checkAdmission } from './validate-admission.ts';
 import { checkDeclaration, expectCached } from './validate-declaration.ts';
+import { checkSchedule, checkTriggers } from './validate-outside.ts';
 import { whereFields } from './where.ts';
 
 const FORMAT: Manifest['format'] = 1;
 const FIELDS = [
   ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
+  ...['standalone', 'schedule', 'triggers'],
   ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],
   ...['reconciles', 'admission', 'converts'],
 ];
@@ -56,6 +59,13 @@ function declarationsOf(manifest: Manifest): [what: string, declaration: Declara
 
 function checkCoherence(manifest: Manifest): void {
   const primary = manifest.for;
+  if (manifest.standalone && (manifest.finalizer || manifest.admission)) {
+    const needy = manifest.admission?.handlers[0] ?? 'finalize';
+    throw new UserError(`for is missing, so ${needy} would never be called. Add for, or remove ${needy}.`);
+  }
+  if (manifest.reconciles === false && (manifest.schedule || manifest.triggers)) {
+    throw new UserError(`${manifest.schedule ? 'schedule' : 'triggers'} is set, but there is no reconcile to wake.`);
+  }
   if (manifest.finalizer) {
     for (const { field } of parseFieldSelector(primary.fieldSelector ?? '')) {
       const what = 'With finalize, for.fieldSelector is applied to cached objects. This one';
@@ -80,7 +90,7 @@ function checkCoherence(manifest: Manifest): void {
   }
 }
 
-/** All of `parseManifest` but CEL, which is too heavy for a function process to load. */
+/** All of `parseManifest` but CEL and cron, which are too heavy for a function process to load. */
 export function checkManifest(json: unknown): Manifest {
   if (!isRecord(json)) throw wrong('The manifest', json, 'an object');
   if (typeof json.format === 'number' && json.format > FORMAT) {
@@ -95,7 +105,7 @@ export function checkManifest(json: unknown): Manifest {
     const manifest: Manifest = {
       format,
       name,
-      for: checkDeclaration(json.for, 'for'),
+      for: json.standalone ? NO_PRIMARY : checkDeclaration(json.for, 'for'),
       owns: expectList(json.owns, 'owns', checkDeclaration),
       reads: expectList(json.reads, 'reads', checkDeclaration),
       concurrency: expectInteger(json.concurrency, 'concurrency', 1),
@@ -113,6 +123,10 @@ export function checkManifest(json: unknown): Manifest {
         (text) => isQualifiedName(text) && !KUBERNETES_FINALIZERS.includes(text),
       );
     }
+    if (json.standalone !== undefined) manifest.standalone = expectOneOf(json.standalone, 'standalone', [true]);
+    if (json.schedule !== undefined) manifest.schedule = checkSchedule(json.schedule);
+    const triggers = json.triggers === undefined ? undefined : checkTriggers(json.triggers);
+    if (triggers) manifest.triggers = triggers;
     if (json.reconciles !== undefined) manifest.reconciles = expectOneOf(json.reconciles, 'reconciles', [false]);
     if (json.admission !== undefined) manifest.admission = checkAdmission(json.admission);
     if (json.converts !== undefined) manifest.converts = expectList(json.converts, 'converts', checkConverts);
@@ -124,6 +138,11 @@ export function checkManifest(json: unknown): Manifest {
 /** Checks a manifest that came from a function process or from the cluster. Every fault is a UserError. */
 export async function parseManifest(json: unknown): Promise<Manifest> {
   const manifest = checkManifest(json);
+  if (manifest.schedule) {
+    await compileSchedule(manifest.schedule).catch((error: unknown) => {
+      throw placed(`Function "${manifest.name}"`, error);
+    });
+  }
   for (const [what, declaration] of declarationsOf(manifest)) {
     if (declaration.where === undefined) continue;
     try {

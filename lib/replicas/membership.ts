@@ -3,7 +3,15 @@ import { hostname } from 'node:os';
 import { pause } from '../base/clock.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import { logFault, type Logger } from '../base/log.ts';
-import type { FunctionReport, ReplicaReport, Role, SourceReport, Trouble, WebhookReport } from '../store/report.ts';
+import type {
+  FunctionReport,
+  ReplicaReport,
+  Role,
+  SourceReport,
+  TriggerReport,
+  Trouble,
+  WebhookReport,
+} from '../store/report.ts';
 import type { ActiveFunction, Registry, Replica, Roster } from '../store/registry.ts';
 import { HandOver } from './hand-over.ts';
 import { Lateness } from './lateness.ts';
@@ -36,6 +44,8 @@ export class Membership {
   readonly functions = new Map<string, () => FunctionReport>();
   /** Set by a replica that listens for the API server's calls. */
   webhooks: { signer?: string; functions: Map<string, WebhookReport> } | undefined;
+  /** Set by a replica that listens for triggers. */
+  triggers: Map<string, TriggerReport> | undefined;
   installation: Installation = { epoch: '', version: '', now: 0, replicas: [], functions: [] };
   /** Why the last heartbeat failed, if it did, and since when they have. */
   problem: Trouble | undefined;
@@ -217,6 +227,7 @@ export class Membership {
       sources: Object.fromEntries(this.sources),
       functions: Object.fromEntries([...this.functions].map(([name, report]) => [name, report()])),
       webhooks: this.webhooks && Object.fromEntries(this.webhooks.functions),
+      triggers: this.triggers && Object.fromEntries(this.triggers),
     };
   }
 

@@ -7,11 +7,13 @@ import type { ResourceName } from '../kinds/objects.ts';
 export const FUNCTION: unique symbol = Symbol.for('evenkeel.function');
 export const RESOURCE: unique symbol = Symbol.for('evenkeel.resource');
 
-export type Handler = (object: KubeObject, ctx: unknown) => unknown;
+export type Handler = (object: KubeObject | undefined, ctx: unknown) => unknown;
 
 export interface FunctionInternals {
   manifest: Manifest;
   handlers: { reconcile?: Handler; finalize?: Handler; mutate?: Handler; validate?: Handler };
+  /** By a trigger's name. */
+  topics?: Map<string, (request: unknown) => unknown>;
   /** In the order `for`, `owns`, `reads`. */
   resources: ResourceName[];
 }

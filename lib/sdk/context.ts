@@ -32,7 +32,11 @@ type NameOf<R> = R extends ResourceName
 type Declared<D> = NameOf<ResourceOf<D>>;
 
 /** The object as a declaration hands it over. */
-export type Handed<D> = D extends { metadataOnly: true } ? MetadataOnly<ResourceOf<D>> : ObjectOf<ResourceOf<D>>;
+export type Handed<D> = D extends undefined
+  ? undefined
+  : D extends { metadataOnly: true }
+    ? MetadataOnly<ResourceOf<D>>
+    : ObjectOf<ResourceOf<D>>;
 
 type StatusOf<T> = 'status' extends keyof T ? T['status' & keyof T] : never;
 
@@ -89,15 +93,18 @@ interface LogMethod {
   (fields: object, message?: string): void;
 }
 
-/** What a run can do. `For` is the function's `for`; `Others` is the union of its `owns` and `reads`. */
-export type Context<For extends Declaration, Others extends Declaration = never> = [For] extends [unknown]
-  ? RunContext<
+/** What a run can do. `For` is the function's `for`, or undefined; `Others` is the union of its `owns` and `reads`. */
+export type Context<For extends Declaration | undefined, Others extends Declaration = never> = [For] extends [undefined]
+  ? Omit<RunContext<never, never, Declared<Others>, Declared<Exclude<Others, { metadataOnly: true }>>>, OfPrimary>
+  : RunContext<
       Handed<For>,
       OrBigInts<NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>>,
       Declared<For | Others>,
       Declared<Exclude<For | Others, { metadataOnly: true }>>
-    >
-  : never;
+    >;
+
+/** The verbs that a function with no `for` has no use for. */
+type OfPrimary = 'patchStatus' | 'setCondition' | 'recordEvent';
 
 /** The reads of a `Context`, by themselves. */
 export type Reader<For extends Declaration, Others extends Declaration> = Pick<
@@ -106,7 +113,7 @@ export type Reader<For extends Declaration, Others extends Declaration> = Pick<
 >;
 
 // Contexts are compared by these parameters, so one with more kinds serves a helper that names fewer. The condition
-// above is always true: it keeps the compiler from comparing the declarations themselves.
+// in `Context` also keeps the compiler from comparing the declarations themselves.
 interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds> {
   /** The object, or undefined. The key runs again when it changes, appears or goes. */
   get<const R extends WholeKinds>(resource: R, name: string, options?: GetOptions): Promise<ObjectOf<R> | undefined>;
@@ -189,6 +196,12 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
       bigint?: boolean;
     },
   ): Promise<T>;
+
+  /** The key runs again when a trigger names this topic. Call it before you read what the topic stands for. */
+  dependOn(topic: string): Promise<void>;
+
+  /** Waits for a turn in a limit that all replicas and functions share by name. `rate` is as in `'5/s'` or `'1000/h'`. */
+  limit(name: string, rate: string): Promise<void>;
 
   readonly log: Readonly<Record<'debug' | 'info' | 'warn' | 'error', LogMethod>>;
   /** Aborted when the run times out or may have lost its lock. */

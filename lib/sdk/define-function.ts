@@ -2,16 +2,17 @@ import { parseDuration } from '../base/duration.ts';
 import { UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
 import { expectList, expectOptions, within, wrong } from '../manifest/expect.ts';
-import type { PolicyRule } from '../manifest/manifest.ts';
+import { NO_PRIMARY, type PolicyRule } from '../manifest/manifest.ts';
 import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { checkManifest, checkName } from '../manifest/validate.ts';
 import { readAdmission, type AdmissionHandler, type AdmissionOptions } from './admission.ts';
 import { FUNCTION, resourceInternals, type FunctionInternals, type Handler } from './brands.ts';
 import type { Context, Declaration, DeclarationOptions, Handed } from './context.ts';
+import { readTriggers, type ScheduleOptions, type TriggerOptions } from './outside.ts';
 import type { ResourceName } from '../kinds/objects.ts';
 
-/** What `reconcile` and `finalize` return: nothing, or when to run again, such as `'5m'`. */
-export type Result = void | undefined | { requeueAfter?: string };
+/** What `reconcile` and `finalize` return: nothing, or when to run again: after such as `'5m'`, or at a time. */
+export type Result = void | undefined | { requeueAfter?: string; requeueAt?: Date };
 
 /** Inference switches off the compiler's own check for unknown options. */
 type Exact<D> = D extends { resource: unknown }
@@ -19,14 +20,14 @@ type Exact<D> = D extends { resource: unknown }
   : D;
 
 interface FunctionOptions<
-  For extends Declaration,
+  For extends Declaration | undefined,
   Owns extends readonly Declaration[],
   Reads extends readonly Declaration[],
 > {
   /** Its lasting identity: the field manager and the finalizer are named after it. */
   name: string;
-  /** The primary kind. Each of its objects is reconciled. */
-  for: For & NoInfer<Exact<For>>;
+  /** The primary kind. Each of its objects is reconciled. Without it there is one key, and no object. */
+  for?: For & NoInfer<Exact<For>>;
   /** The kinds of its children. A change to a child wakes its owner. */
   owns?: Owns & NoInfer<{ [I in keyof Owns]: Exact<Owns[I]> }>;
   /** The other kinds that it uses. */
@@ -39,11 +40,15 @@ interface FunctionOptions<
     (object: Handed<For>, ctx: Context<For, Owns[number] | Reads[number]>) => Result | Promise<Result>
   >;
   /** Edits an object in place before it is stored. It may be called more than once for one request. */
-  mutate?: NoInfer<AdmissionHandler<For, Owns[number] | Reads[number]>>;
+  mutate?: NoInfer<AdmissionHandler<NonNullable<For>, Owns[number] | Reads[number]>>;
   /** Judges an object before it is stored. A `TerminalError` denies the request. */
-  validate?: NoInfer<AdmissionHandler<For, Owns[number] | Reads[number]>>;
+  validate?: NoInfer<AdmissionHandler<NonNullable<For>, Owns[number] | Reads[number]>>;
   /** Which requests `mutate` and `validate` get, and what happens when they fail. */
   admission?: AdmissionOptions;
+  /** Runs every key at these times. */
+  schedule?: ScheduleOptions;
+  /** By name: the addresses at which other systems may wake it, each `POST /triggers/FUNCTION/NAME`. */
+  triggers?: Readonly<Record<string, TriggerOptions>>;
   /** Default: `evenkeel.dev/<name>`. */
   finalizer?: string;
   /** Runs at once, per replica. Default: 16. */
@@ -70,6 +75,7 @@ export interface FunctionDefinition {
 const OPTIONS = [
   ...['name', 'for', 'owns', 'reads', 'reconcile', 'finalize', 'finalizer'],
   ...['mutate', 'validate', 'admission'],
+  ...['schedule', 'triggers'],
   ...['concurrency', 'timeout', 'resync', 'debounce', 'dedupeTtl', 'permissions'],
 ];
 
@@ -115,7 +121,10 @@ function positiveDuration(value: unknown, what: string): number {
 
 function readOptions(options: Record<string, unknown>, name: string) {
   expectOptions(options, 'the definition', OPTIONS);
-  const primary = readDeclaration(options.for, 'for');
+  // `for: undefined` is more likely a failed import than a wish for a function with no primary.
+  const standalone = !('for' in options);
+  const primary = standalone ? { resource: NO_PRIMARY, json: NO_PRIMARY } : readDeclaration(options.for, 'for');
+  const { json: triggers, topics } = readTriggers(options.triggers);
   const owns = expectList(options.owns ?? [], 'owns', readDeclaration);
   const reads = expectList(options.reads ?? [], 'reads', readDeclaration);
   const handlers: FunctionInternals['handlers'] = {};
@@ -144,23 +153,26 @@ function readOptions(options: Record<string, unknown>, name: string) {
     debounceMs: parseDuration(options.debounce ?? '0s', 'debounce'),
     dedupeTtlMs: positiveDuration(options.dedupeTtl ?? '1h', 'dedupeTtl'),
     permissions: options.permissions ?? [],
+    standalone: standalone || undefined,
+    schedule: options.schedule,
+    triggers,
     reconciles: handlers.reconcile ? undefined : false,
     admission,
     converts: converts.length > 0 ? converts : undefined,
   };
-  return { json, handlers, resources };
+  return { json, handlers, topics, resources };
 }
 
 /** Defines a controller. Export the result, or an array of them, as a file's default. */
 export function defineFunction<
-  const For extends Declaration,
+  const For extends Declaration | undefined = undefined,
   const Owns extends readonly Declaration[] = [],
   const Reads extends readonly Declaration[] = [],
 >(definition: FunctionOptions<For, Owns, Reads>): FunctionDefinition {
   const options: unknown = definition;
   if (!isRecord(options)) throw wrong("defineFunction's argument", options, 'an object: { name, for, reconcile }');
   const name = checkName(options.name);
-  const { json, handlers, resources } = within(`Function "${name}"`, () => readOptions(options, name));
-  const internals: FunctionInternals = { manifest: checkManifest(json), handlers, resources };
+  const { json, handlers, topics, resources } = within(`Function "${name}"`, () => readOptions(options, name));
+  const internals: FunctionInternals = { manifest: checkManifest(json), handlers, topics, resources };
   return Object.freeze({ name, [FUNCTION]: internals }) as unknown as FunctionDefinition;
 }

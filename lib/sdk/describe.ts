@@ -66,3 +66,7 @@ export function conversionOf(definition: FunctionDefinition, crd: string): Conve
 export function checkObject(resource: ResourceName, object: object): string | undefined {
   return resourceInternals(resource)?.check(object);
 }
+
+export function topicsOf(definition: FunctionDefinition): FunctionInternals['topics'] {
+  return internalsOf(definition).topics;
+}

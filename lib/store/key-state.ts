@@ -18,6 +18,7 @@ export interface Cause {
     | 'revision'
     | 'resync'
     | 'triggered'
+    | 'schedule'
     | 'retry'
     | 'timer';
   /** Epoch milliseconds, as are all times here. */
@@ -29,6 +30,11 @@ export interface Cause {
   trace?: string;
   /** A sync found it, so it belongs to no change's trace. */
   listed?: true;
+  /** With `triggered`: the trigger that was called, unless it was done by hand, and the topic, unless it was for any key. */
+  trigger?: string;
+  topic?: string;
+  /** With `schedule`: its cron line and zone. `at` is then the time that was due. */
+  schedule?: string;
 }
 
 /** By `Kind.group`: the resourceVersion that a cache must reach before this key may read it, or `UNKNOWN_VERSION`. */
@@ -54,6 +60,8 @@ export interface RunRecord {
   writes: string[];
   /** The first few that were not sent, because they would have undone the primary's deletion. */
   heldBack?: string[];
+  /** The time within `durationMs` that it waited for turns, and the first few names of those limits. */
+  limited?: { ms: number; names: string[] };
   traceId?: string;
   /** The entry stands for `count` runs in a row, the first of them at `since`. The other fields are the latest's. */
   folded?: { count: number; since: number };
@@ -115,6 +123,8 @@ export interface KeyState {
     /** What interrupted it, if that was an error of the platform's own. */
     fault?: string;
   };
+  /** The last time of the schedule that it has run for. */
+  scheduledAt?: number;
   /** When its timer fires. */
   nextAt?: number;
   /** Newest first. */

@@ -25,11 +25,13 @@ import {
   type Begin,
   type Begun,
   type CacheRead,
+  type Dependency,
   type Failure,
   type Finish,
   type Lock,
   type Query,
 } from './key-runs.ts';
+import { RATE_MEMORY_MS, type ClockMarks } from './outside.ts';
 import type { Page } from './pages.ts';
 import type { ActiveFunction, Replica, Roster } from './registry.ts';
 import type { CachedObject, Commit, Digest, Lease, Scanned, SourceState, Stored, Wake } from './source-cache.ts';
@@ -53,6 +55,11 @@ const scripts = {
   spare: script('keys', 'spare'),
   finish: script('keys', 'finish'),
   drop: script('keys', 'drop'),
+  dependOn: script('keys', 'depend-on'),
+  dependents: script('dependents'),
+  reserveTurn: script('keys', 'reserve-turn'),
+  claimClock: script('claim-clock'),
+  releaseClock: script('release-clock'),
 };
 
 const PAGE = 500;
@@ -273,6 +280,27 @@ export class RedisStore implements StateStore {
   async logs(functionName: string, after?: string): Promise<StoredLogLine[]> {
     const entries = await this.#redis.xrange(this.#ofFunction(functionName, 'logs'), after ? `(${after}` : '-', '+');
     return entries.map(([id, [, line]]) => ({ id, ...(JSON.parse(line!) as LogLine) }));
+  }
+
+  async dependOn(lock: Lock, { source, viewTag }: Dependency): Promise<void> {
+    await this.#runFor(lock, 'dependOn', [source, viewTag]);
+  }
+
+  async dependents(functionName: string, { source, viewTag }: Dependency): Promise<string[]> {
+    return this.#run('dependents', [functionName, source, viewTag]);
+  }
+
+  async reserveTurn(lock: Lock, name: string, intervalMs: number): Promise<number> {
+    return (await this.#runFor<number>(lock, 'reserveTurn', [name, `${intervalMs}`, `${RATE_MEMORY_MS}`])) / 1000;
+  }
+
+  async claimClock(functionName: string, activation: string, replica: string): ReturnType<StateStore['claimClock']> {
+    const reply = await this.#run<[string] | null>('claimClock', [functionName, activation, replica]);
+    return reply ? { marks: parse<ClockMarks>(reply[0]) } : undefined;
+  }
+
+  async releaseClock(functionName: string, replica: string, marks?: ClockMarks): Promise<void> {
+    await this.#run('releaseClock', [functionName, replica, marks ? JSON.stringify(marks) : '']);
   }
 
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {

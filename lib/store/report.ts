@@ -86,6 +86,16 @@ export interface WebhookReport {
   denials: Denial[];
 }
 
+/** A trigger on one replica that listens for them. Counters run from the replica's start. */
+export interface TriggerReport {
+  /** Why it refuses every request. */
+  problem?: string;
+  accepted: number;
+  refused: number;
+  /** Why it last refused one. Redacted, and cut short. */
+  lastRefusal?: { at: number; code: number; message: string };
+}
+
 /** What a replica says of itself with each heartbeat. */
 export interface ReplicaReport {
   host: string;
@@ -99,4 +109,6 @@ export interface ReplicaReport {
   functions: Record<string, FunctionReport>;
   /** By function name, on a replica that serves webhooks. */
   webhooks?: Record<string, WebhookReport>;
+  /** By `FUNCTION/NAME`, on a replica that listens for triggers. */
+  triggers?: Record<string, TriggerReport>;
 }

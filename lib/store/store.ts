@@ -1,5 +1,6 @@
 import type { Inspection } from './inspection.ts';
 import type { KeyRuns } from './key-runs.ts';
+import type { Outside } from './outside.ts';
 import type { Registry } from './registry.ts';
 import type { RunLogs } from './run-logs.ts';
 import type { SourceCache } from './source-cache.ts';
@@ -8,9 +9,9 @@ import type { SourceCache } from './source-cache.ts';
 export const STORE_FORMAT = 1;
 
 /**
- * All state but the queue: five interfaces over the same keys, of which each user names those that it needs.
+ * All state but the queue: six interfaces over the same keys, of which each user names those that it needs.
  *
  * - Every call is atomic, and rejects within seconds if the server is away.
  * - An emptied or possibly rewound store starts a new epoch with nothing in it: no lease, lock or function survives.
  */
-export type StateStore = Registry & SourceCache & KeyRuns & Inspection & RunLogs;
+export type StateStore = Registry & SourceCache & KeyRuns & Inspection & RunLogs & Outside;

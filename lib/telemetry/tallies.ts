@@ -1,6 +1,6 @@
 import type { Source } from '../manifest/manifest.ts';
 import { Histogram, type Labels, type Snapshot } from './families.ts';
-import { WATCH_ERRORS, WEBHOOK_RESULTS, type RunResult, type Telemetry } from './telemetry.ts';
+import { TRIGGER_CODES, WATCH_ERRORS, WEBHOOK_RESULTS, type RunResult, type Telemetry } from './telemetry.ts';
 
 const RECONCILE_BOUNDS = [
   0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 1.75, 2,
@@ -54,7 +54,8 @@ export class Tallies {
   exportFailures = 0;
 
   readonly #requests = new Table(() => ({ count: 0 }));
-  readonly #queued = new Table(() => ({ adds: 0 }));
+  readonly #queued = new Table(() => ({ adds: 0, firings: 0 }));
+  readonly #triggers = new Table(() => ({ codes: { 202: 0, 401: 0, 413: 0, 503: 0 } }));
   readonly #run = new Table(() => ({
     results: { success: 0, error: 0, requeue: 0, requeue_after: 0 } satisfies Record<RunResult, number>,
     retries: 0,
@@ -65,6 +66,7 @@ export class Tallies {
     inQueue: new Histogram(WORKQUEUE_BOUNDS),
     sinceEvent: new Histogram(LATENCY_BOUNDS),
     coldStart: new Histogram(COLD_START_BOUNDS),
+    limitWait: new Histogram(LATENCY_BOUNDS),
   }));
   readonly #watched = new Table(() => ({ relists: 0, errors: new Table(() => ({ count: 0 })) }));
   readonly #dispatched = new Table(() => ({ events: 0, dropped: 0, lag: new Histogram(LATENCY_BOUNDS) }));
@@ -111,6 +113,15 @@ export class Tallies {
     hotLoop: (name) => {
       this.#run.of(name).hotLoops++;
     },
+    limitWaited: (name, ms) => this.#run.of(name).limitWait.observeMs(ms),
+    scheduleFired: (name) => {
+      this.#queued.of(name).firings++;
+    },
+    triggerAnswered: (trigger, code) => {
+      const tally = this.#triggers.get(trigger);
+      if (tally) tally.codes[code]++;
+    },
+    triggersServed: (triggers) => this.#triggers.keepOnly(triggers),
     logLinesDropped: (name, count) => {
       this.#run.of(name).droppedLines += count;
     },
@@ -150,11 +161,19 @@ export class Tallies {
       snapshot.add('workqueue_work_duration_seconds', queue, tally.work, since);
       snapshot.add('evenkeel_event_to_run_seconds', { controller }, tally.sinceEvent, since);
       snapshot.add('evenkeel_cold_start_seconds', { controller }, tally.coldStart, since);
+      snapshot.add('evenkeel_limit_wait_seconds', { controller }, tally.limitWait, since);
       snapshot.add('evenkeel_hot_loops_total', { controller }, tally.hotLoops, since);
       snapshot.add('evenkeel_log_lines_dropped_total', { controller }, tally.droppedLines, since);
     }
-    for (const [controller, { adds, since }] of this.#queued) {
+    for (const [controller, { adds, firings, since }] of this.#queued) {
       snapshot.add('workqueue_adds_total', { name: controller, controller }, adds, since);
+      snapshot.add('evenkeel_schedule_firings_total', { controller }, firings, since);
+    }
+    for (const [path, { codes, since }] of this.#triggers) {
+      const [controller = '', trigger = ''] = path.split('/');
+      for (const code of TRIGGER_CODES) {
+        snapshot.add('evenkeel_trigger_requests_total', { controller, trigger, code: `${code}` }, codes[code], since);
+      }
     }
     for (const source of this.#subjects.watched) {
       const { relists, errors, since } = this.#watched.get(source.id)!;

@@ -49,6 +49,9 @@ export type RunResult = 'success' | 'error' | 'requeue' | 'requeue_after';
 export const WEBHOOK_RESULTS = ['allowed', 'denied', 'failed'] as const;
 export type WebhookResult = (typeof WEBHOOK_RESULTS)[number];
 
+/** The answers to a request for a trigger that exists. */
+export const TRIGGER_CODES = [202, 401, 413, 503] as const;
+
 /** What the stages report. Every method is cheap, and none throws. */
 export interface Telemetry {
   span(name: string, options?: SpanOptions): Span;
@@ -65,6 +68,13 @@ export interface Telemetry {
   runEnded(functionName: string, result: RunResult, durationMs: number, terminal?: boolean): void;
   coldStart(functionName: string, durationMs: number): void;
   hotLoop(functionName: string): void;
+  /** How long a run waited for turns in limits. Only for a run that asked for one. */
+  limitWaited(functionName: string, ms: number): void;
+  scheduleFired(functionName: string): void;
+  /** `trigger` is `FUNCTION/NAME`. */
+  triggerAnswered(trigger: string, code: (typeof TRIGGER_CODES)[number]): void;
+  /** Starts these triggers' series at zero, and forgets all others. */
+  triggersServed(triggers: string[]): void;
   logLinesDropped(functionName: string, count: number): void;
   /** `webhook` is its path without the secret part, such as `/validate/widget`. */
   webhookStarted(webhook: string): void;
@@ -86,6 +96,10 @@ export const noTelemetry: Telemetry = {
   runEnded() {},
   coldStart() {},
   hotLoop() {},
+  limitWaited() {},
+  scheduleFired() {},
+  triggerAnswered() {},
+  triggersServed() {},
   logLinesDropped() {},
   webhookStarted() {},
   webhookEnded() {},

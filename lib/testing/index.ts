@@ -35,6 +35,10 @@ export interface TestCluster extends TestClient, AsyncDisposable {
   waitFor<T>(check: () => T | Promise<T>, options?: { timeout?: string }): Promise<Truthy<T>>;
   /** Waits until the functions have seen every change, have nothing left to run, and have no failing key. */
   settled(options?: { timeout?: string }): Promise<void>;
+  /** Where a trigger takes requests, which must be signed as its real sender's are. */
+  triggerUrl(functionName: string, trigger: string): string;
+  /** As `evenkeel trigger`: wakes one key, the keys that depend on a topic, or every key. Gives how many it queued. */
+  trigger(functionName: string, which?: { key?: string; topic?: string }): Promise<number>;
   /** Stops every process and removes their data. */
   stop(): Promise<void>;
 }
@@ -108,6 +112,20 @@ export async function startTestCluster(
       waitFor: async (check, { timeout } = {}) => wait(check, String(check), timeout),
       async settled({ timeout } = {}) {
         await wait(() => assertSettled(url, kube, controllers !== undefined), 'the functions to settle', timeout);
+      },
+      triggerUrl(functionName, trigger) {
+        const base = instance.triggersUrl();
+        if (base) return `${base}/triggers/${functionName}/${trigger}`;
+        throw new UserError('None of these functions has `triggers`.');
+      },
+      async trigger(functionName, which = {}) {
+        const given = Object.entries(expectOptions(which, "trigger's second argument", ['key', 'topic']));
+        const query = new URLSearchParams({ function: functionName });
+        for (const [name, value] of given) if (value !== undefined) query.set(name, String(value));
+        const response = await fetch(`${url}/api/v1/trigger?${query}`, { method: 'POST' });
+        const { queued, error } = (await response.json()) as { queued: number; error?: string };
+        if (!response.ok) throw new UserError(String(error));
+        return queued;
       },
       stop,
       [Symbol.asyncDispose]: stop,

@@ -20,6 +20,8 @@ export interface Instance {
   logs: LogLine[];
   /** Its address, once it is ready. */
   ready(): Promise<string>;
+  /** Where its triggers are served, if it has any. */
+  triggersUrl(): string | undefined;
   /** Throws if it has exited. */
   checkAlive(): void;
   /** The end of the log, for an error message. */
@@ -52,7 +54,7 @@ function showLine({ level, msg, time, function: name, key, stack, ...fields }: L
 
 export function startInstance(paths: string[], kubeconfig: string, env: NodeJS.ProcessEnv): Instance {
   const flags = ['--install-crds', '--kubeconfig', kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'];
-  flags.push('--webhook-listen', '127.0.0.1:0');
+  flags.push('--webhook-listen', '127.0.0.1:0', '--trigger-listen', '127.0.0.1:0');
   const child = spawn(process.execPath, [fileURLToPath(MAIN), 'run', ...flags, '--drain-timeout', '1s', ...paths], {
     env: Object.fromEntries(Object.entries(env).filter(([name]) => !NOT_INHERITED.test(name))),
     stdio: ['ignore', 'pipe', 'pipe'],
@@ -61,8 +63,10 @@ export function startInstance(paths: string[], kubeconfig: string, env: NodeJS.P
 
   const logs: LogLine[] = [];
   let url: string | undefined;
+  let triggersUrl: string | undefined;
   const record = (line: LogLine): void => {
     if (line.msg === 'ready' && !line.function) url ??= String(line.url);
+    if (line.msg === 'listening for triggers' && !line.function) triggersUrl ??= String(line.url);
     // The platform's own debugging would bury the functions' lines.
     if (line.level === 'debug' && !line.function) return;
     if (logs.push(line) > LINES_KEPT) logs.shift();
@@ -85,6 +89,7 @@ export function startInstance(paths: string[], kubeconfig: string, env: NodeJS.P
   return {
     logs,
     checkAlive,
+    triggersUrl: () => triggersUrl,
     ready: () => poll(() => (checkAlive(), url), 'Evenkeel to start', START_LIMIT_MS),
     tail: () => logs.slice(-LINES_SHOWN).map(showLine).join('\n'),
     async stop() {

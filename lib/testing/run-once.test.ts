@@ -103,3 +103,25 @@ test.each<[string, () => Promise<unknown>]>([
   ['objects[0] is incomplete', () => run(() => {}, [{ metadata: { name: 'x' } }])],
   ['defineFunction result', () => runOnce([] as any, { object: thing })],
 ])('a mistake rejects with "%s"', (words, mistake) => expect(mistake()).rejects.toThrow(words));
+
+test('a function with no for is given no object, waits for no limit, and owns nothing', async () => {
+  const define = (act: (ctx: any) => Promise<unknown>) =>
+    defineFunction({ name: 'job', owns: [ConfigMap], reconcile: async (object, ctx) => void (expect(object).toBeUndefined(), await act(ctx)) });
+  const made = { metadata: { name: 'made', namespace: 'prod' } };
+  const { writes } = await runOnce(
+    define(async (ctx) => {
+      await Promise.all([ctx.dependOn('topic'), ctx.limit('api', '1/h'), ctx.limit('api', '1/h')]);
+      await ctx.apply(ConfigMap, made);
+    }),
+  );
+  expect(writes.map(({ name, object }) => [name, object.metadata.ownerReferences])).toEqual([['made', undefined]]);
+
+  const refused: [string, (ctx: any) => Promise<unknown>][] = [
+    ['is no owner', (ctx) => ctx.create(ConfigMap, made, { owner: true })],
+    ['is no owner', (ctx) => ctx.prune()],
+    ['has no `for`', (ctx) => ctx.patchStatus({})],
+    ['The namespace of ConfigMap', (ctx) => ctx.get(ConfigMap, 'a')],
+    ['the rate is "fast"', (ctx) => ctx.limit('api', 'fast')],
+  ];
+  for (const [message, act] of refused) await expect(runOnce(define(act))).rejects.toThrow(message);
+});

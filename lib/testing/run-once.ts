@@ -3,6 +3,7 @@ import { isRecord } from '../base/json.ts';
 import { bigIntAsDigits } from '../base/large-integers.ts';
 import { prepare } from '../function-host/child/arguments.ts';
 import { RunWrites } from '../function-host/child/run-writes.ts';
+import { whyNotStandalone } from '../function-host/standalone.ts';
 import type { CtxMethod } from '../function-host/types.ts';
 import { forFunction } from '../kube/normalize.ts';
 import { expectList, expectOptions, wrong } from '../manifest/expect.ts';
@@ -26,18 +27,21 @@ function asJson<T>(value: T): T {
  */
 export async function runOnce(
   definition: FunctionDefinition,
-  options: { object: object; objects?: readonly object[] },
+  options: { object?: object; objects?: readonly object[] } = {},
 ): Promise<{ result: Result; writes: RecordedWrite[] }> {
   if (!isFunctionDefinition(definition)) {
     throw wrong("runOnce's first argument", definition, "one defineFunction result, such as a file's default export");
   }
-  const { object, objects = [] } = expectOptions(options, "runOnce's second argument", ['object', 'objects']);
-  if (!isRecord(object)) throw wrong('object', object, 'the primary, such as { metadata: { name }, spec }');
   const { manifest } = describeFunction(definition);
+  const { standalone } = manifest;
+  const given = expectOptions(options, "runOnce's second argument", standalone ? ['objects'] : ['object', 'objects']);
+  const { object = standalone && { metadata: { name: manifest.name } }, objects = [] } = given;
+  if (!isRecord(object)) throw wrong('object', object, 'the primary, such as { metadata: { name }, spec }');
   const { apiVersion, kind, metadataOnly = false } = manifest.for;
   if ((object.kind ?? kind) !== kind) throw wrong('object.kind', object.kind, `${kind}, the function's primary kind`);
 
-  const cluster = new StandInCluster([manifest.for, ...manifest.owns, ...manifest.reads]);
+  // A function with no `for` gets a stand-in for a primary, which lends no namespace.
+  const cluster = new StandInCluster([standalone ? { apiVersion, kind, scope: 'Cluster' } : manifest.for, ...manifest.owns, ...manifest.reads]);
   const home = (isRecord(object.metadata) && (object.metadata.namespace as string | undefined)) || 'default';
   expectList(objects, 'objects', (each, what) => cluster.seed(each, what, home));
   const primary = cluster.seed({ ...object, apiVersion, kind }, 'object', home);
@@ -53,8 +57,11 @@ export async function runOnce(
   const verbs = standInVerbs(manifest, cluster, primary, writes);
   const runWrites = new RunWrites();
   const calls = (Object.keys(verbs) as CtxMethod[]).map((method) => {
-    const call = async (args: unknown[]): Promise<unknown> =>
-      asJson(await verbs[method](...prepare(method, args).args.map(asJson)));
+    const call = async (args: unknown[]): Promise<unknown> => {
+      const refusal = standalone && whyNotStandalone(method, args);
+      if (refusal) throw new Error(`ctx.${method}: ${refusal}.`);
+      return asJson(await verbs[method](...prepare(method, args).args.map(asJson)));
+    };
     return [method, (...args: unknown[]) => runWrites.pass(method, () => call(args))];
   });
   const quiet = (): void => {};
@@ -66,6 +73,7 @@ export async function runOnce(
     dryRun: false,
     signal: new AbortController().signal,
   };
-  const result = await handler(forFunction(asJson(primary), { apiVersion, kind, metadataOnly }), ctx);
+  const handed = standalone ? undefined : forFunction(asJson(primary), { apiVersion, kind, metadataOnly });
+  const result = await handler(handed, ctx);
   return { result: result as Result, writes };
 }

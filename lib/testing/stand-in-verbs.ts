@@ -8,6 +8,7 @@ import { forFunction } from '../kube/normalize.ts';
 import type { KubeObject, Metadata, ResourceRef } from '../kube/types.ts';
 import { expectOneOf, expectOptions, expectText, wrong } from '../manifest/expect.ts';
 import type { Declaration, Manifest } from '../manifest/manifest.ts';
+import { parseRate } from '../manifest/rate.ts';
 import { matchesLabels, parseLabelSelector } from '../manifest/selector.ts';
 import { indexTag } from '../manifest/tags.ts';
 import { compileView } from '../manifest/view.ts';
@@ -48,7 +49,7 @@ export function standInVerbs(
   /** The UIDs of what this run has applied or created, which `prune` spares. */
   const made = new Set<string>();
   const isOwned = ({ apiVersion, kind }: ResourceRef): boolean =>
-    manifest.owns.some((each) => each.apiVersion === apiVersion && each.kind === kind);
+    !manifest.standalone && manifest.owns.some((each) => each.apiVersion === apiVersion && each.kind === kind);
 
   function declarationsOf(resource: unknown): [Declaration, ...Declaration[]] {
     if (!isRecord(resource))
@@ -205,6 +206,8 @@ export function standInVerbs(
       return writeStatus('removeCondition', type, others.length < conditions().length ? { conditions: others } : {});
     },
     recordEvent: (event) => void record('recordEvent', event, cluster.get(placeOf(primary)) ?? primary),
+    dependOn: (topic) => void expectText(topic, 'ctx.dependOn: the topic'),
+    limit: (_, rate) => void parseRate(rate, 'ctx.limit: the rate'),
     request: needsServer('request'),
     podLogs: needsServer('podLogs'),
     podExec: needsServer('podExec'),

@@ -17,12 +17,13 @@ import { startDispatch } from '../dispatch/service.ts';
 import { startIngest } from '../ingest/service.ts';
 import { Runner } from '../runner/service.ts';
 import type { WebhookOptions, Webhooks } from '../webhooks/service.ts';
+import type { Triggers } from '../webhooks/triggers/service.ts';
 import { openBackend, type Backend } from './backend.ts';
 import { openCluster } from './cluster.ts';
 import type { BackendFlags, ClusterFlags, ProcessFlags } from './flags.ts';
 import type { Teardown } from './teardown.ts';
 import { checkWebhookFlags, type WebhookFlags } from './webhook-flags.ts';
-import { startWebhooks } from './webhooks.ts';
+import { startTriggers, startWebhooks } from './webhooks.ts';
 
 export type PlatformFlags = ClusterFlags & ProcessFlags & Partial<BackendFlags> & WebhookFlags;
 
@@ -34,7 +35,9 @@ export interface Platform extends Backend {
   runner?: Runner;
   /** Present with `--webhook-listen`, and likewise. */
   webhooks?: Webhooks;
-  /** Gives both their whole set of functions. */
+  /** Present with `--trigger-listen`, and likewise. */
+  triggers?: Triggers;
+  /** Gives each its whole set of functions. */
   setFunctions(functions: RunnableFunction[]): Promise<void>;
   /** Says that start-up is over: from here `/readyz` follows the store and the event log, or else the webhooks. */
   ready(): void;
@@ -63,6 +66,7 @@ export async function startPlatform(
   const parts = { ...backend, client, log, telemetry, onSpans, clock: systemClock, idleTimeoutMs: flags.idleTimeout };
 
   const webhooks = own || roles.includes('webhooks') ? await startWebhooks(flags, parts, membership, own) : undefined;
+  const triggers = own || roles.includes('webhooks') ? await startTriggers(flags, parts, membership) : undefined;
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
   const { onApiServerBack } = reach;
   const receipts = new Receipts(backend.eventLog);
@@ -76,7 +80,14 @@ export async function startPlatform(
     const drained = runner?.stop(flags.drainTimeout);
     // The last runs' writes may need this replica's own webhooks.
     const closed = webhooks?.stop(flags.drainTimeout, drained);
-    await Promise.all([stopIngest?.(), stopDispatch?.(), membership.resign(), drained, closed]);
+    await Promise.all([
+      stopIngest?.(),
+      stopDispatch?.(),
+      membership.resign(),
+      drained,
+      closed,
+      triggers?.stop(flags.drainTimeout),
+    ]);
     await membership.stop();
   });
   const { store, queue } = backend;
@@ -102,10 +113,11 @@ export async function startPlatform(
     // A Service sends nothing to an unready Pod, and webhooks must outlast an outage of Redis.
     unready = () => (webhooks?.serving ? webhooks.unready : backendProblem());
     webhooks?.ready();
+    triggers?.ready();
     log.info({ url: http.url }, 'ready');
   };
   const setFunctions = async (functions: RunnableFunction[]): Promise<void> => {
-    await Promise.all([webhooks?.setFunctions(functions), runner?.setFunctions(functions)]);
+    await Promise.all([webhooks, triggers, runner].map(async (each) => each?.setFunctions(functions)));
   };
-  return { ...backend, client, membership, reach, runner, webhooks, setFunctions, ready };
+  return { ...backend, client, membership, reach, runner, webhooks, triggers, setFunctions, ready };
 }

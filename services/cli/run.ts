@@ -21,7 +21,7 @@ import { reloadOnEdit } from './reload.ts';
 import { untilSignalled, type Teardown } from './teardown.ts';
 import { expectWebhookFlags, sayWhatStays } from './webhooks.ts';
 
-export interface DevFlags extends ProcessFlags {
+export interface DevFlags extends ProcessFlags, Pick<PlatformFlags, 'triggerListen'> {
   inspect?: boolean;
 }
 
@@ -76,6 +76,7 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
         forceCrds: true,
         watch: true,
         webhookListen: { host: '127.0.0.1', port: 0 },
+        triggerListen: flags.triggerListen ?? { host: '127.0.0.1', port: 0 },
       },
       log,
       teardown,
@@ -96,7 +97,7 @@ async function start(
 ): Promise<Platform> {
   const roles: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
   // Port 0 is opened only once a function needs it.
-  if (flags.webhookListen?.port) roles.push('webhooks');
+  if (flags.webhookListen?.port || flags.triggerListen?.port) roles.push('webhooks');
   const platform = await startPlatform(flags, roles, log, teardown, { create: flags.installCrds ?? false });
   const { client } = platform;
   const env = functionEnv(process.env);
@@ -138,6 +139,11 @@ async function start(
     await platform.webhooks?.setFunctions(runnable);
     await within(CONVERTER_WAIT_MS, Promise.all(waiting.map((crd) => installOnceConverted(client, crd, log, signal))));
     await platform.runner?.setFunctions(runnable);
+    await platform.triggers?.setFunctions(runnable);
+    for (const { manifest } of platform.triggers ? [] : runnable) {
+      if (manifest.triggers)
+        log.warn({ function: manifest.name }, 'its triggers are not served. Add --trigger-listen HOST:PORT');
+    }
     serving = revisions;
     for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');
   };

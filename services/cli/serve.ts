@@ -21,14 +21,14 @@ export async function serve(roles: Role[], flags: PlatformFlags): Promise<void> 
       `This process would run without ${missing.join(' and ')}, and separate processes meet only in Redis. Add --redis URL, or name no roles to run them all here.`,
     );
   }
-  if (roles.includes('webhooks') && !flags.webhookListen) {
-    throw new UserError('The webhooks role needs a port. Add --webhook-listen HOST:PORT.');
+  if (roles.includes('webhooks') && !flags.webhookListen && !flags.triggerListen) {
+    throw new UserError('The webhooks role needs a port. Add --webhook-listen HOST:PORT, or --trigger-listen.');
   }
   await untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
     const platform = await startPlatform(flags, roles, log, teardown);
-    const { client, runner, webhooks, reach } = platform;
-    if (!runner && !webhooks) return platform.ready();
+    const { client, runner, webhooks, triggers, reach } = platform;
+    if (!runner && !webhooks && !triggers) return platform.ready();
     await expectInstalled(client);
 
     const loader = teardown.closing(new Loader(client, platform, log));

@@ -5,6 +5,7 @@ import { address, flag, parsed } from './flags.ts';
 
 export interface WebhookFlags {
   webhookListen?: ListenAddress;
+  triggerListen?: ListenAddress;
   /** With no slash at its end. */
   webhookUrl?: string;
   webhookService?: { namespace?: string; name: string; port: number };
@@ -32,9 +33,13 @@ export const webhookAddressFlags = (): Option[] => [
   parsed(flag('--webhook-service <name>', 'or the Service that leads to them, as [NAMESPACE/]NAME[:PORT]'), service),
 ];
 
+export const triggerFlag = (description = "where to serve the functions' triggers, over HTTP"): Option =>
+  parsed(flag('--trigger-listen <host:port>', description), address);
+
 export const webhookFlags = (): Option[] => [
   parsed(flag('--webhook-listen <host:port>', 'where to serve admission and conversion, over TLS'), address),
   ...webhookAddressFlags(),
+  triggerFlag(),
 ];
 
 /** Refuses flags that do not add up. */

@@ -5,6 +5,7 @@ import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import type { WebhookOptions, WebhookParts, Webhooks } from '../webhooks/service.ts';
+import type { TriggerParts, Triggers } from '../webhooks/triggers/service.ts';
 import type { WebhookFlags } from './webhook-flags.ts';
 
 /** The webhooks of this replica, or nothing without `--webhook-listen`. `own` is for `run`, as against the platform. */
@@ -24,6 +25,18 @@ export async function startWebhooks(
   const webhooks = new Webhooks(parts, membership, { listen, address, secret, own });
   await webhooks.start();
   return webhooks;
+}
+
+/** The triggers of this replica, or nothing without `--trigger-listen`. */
+export async function startTriggers(
+  { triggerListen }: WebhookFlags,
+  parts: TriggerParts,
+  membership: Membership,
+): Promise<Triggers | undefined> {
+  if (!triggerListen) return undefined;
+  const triggers = new (await import('../webhooks/triggers/service.ts')).Triggers(parts, membership, triggerListen);
+  await triggers.start();
+  return triggers;
 }
 
 export function expectWebhookFlags(functions: { manifest: Manifest }[], flags: WebhookFlags): void {

@@ -1,4 +1,5 @@
-import type { Source } from '../../lib/manifest/manifest.ts';
+import type { TriggerState } from '../../lib/deployment/trigger-states.ts';
+import type { Schedule, Source } from '../../lib/manifest/manifest.ts';
 import type { QueueDepth } from '../../lib/queue/queue.ts';
 import type { Cause, RunRecord } from '../../lib/store/key-state.ts';
 import type { Denial, Role, RolloutReport, SourceReport, Trouble } from '../../lib/store/report.ts';
@@ -78,7 +79,7 @@ export interface Counters {
 export interface FunctionStatus extends Counters {
   name: string;
   revision: string;
-  /** The kind of its keys. */
+  /** The kind of its keys, or `None` if it has no `for`. */
   kind: string;
   /** The replicas that take its keys. */
   runners: number;
@@ -98,6 +99,8 @@ export interface FunctionStatus extends Counters {
   rollout?: RolloutReport;
   /** Present if it has `mutate` or `validate`. */
   admission?: AdmissionStatus;
+  schedule?: Schedule;
+  triggers?: TriggerState[];
 }
 
 /** Its counters are the sums over the live replicas, each from its start. */
@@ -183,7 +186,7 @@ export interface Why {
   runs: (Omit<RunRecord, 'causes'> & { causes: Waking[] })[];
 }
 
-export interface Waking extends Pick<Cause, 'reason' | 'at' | 'kind' | 'name'> {
+export interface Waking extends Pick<Cause, 'reason' | 'at' | 'kind' | 'name' | 'trigger' | 'topic' | 'schedule'> {
   description: string;
 }
 

@@ -57,8 +57,8 @@ export async function createApp(inspected: Inspected): Promise<RequestListener> 
     return c.json(await readLogs(inspected, name, which));
   });
   app.post('/api/v1/trigger', async (c) => {
-    const { function: name, key } = query(c, ['function'], ['key']);
-    return c.json(await trigger(inspected, name, key), 202);
+    const { function: name, key, topic } = query(c, ['function'], ['key', 'topic']);
+    return c.json(await trigger(inspected, name, key, topic), 202);
   });
 
   for (const file of (await readdir(PAGE)).filter(extname)) {

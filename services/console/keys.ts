@@ -1,11 +1,11 @@
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
-import type { Lane } from '../../lib/queue/queue.ts';
 import { chunks } from '../../lib/store/pages.ts';
+import { wakeEveryKey, wakeKeys, wakeTopics } from '../../lib/store/wake.ts';
 import type { ErrorGroup, Failing, Keys, Triggered } from './answers.ts';
 import { shortened } from './failing.ts';
-import { findFunction, isKey, locate, Refused } from './scope.ts';
+import { findFunction, locate, Refused } from './scope.ts';
 import type { Inspected } from './status.ts';
 
 const MATCHES_LIMIT = 50;
@@ -60,18 +60,22 @@ export async function listFailing(
   return page(chosen ? [shortened(chosen, KEYS_PAGE, offset)] : [], KEYS_PAGE, chosen?.count ?? 0);
 }
 
-/** Queues one key ahead of the backlog, or with none, every key behind the live changes. */
-export async function trigger(inspected: Inspected, functionName: string, key: string | undefined): Promise<Triggered> {
+/** Queues one key or a topic's keys ahead of the backlog, or with neither, every key behind the live changes. */
+export async function trigger(
+  inspected: Inspected,
+  functionName: string,
+  key?: string,
+  topic?: string,
+): Promise<Triggered> {
+  if (key !== undefined && topic !== undefined) throw new Refused(400, 'Give a key or a topic, not both.');
   const { manifest } = await findFunction(inspected, functionName);
-  let queued = 0;
-  const wake = async (keys: string[], lane: Lane): Promise<void> => {
-    if (keys.length === 0) return;
-    await inspected.store.addCause(functionName, keys, { reason: 'triggered', at: Date.now() });
-    await inspected.queue.add(functionName, keys, lane);
-    queued += keys.length;
-  };
-  if (key === undefined) {
-    for await (const keys of everyKey(inspected, manifest)) await wake(keys, 'backlog');
+  const cause = { reason: 'triggered', at: Date.now() } as const;
+  let queued: number;
+  if (topic !== undefined) {
+    queued = await wakeTopics(inspected, functionName, [topic], cause);
+  } else if (key === undefined) {
+    await expectSynced(inspected, manifest);
+    queued = await wakeEveryKey(inspected, manifest, cause, 'backlog');
   } else {
     const { entry, obstacle } = await locate(inspected, manifest, key);
     if (entry && !obstacle && isPaused(entry.object)) {
@@ -82,12 +86,12 @@ export async function trigger(inspected: Inspected, functionName: string, key: s
     }
     if (obstacle)
       throw new Refused(obstacle.state === 'not-found' ? 404 : 409, `Nothing was queued. ${obstacle.summary}`);
-    await wake([key], 'fresh');
+    queued = await wakeKeys(inspected, functionName, [key], cause, 'fresh');
   }
   return { function: functionName, queued };
 }
 
-async function* everyKey({ store }: Inspected, manifest: Manifest): AsyncGenerator<string[]> {
+async function expectSynced({ store }: Inspected, manifest: Manifest): Promise<void> {
   const [primary] = bindingsOf(manifest);
   for (const source of primary.sources) {
     const { state } = await store.summary(source.id);
@@ -96,10 +100,5 @@ async function* everyKey({ store }: Inspected, manifest: Manifest): AsyncGenerat
       409,
       `Nothing was queued. ${describeSource(source)} is not synced; \`evenkeel status\` says why.`,
     );
-  }
-  for (const { id } of primary.sources) {
-    for await (const chunk of chunks((cursor) => store.scan(id, cursor, false))) {
-      yield chunk.filter(({ digest }) => isKey(manifest, primary, digest) && !digest.paused).map(({ name }) => name);
-    }
   }
 }

@@ -4,7 +4,8 @@ import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/bindings
 import { compileView } from '../../lib/manifest/view.ts';
 import { splitName } from '../../lib/store/names.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
-import type { Digest, CachedObject } from '../../lib/store/source-cache.ts';
+import type { CachedObject } from '../../lib/store/source-cache.ts';
+import { isKey } from '../../lib/store/wake.ts';
 import type { Why } from './answers.ts';
 import { readReports, watchOf } from './reports.ts';
 import type { Inspected } from './status.ts';
@@ -39,13 +40,12 @@ export async function findFunction({ store }: Inspected, name: string): Promise<
   throw new Refused(404, `There is no function named ${JSON.stringify(name)}. ${known}`);
 }
 
-/** Whether a cached primary is one of the function's keys. */
-export function isKey({ finalizer }: Manifest, { view }: Binding, digest: Digest): boolean {
-  return view.id in digest.views || (finalizer !== undefined && digest.terminating === true);
-}
-
 /** Finds a key's object in the cache. The cluster is not asked: the answer is what the platform knows. */
 export async function locate(inspected: Inspected, manifest: Manifest, key: string): Promise<Located> {
+  if (manifest.standalone) {
+    if (key === manifest.name) return {};
+    throw new Refused(400, `${manifest.name} has no \`for\`, so its one key is ${manifest.name}.`);
+  }
   const [primary] = bindingsOf(manifest);
   const { kind, scope, namespaces } = primary.declaration;
   const { namespace } = splitName(key);

@@ -1,3 +1,4 @@
+import { triggerStates } from '../../lib/deployment/trigger-states.ts';
 import { describeSource, type Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { WorkQueue } from '../../lib/queue/queue.ts';
@@ -37,9 +38,9 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
   const active = (await store.registry()).functions.toSorted((a, b) => byText(a.manifest.name, b.manifest.name));
   const caches = await Promise.all(sourcesOf(active).map((source) => readCache(store, source, active)));
   const work = await Promise.all(
-    active.map(async ({ manifest: { name } }) => {
+    active.map(async ({ manifest: { name, standalone } }) => {
       const depth = await queue.depth(name);
-      const putOff = options.putOff ? await countPutOff(store, name) : undefined;
+      const putOff = options.putOff ? await countPutOff(store, name, standalone) : undefined;
       const degraded = isDegraded(await store.keyCounts(name));
       return { queue: depth, putOff, degraded, failing: newest(await inspected.failing.of(name)) };
     }),
@@ -52,7 +53,15 @@ export async function readStatus(inspected: Inspected, options: { putOff?: boole
   });
   const loops = await Promise.all(active.map(({ manifest }) => readLoops(store, manifest.name, reports)));
   const functions = active.map((each, at) => {
-    return { ...runnersOf(each, reports), ...work[at]!, looping: loops[at]!, admission: admissionOf(each, reports) };
+    const { schedule, triggers } = each.manifest;
+    const outside = { schedule, triggers: triggers && triggerStates(each.manifest, reports) };
+    return {
+      ...runnersOf(each, reports),
+      ...work[at]!,
+      ...outside,
+      looping: loops[at]!,
+      admission: admissionOf(each, reports),
+    };
   });
   const replicas = reports.map(replicaOf);
   return { at: Date.now(), verdict, problems, sources, functions, replicas };
@@ -78,7 +87,9 @@ async function readCache(
   return { ...source, description: describeSource(source), synced: checkpoint !== '' && adopted, checkpoint, objects };
 }
 
-async function countPutOff(store: StateStore, functionName: string): Promise<number> {
+async function countPutOff(store: StateStore, functionName: string, standalone = false): Promise<number> {
+  // No source shows that its first run is still to be queued.
+  if (standalone && !(await store.inspect(functionName, functionName)).state) return 1;
   const found = new Set<string>();
   for await (const keys of chunks((cursor) => store.keys(functionName, cursor))) {
     const inspections = await Promise.all(keys.map((key) => store.inspect(functionName, key)));

@@ -12,7 +12,7 @@ import { findFunction, locate } from './scope.ts';
 import { readReports, runnersOf } from './reports.ts';
 import type { Inspected } from './status.ts';
 import { blindness } from './verdict.ts';
-import { describeDependency, onlyWhen, PUT_OFF, waking } from './words.ts';
+import { describeDependency, onlyWhen, outsideWakes, PUT_OFF, waking } from './words.ts';
 
 export async function readWhy(inspected: Inspected, functionName: string, key: string): Promise<Why> {
   const active = await findFunction(inspected, functionName);
@@ -37,7 +37,7 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
     verdict.summary = `${slowed ? '' : `${verdict.summary} `}It is in a ${describeFight(functionName, state.fight)}.`;
   }
   const reads = inspection.dependencies.flatMap((dependency) => describeDependency(bindings, dependency) ?? []);
-  const itself = `${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`;
+  const itself = manifest.standalone ? [] : [`${manifest.for.kind} ${key} itself${onlyWhen(manifest.for)}`];
   return {
     ...{ at, function: functionName, key, ...verdict, loop, blind },
     filtered: entry && !obstacle && verdict.state !== 'paused' ? filtered(manifest, entry, inspection) : undefined,
@@ -45,7 +45,7 @@ export async function readWhy(inspected: Inspected, functionName: string, key: s
     failures: state?.failures ?? 0,
     nextAt: running || verdict.state === 'paused' || causes.length > 0 ? undefined : state?.nextAt,
     pending: [...(running ? [] : (state?.putOff?.causes ?? [])), ...causes].map(waking),
-    dependencies: obstacle && !state ? [] : [itself, ...new Set(reads.sort())],
+    dependencies: obstacle && !state ? [] : [...itself, ...new Set(reads.sort()), ...outsideWakes(manifest)],
     runs: (state?.history ?? []).map((run) => ({ ...run, causes: run.causes.map(waking) })),
   };
 }

@@ -1,11 +1,14 @@
-import type { Declaration } from '../../lib/manifest/manifest.ts';
+import type { Declaration, Manifest } from '../../lib/manifest/manifest.ts';
 import type { Binding } from '../../lib/manifest/bindings.ts';
 import { describeViewTag } from '../../lib/manifest/tags.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
 import type { Dependency } from '../../lib/store/key-runs.ts';
+import { topicOf } from '../../lib/store/outside.ts';
 import type { Waking } from './answers.ts';
 
-const REASONS: Record<Cause['reason'], (subject: string) => string> = {
+const aboutTopic = (topic: string): string => `the topic ${JSON.stringify(topic)}`;
+
+const REASONS: Record<Cause['reason'], (subject: string, cause: Cause) => string> = {
   created: (subject) => `${subject} appeared`,
   changed: (subject) => `${subject} changed`,
   deleted: (subject) => `${subject} was deleted`,
@@ -16,7 +19,10 @@ const REASONS: Record<Cause['reason'], (subject: string) => string> = {
   synced: (subject) => `the cache of ${subject} finished a sync`,
   revision: () => 'a new revision of the function',
   resync: () => 'the periodic resync',
-  triggered: () => 'a manual trigger',
+  triggered: (_, { trigger, topic }) =>
+    (trigger ? `the trigger ${trigger}` : 'a manual trigger') +
+    (topic === undefined ? '' : `, for ${aboutTopic(topic)}`),
+  schedule: (_, { schedule }) => `the schedule ${schedule}`,
   retry: () => 'a retry',
   timer: () => 'its timer',
 };
@@ -32,8 +38,10 @@ export const PUT_OFF: Record<NonNullable<KeyState['putOff']>['why'], string> = {
     'A new revision is running a sample of keys first. This one is not among them, and waits for the verdict.',
 };
 
-export function waking({ reason, at, kind, name }: Cause): Waking {
-  return { reason, at, kind, name, description: REASONS[reason]([kind, name].filter(Boolean).join(' ')) };
+export function waking(cause: Cause): Waking {
+  const { reason, at, kind, name, trigger, topic, schedule } = cause;
+  const description = REASONS[reason]([kind, name].filter(Boolean).join(' '), cause);
+  return { reason, at, kind, name, trigger, topic, schedule, description };
 }
 
 export function onlyWhen({ changed }: Declaration): string {
@@ -42,6 +50,8 @@ export function onlyWhen({ changed }: Declaration): string {
 
 /** Such as `Secret named prod/token`. Nothing for one that only seconds another, or that an earlier revision left. */
 export function describeDependency(bindings: Binding[], { source, viewTag }: Dependency): string | undefined {
+  const topic = topicOf({ source, viewTag });
+  if (topic !== undefined) return aboutTopic(topic);
   const what = describeViewTag(viewTag);
   const binding = bindings.find(({ sources, view }) => {
     return viewTag.startsWith(`${view.id}|`) && sources.some(({ id }) => id === source);
@@ -61,4 +71,12 @@ export function selectorsOf({
     fieldSelector && `fieldSelector \`${fieldSelector}\``,
   ];
   return selectors.filter(Boolean).join(' and ');
+}
+
+/** What wakes every key of a function. */
+export function outsideWakes({ schedule, triggers = {} }: Manifest): string[] {
+  return [
+    ...(schedule ? [`the schedule ${schedule.cron} (${schedule.timeZone})`] : []),
+    ...Object.entries(triggers).flatMap(([name, { topics }]) => (topics ? [] : `the trigger ${name}`)),
+  ];
 }

@@ -1,5 +1,7 @@
 import { own } from '../../lib/base/json.ts';
 import { conditionOf, type ReconcileFunction } from '../../lib/deployment/format.ts';
+import { NO_TRIGGER_PORT, triggerStates } from '../../lib/deployment/trigger-states.ts';
+import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { isDegraded, type Inspection } from '../../lib/store/inspection.ts';
 import type { Registry } from '../../lib/store/registry.ts';
 import type { Said } from './status.ts';
@@ -59,4 +61,13 @@ export async function pausedCondition(store: Pick<Registry, 'reports'>, name: st
   }
   const message = `None of its keys runs. \`evenkeel resume ${name}\` runs those that have been woken.`;
   return { type: 'Paused', status: 'True', reason: 'Paused', message };
+}
+
+/** For a function with triggers. It is `True` while one of them can take no request at all. */
+export async function triggersCondition(store: Pick<Registry, 'reports'>, manifest: Manifest): Promise<Said> {
+  const type = 'TriggersRefused';
+  const refusing = triggerStates(manifest, await store.reports()).find(({ problem }) => problem);
+  if (!refusing) return { type, status: 'False', reason: 'Listening', message: 'Its triggers take requests.' };
+  const reason = refusing.problem === NO_TRIGGER_PORT ? 'RoleMissing' : 'SecretUnusable';
+  return { type, status: 'True', reason, message: `Trigger ${refusing.name}: ${refusing.problem}` };
 }

@@ -14,7 +14,7 @@ import type { Registry } from '../../lib/store/registry.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import type { Logger } from '../../lib/base/log.ts';
 import { announce } from './announce.ts';
-import { DegradedCondition, pausedCondition } from './conditions.ts';
+import { DegradedCondition, pausedCondition, triggersCondition } from './conditions.ts';
 import { manifestOf } from './fetch-function.ts';
 import { expectServing } from './readiness.ts';
 import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
@@ -181,11 +181,13 @@ export class Lifecycle {
   }
 
   /** While the store is away, each stays as it was. */
-  async #otherConditions(fn: ReconcileFunction, { revision, leftBehind }: Running): Promise<Said[]> {
+  async #otherConditions(fn: ReconcileFunction, { revision, serving, leftBehind }: Running): Promise<Said[]> {
+    const manifest = serving?.manifest as Manifest | undefined;
     const asBefore = (type: Said['type']) => (): Said | undefined => conditionOf(fn, type);
     const conditions = await Promise.all([
       revision ? this.#degradedCondition.read(fn).catch(asBefore('Degraded')) : undefined,
       isPaused(fn) ? pausedCondition(this.#parts.store, fn.metadata.name).catch(asBefore('Paused')) : undefined,
+      manifest?.triggers && triggersCondition(this.#parts.store, manifest).catch(asBefore('TriggersRefused')),
       leftBehind && (this.#stranded ?? conditionOf(fn, 'Stranded')),
     ]);
     return conditions.filter((each) => each !== undefined);

@@ -41,6 +41,10 @@ async function isSynced(store: Store, source: string, view: string): Promise<boo
 
 /** Keys whose last run succeeded, of the revision that serves. */
 export async function chooseSample(store: Store, manifest: Manifest, revision: string): Promise<Sample> {
+  if (manifest.standalone) {
+    const details = await store.inspect(manifest.name, manifest.name);
+    return { keys: succeeded(details) ? [manifest.name] : [], incomplete: !details.state?.history[0] };
+  }
   const [{ sources, view }] = bindingsOf(manifest);
   const healthy = new Set<string>();
   let incomplete = false;
@@ -71,6 +75,7 @@ export async function readResults(
 ): Promise<Result[]> {
   const [primary] = bindingsOf(manifest);
   const ofKey = async (key: string): Promise<Result> => {
+    if (manifest.standalone && key === manifest.name) return resultOf(key, await store.inspect(key, key), revision);
     const source = sourceFor(primary, splitName(key).namespace);
     if (!source) return { key, is: 'excused' };
     const [{ state, digests }, details] = await Promise.all([

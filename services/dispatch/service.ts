@@ -2,12 +2,15 @@ import { digest } from '../../lib/base/json.ts';
 import { leadSources, type Duty } from '../../lib/replicas/leadership.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import { Dispatcher, type DispatchParts } from './dispatcher.ts';
+import { ClockWakes } from './clock-wakes.ts';
 import { startCleanup } from './cleanup.ts';
 import { needsBySource } from './needs.ts';
 
 /** Dispatches this replica's share of the sources. Returns the way to stop. */
 export function startDispatch(parts: DispatchParts, membership: Membership): () => Promise<void> {
   const stopCleanup = startCleanup(parts, membership);
+  const clockWakes = new ClockWakes(parts, membership.id);
+  const stopLooking = membership.subscribe((installation) => clockWakes.look(installation));
   const handOver = leadSources({
     ...parts,
     membership,
@@ -21,8 +24,9 @@ export function startDispatch(parts: DispatchParts, membership: Membership): () 
       return duties;
     },
   });
-  return () => {
+  return async () => {
     stopCleanup();
-    return handOver();
+    stopLooking();
+    await Promise.all([handOver(), clockWakes.idle()]);
   };
 }

@@ -86,7 +86,7 @@ export function addressIn(run: Run, kind: DeclaredKind, name: string, given: str
   const namespace = kind.info.namespaced ? (given ?? run.object.metadata.namespace) : undefined;
   if (kind.info.namespaced && !namespace) {
     throw new Error(
-      `${kind.info.kind} "${name}" needs a namespace, and the primary has none to lend. Give \`namespace\`.`,
+      `${kind.info.kind} "${name}" needs a namespace, and ${run.scope.manifest.standalone ? 'there is no primary to lend one' : 'the primary has none to lend'}. Give \`namespace\`.`,
     );
   }
   const key = nameOf({ namespace, name });

@@ -66,6 +66,7 @@ export function conclude(
     ...run.fights.toState(run.given, now, fightLasts),
     children: run.given ? run.children.toState() : before.children,
     suspect: outcome === 'crashed' || (before.suspect && (outcome === 'aborted' || outcome === 'timeout')) || undefined,
+    scheduledAt: started.causes.findLast(({ reason }) => reason === 'schedule')?.at ?? before.scheduledAt,
     nextAt: delayMs === undefined ? undefined : now + delayMs,
     history: remember(record, before.history),
   };

@@ -1,5 +1,5 @@
 import { messageOf } from '../../lib/base/errors.ts';
-import type { Source } from '../../lib/manifest/manifest.ts';
+import { NO_PRIMARY, type Source } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
 import { UNKNOWN_VERSION, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import type { CacheRead } from '../../lib/store/key-runs.ts';
@@ -52,6 +52,15 @@ export async function prepare(
   return handlerFor(found);
 }
 
+/** The same for a standalone function. Its stand-in for a primary is no object's owner, and lends no namespace. */
+export function prepareStandalone(run: Run, retiring: boolean): Handler | undefined {
+  const { name } = run.scope.manifest;
+  if (retiring || run.lock.key !== name) return undefined;
+  const { apiVersion, kind } = NO_PRIMARY;
+  run.primary = { object: { apiVersion, kind, metadata: { name, uid: 'evenkeel:no-primary', resourceVersion: '' } } };
+  return 'reconcile';
+}
+
 /**
  * A write whose answer was lost has no known resourceVersion. This looks it up before the key's state is dropped, so
  * that a new object of the same name cannot read from before that write.
@@ -65,7 +74,7 @@ export async function lookUpLostWrites(run: Run): Promise<void> {
 
 /** Calls the function, with the finalizer's steps around it. It never rejects. */
 export async function execute(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Ending> {
-  const { finalizer, timeoutMs } = run.scope.manifest;
+  const { finalizer, timeoutMs, standalone } = run.scope.manifest;
   const [primary] = run.scope.declared;
   const call = { run };
   try {
@@ -81,21 +90,22 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
     const { generation } = run.object.metadata;
     const invocation = host.invoke({
       handler,
-      object: handed(primary, run.object),
+      object: standalone ? undefined : handed(primary, run.object),
       attempt: state.failures + 1,
       timeoutMs,
+      excusedMs: () => run.limitWaits.totalMs,
       isolate: state.suspect === true,
       traceparent: run.traceparent,
       call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
       log: (level, message, fields) => logLine(run, level, message, fields),
     });
     run.onAbort = (reason) => invocation.abort(reason);
-    const ending = endingOf(await invocation.outcome, run.ended, timeoutMs);
+    const ending = endingOf(await invocation.outcome, run.ended, timeoutMs, run.scope.clock.now());
     run.onAbort = undefined;
     if (ending.outcome === 'error') return excused(ending, run.primaryGone, state);
 
     if (ending.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
-    if (ending.outcome === 'terminal') {
+    if (ending.outcome === 'terminal' && !standalone) {
       await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: ending.error ?? '' });
     }
     return ending;

@@ -7,6 +7,7 @@ import type { Job, Worker, WorkQueue } from '../../lib/queue/queue.ts';
 import { isOutage } from '../../lib/redis/diagnose.ts';
 import { LOOPING_LIMIT, type FunctionReport, type Trouble } from '../../lib/store/report.ts';
 import type { KeyRuns } from '../../lib/store/key-runs.ts';
+import type { Outside } from '../../lib/store/outside.ts';
 import type { RunLogs } from '../../lib/store/run-logs.ts';
 import type { SourceCache } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
@@ -14,6 +15,7 @@ import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import { logFault, type Logger } from '../../lib/base/log.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { FetchedSecrets } from './consistency/secrets.ts';
+import { NOT_WAITING } from './ctx/outside.ts';
 import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
 import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
@@ -22,7 +24,7 @@ import { SampleGate } from './sample-gate.ts';
 import { takeTurn, type TurnScope } from './turn.ts';
 
 export interface RunnerParts {
-  store: KeyRuns & SourceCache & RunLogs;
+  store: KeyRuns & SourceCache & RunLogs & Outside;
   queue: WorkQueue;
   log: Logger;
   telemetry: Telemetry;
@@ -61,6 +63,7 @@ export class FunctionRunner {
     return new FunctionRunner(parts.queue, fn.revision, {
       ...{ manifest, declared, client, store, telemetry, clock, instance, retiring, secrets },
       revision: fn.revision,
+      offline: fn.dryRun?.allowNetwork === false,
       logKeeper: new LogKeeper(store, clock, name, { revision: fn.revision, replica: instance }),
       sampleGate: new SampleGate(parts.queue, name),
       log: parts.log.child({ function: name }),
@@ -111,11 +114,14 @@ export class FunctionRunner {
   #setWorker(): void {
     const { name, concurrency } = this.#scope.manifest;
     if (this.#current && !this.#rollout?.paused) {
+      this.#scope.serving = () => this.#worker !== undefined;
       this.#worker ??= this.#queue.work(name, concurrency, (job) => this.#handle(job));
     } else if (this.#worker) {
       const closed = this.#worker.close().finally(() => this.#closing.delete(closed));
       this.#closing.add(closed);
       this.#worker = undefined;
+      // A turn may be hours away, and a shutdown, a pause or the next revision must not wait for it.
+      for (const run of this.#scope.active.keys()) if (run.limitWaits.waiting) run.abort(NOT_WAITING);
     }
   }
 

@@ -3,7 +3,9 @@ import { HISTORY_LIMIT, type RunRecord } from '../../lib/store/key-state.ts';
 /** A key's last runs, newest first. The list is short, so runs that say nothing new must not push out those that do. */
 
 const byTheClock = ({ causes }: RunRecord): boolean =>
-  causes.every(({ reason }) => reason === 'retry' || reason === 'timer' || reason === 'resync');
+  causes.every(
+    ({ reason }) => reason === 'retry' || reason === 'timer' || reason === 'resync' || reason === 'schedule',
+  );
 
 const story = ({ handler, outcome, error, causes, writes, heldBack }: RunRecord): string =>
   JSON.stringify([handler, outcome, error, causes.map(({ reason }) => reason), writes, heldBack]);

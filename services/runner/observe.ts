@@ -1,7 +1,7 @@
 import { formatDuration } from '../../lib/base/duration.ts';
 import { describeFight, HOT_LOOP_STREAK, type Cause } from '../../lib/store/key-state.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { RunResult } from '../../lib/telemetry/telemetry.ts';
+import type { Attributes, RunResult } from '../../lib/telemetry/telemetry.ts';
 import type { Conclusion } from './conclude.ts';
 import type { Handler } from './execute.ts';
 import { failed, type Ending } from './outcome.ts';
@@ -30,7 +30,12 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
   const { functionName, key } = run.lock;
   const events = causes.filter(({ version, listed }) => version !== undefined && !listed);
   const [parent, ...links] = new Set(causes.flatMap(({ trace }) => trace ?? []));
-  const attributes = { 'evenkeel.function': functionName, 'evenkeel.key': key, 'evenkeel.attempt': attempt };
+  const attributes = {
+    'evenkeel.function': functionName,
+    'evenkeel.key': key,
+    'evenkeel.attempt': attempt,
+    ...wokenBy(causes),
+  };
   if (parent) telemetry.span('queue wait', { parent, startedAt: Math.min(queuedAt, at), attributes }).end();
   // An event that the sampler passed over gets no second chance here.
   const span = telemetry.span(`${handler} ${functionName}`, { parent, links, attributes, root: events.length === 0 });
@@ -41,9 +46,13 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
   const end: Observation['end'] = (ending, { finish, delayMs, newFight }) => {
     const { outcome } = ending;
     const { failures, streak, history } = finish.state;
-    const { durationMs, error, writes, heldBack } = history[0]!;
+    const { durationMs, error, writes, heldBack, limited } = history[0]!;
     const sent = writes.length > 0 ? { writes } : {};
-    span.end({ error: failed(ending) ? error : undefined, attributes: { 'evenkeel.outcome': outcome } });
+    span.end({
+      error: failed(ending) ? error : undefined,
+      attributes: { 'evenkeel.outcome': outcome, 'evenkeel.limit.wait_ms': limited?.ms },
+    });
+    if (limited) telemetry.limitWaited(functionName, limited.ms);
     telemetry.runEnded(functionName, metricResult(ending), durationMs, outcome === 'terminal');
     if (failed(ending)) {
       const retryIn = delayMs === undefined ? undefined : formatDuration(delayMs);
@@ -70,6 +79,17 @@ export function observe(run: Run, functionLog: Logger, { at, queuedAt, handler, 
     }
   };
   return { traceparent: span.sampled ? span.traceparent : undefined, traceId, log, end };
+}
+
+/** The latest trigger, topic and schedule among the causes. */
+function wokenBy(causes: Cause[]): Attributes {
+  const attributes: Attributes = {};
+  for (const cause of causes) {
+    for (const field of ['trigger', 'topic', 'schedule'] as const) {
+      if (cause[field] !== undefined) attributes[`evenkeel.${field}`] = cause[field];
+    }
+  }
+  return attributes;
 }
 
 function metricResult(ending: Ending): RunResult {

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../lib/base/duration.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
-import { requeueDelay } from './pacing.ts';
+import { requeueDelay, requeueDelayUntil } from './pacing.ts';
 import type { Outcome } from '../../lib/function-host/types.ts';
 
 /** How a run ended. */
@@ -14,13 +14,23 @@ export interface Ending {
 }
 
 /** `abortedBecause` is set if the runner ended the run first. It throws on a `requeueAfter` that is no duration. */
-export function endingOf(outcome: Outcome, abortedBecause: string | undefined, timeoutMs: number): Ending {
+export function endingOf(
+  outcome: Outcome,
+  abortedBecause: string | undefined,
+  timeoutMs: number,
+  now = Date.now(),
+): Ending {
   // A function may have caught the refusal of its calls and returned as if all were well.
   if (abortedBecause !== undefined) return { outcome: 'aborted', error: abortedBecause };
   switch (outcome.type) {
-    case 'done':
-      if (outcome.requeueAfter === undefined) return { outcome: 'success' };
-      return { outcome: 'requeue', requeueMs: requeueDelay(outcome.requeueAfter) };
+    case 'done': {
+      const { requeueAfter, requeueAt } = outcome;
+      const requeueMs = Math.min(
+        requeueAfter === undefined ? Infinity : requeueDelay(requeueAfter),
+        requeueAt === undefined ? Infinity : requeueDelayUntil(requeueAt, now),
+      );
+      return requeueMs === Infinity ? { outcome: 'success' } : { outcome: 'requeue', requeueMs };
+    }
     case 'failed':
       return { outcome: outcome.terminal ? 'terminal' : 'error', error: outcome.message, stack: outcome.stack };
     case 'timeout':

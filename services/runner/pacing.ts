@@ -23,9 +23,13 @@ const loopDelay = (streak: number): number =>
 /** For how long after a round a fight still goes on. The other side may be slowed too, and be a step further. */
 export const fightLasts = (rounds: number): number => FIGHT_PAUSE_MS + 2 * loopDelay(rounds);
 
-export function requeueDelay(requeueAfter: unknown): number {
-  return Math.min(Math.max(parseDuration(requeueAfter, 'requeueAfter'), SHORTEST_REQUEUE_MS), LONGEST_DELAY_MS);
-}
+const withinBounds = (ms: number): number => Math.min(Math.max(ms, SHORTEST_REQUEUE_MS), LONGEST_DELAY_MS);
+
+export const requeueDelay = (requeueAfter: unknown): number =>
+  withinBounds(parseDuration(requeueAfter, 'requeueAfter'));
+
+/** One millisecond more, as a timer may fire that much early, and the run would find that its time has not come. */
+export const requeueDelayUntil = (at: number, now: number): number => withinBounds(at - now + 1);
 
 export interface PutOff {
   why: NonNullable<KeyState['putOff']>['why'];

@@ -8,6 +8,7 @@ import { kindOf } from '../../lib/manifest/bindings.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
 import type { KeyRuns, Lock } from '../../lib/store/key-runs.ts';
+import type { Outside } from '../../lib/store/outside.ts';
 import type { SourceCache, Stored } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import type { Logger } from '../../lib/base/log.ts';
@@ -23,6 +24,7 @@ import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts'
 import { Redactor, withoutQuotedObject } from '../../lib/function-host/redactor.ts';
 import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
+import { LimitWaits } from './limit-waits.ts';
 import type { LogKeeper } from './log-keeper.ts';
 import { ShortList } from './short-list.ts';
 
@@ -33,7 +35,7 @@ export interface FunctionScope {
   declared: [CompiledDeclaration, ...CompiledDeclaration[]];
   /** Acts as the function. */
   client: KubeClient;
-  store: KeyRuns & SourceCache;
+  store: KeyRuns & SourceCache & Outside;
   telemetry: Telemetry;
   log: Logger;
   /** Keeps what runs log, and their failures, for `evenkeel logs`. */
@@ -52,6 +54,10 @@ export interface FunctionScope {
   instance: string;
   /** The Secrets behind its environment. */
   secrets?: unknown[];
+  /** It is being planned, and can call no other system, so no limit is waited for. */
+  offline?: boolean;
+  /** False once this runner takes no more of its keys, and waits for the runs in hand to end. */
+  serving?: () => boolean;
 }
 
 /** A request that has waited this long when its run ends was not answered, though it has not failed yet. */
@@ -71,7 +77,9 @@ export class Run {
   /** Its writes, for the key's history. */
   readonly sent = new ShortList();
   readonly heldBack = new ShortList();
-  /** Set before the function is called. */
+  readonly topics = new Set<string>();
+  readonly limitWaits: LimitWaits;
+  /** Set before the function is called. A standalone function has a stand-in, which it is never shown. */
   primary!: Stored;
   readonly fights: FightWatch;
   /** These five are set by `start`. `given` is the primary as the function was given it. */
@@ -104,6 +112,7 @@ export class Run {
     this.#job = job;
     this.#state = state;
     this.log = scope.log;
+    this.limitWaits = new LimitWaits(scope.clock);
     this.fights = new FightWatch(state);
     this.known = new Known(state.marks);
     this.applied = new Applied(state.applied);
@@ -164,7 +173,7 @@ export class Run {
   };
 
   /** A store call under the lock. If the store refuses it or cannot say, the run ends. */
-  async locked<T>(call: (store: KeyRuns & SourceCache, lock: Lock) => Promise<T>): Promise<T> {
+  async locked<T>(call: (store: FunctionScope['store'], lock: Lock) => Promise<T>): Promise<T> {
     this.check();
     try {
       return await call(this.scope.store, this.lock);

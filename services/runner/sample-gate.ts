@@ -7,7 +7,7 @@ const LOOK_AGAIN_MS = 15_000;
 const KEYS_PER_ADD = 500;
 
 const isBacklog = ({ reason, listed }: Cause): boolean =>
-  listed === true || reason === 'revision' || reason === 'resync' || reason === 'synced';
+  listed === true || reason === 'revision' || reason === 'resync' || reason === 'synced' || reason === 'schedule';
 
 /** During a careful start it lets only the sample run, and afterwards queues the keys that it turned away. */
 export class SampleGate {

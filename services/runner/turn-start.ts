@@ -24,6 +24,13 @@ function stateOf({ state, floor, unsure }: Begun): KeyState {
   };
 }
 
+/** Whether it was woken only for a time of the schedule that it has run for, as after the death of the one who woke it. */
+function ranOnSchedule({ scheduledAt, putOff, nextAt = Infinity }: KeyState, causes: Cause[], now: number): boolean {
+  if (scheduledAt === undefined || putOff || nextAt <= now) return false;
+  if (causes.length === 0 || causes.length >= CAUSE_LIMIT) return false;
+  return causes.every(({ reason, at }) => reason === 'schedule' && at <= scheduledAt);
+}
+
 export function startOfTurn(
   begun: Begun,
   key: string,
@@ -45,6 +52,7 @@ export function startOfTurn(
   }
   if (begun.primary?.checkpoint === '') return { state, causes, next: { why: 'unsynced', ms: Infinity } };
   if (nothingNew(state, begun.causes, now)) return { state, causes, next: 'nothing' };
+  if (ranOnSchedule(state, begun.causes, now)) return { state, causes, next: 'nothing' };
   if (mustRelearn(state, causes)) state.settled = undefined;
   const wait = putOff(state, begun.causes, manifest.debounceMs, now, begun.primary?.entries[0]?.object);
   return { state, causes, next: wait ?? 'run' };

@@ -10,7 +10,7 @@ import { HOT_LOOP_STREAK, UNKNOWN_VERSION, type Cause, type KeyState } from '../
 import type { Dependency } from '../../lib/store/key-runs.ts';
 import { splitName } from '../../lib/store/names.ts';
 import { conclude, type Conclusion } from './conclude.ts';
-import { execute, lookUpLostWrites, prepare, type Handler } from './execute.ts';
+import { execute, lookUpLostWrites, prepare, prepareStandalone, type Handler } from './execute.ts';
 import { observe } from './observe.ts';
 import { failed, type Ending } from './outcome.ts';
 import type { FunctionHost } from '../../lib/function-host/types.ts';
@@ -75,7 +75,8 @@ export async function takeTurn(
   try {
     let handler: Handler | Ending | undefined;
     try {
-      handler = source && begun.primary && (await prepare(run, source, begun.primary, scope.retiring));
+      if (manifest.standalone) handler = prepareStandalone(run, scope.retiring);
+      else handler = source && begun.primary && (await prepare(run, source, begun.primary, scope.retiring));
       if (!handler) await lookUpLostWrites(run);
     } catch (error) {
       // A kind that was uninstalled has no objects left to run.
@@ -137,7 +138,14 @@ async function perform(
   const ending = callable ? await execute(run, handler, state, scope.host) : handler;
   const outage = (failed(ending) && run.metOutage) || undefined;
   run.abort('it has ended');
-  const record = { ...started, resourceVersion, traceId, outage, revision: scope.revision };
+  const record = {
+    ...started,
+    resourceVersion,
+    traceId,
+    outage,
+    revision: scope.revision,
+    limited: run.limitWaits.close(),
+  };
   const conclusion = conclude(run, state, ending, record, scope.clock.now());
 
   const { totals } = scope;

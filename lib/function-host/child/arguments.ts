@@ -22,6 +22,8 @@ const ROOTS: Record<CtxMethod, (string[] | undefined)[]> = {
   setCondition: [[]],
   recordEvent: [[]],
   request: [['method'], ['path'], []],
+  dependOn: [],
+  limit: [],
 };
 
 /** Well above what the runner cuts a report's message to, so that a Secret's value is still found whole at that cut. */

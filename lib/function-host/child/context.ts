@@ -6,6 +6,7 @@ import type { CtxMethod } from '../types.ts';
 import { checkSize, prepare, type Prepared } from './arguments.ts';
 import { CallGate } from './call-gate.ts';
 import type { Link } from './link.ts';
+import { waitForTurn } from './limit.ts';
 import { sendLog } from './log.ts';
 import { RunWrites } from './run-writes.ts';
 import { describeThrown } from './stacks.ts';
@@ -19,6 +20,7 @@ const OTHER_METHODS: CtxMethod[] = [
   'request',
   'podLogs',
   'podExec',
+  'dependOn',
 ];
 /** Every call pays for these. The default of ten would be half of its cost. */
 const CALL_SITE_FRAMES = 3;
@@ -74,6 +76,8 @@ export class RunContext {
     };
     for (const method of RESOURCE_METHODS) ctx[method] = this.#proxy(method, true);
     for (const method of OTHER_METHODS) ctx[method] = this.#proxy(method, false);
+    const takeTurn = this.#proxy('limit', false);
+    ctx.limit = (name: unknown, rate: unknown) => waitForTurn(() => takeTurn(name, rate), signal());
     this.ctx = ctx;
   }
 

@@ -7,6 +7,7 @@ import {
   describeFunction,
   handlersOf,
   isFunctionDefinition,
+  topicsOf,
 } from '../../sdk/describe.ts';
 import { TerminalError } from '../../sdk/index.ts';
 import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
@@ -18,12 +19,14 @@ import { importBundle, importsOpenTelemetry } from './modules.ts';
 import type { Guarded } from './network-guard.ts';
 import type { Tracing } from './spans.ts';
 import { cut, describeThrown, userFrames } from './stacks.ts';
+import { findTopics } from './topics.ts';
 
 type HandlerResult = Extract<FromChild, { type: 'ended' }>['outcome'];
 type HandlerFunction = (object: unknown, ctx: unknown) => unknown;
 
 interface ServedFunction {
   handlers: Partial<Record<RunRequest['handler'], HandlerFunction>>;
+  topics: ReturnType<typeof topicsOf>;
   /** Says how a primary fails its schema. */
   check(object: object): string | undefined;
   conversionOf(crd: string): Conversion | undefined;
@@ -84,6 +87,7 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
     const primary = declaredResources(definition)[0]!;
     served = {
       handlers: handlersOf(definition) as ServedFunction['handlers'],
+      topics: topicsOf(definition),
       check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
       conversionOf: (crd) => conversionOf(definition, crd),
     };
@@ -117,7 +121,9 @@ async function callHandler(request: RunRequest, run: RunContext): Promise<Handle
     if (!conversion) throw new Error(`The bundle has no converter for ${request.conversion.crd}`);
     return { type: 'done', converted: answerReview(conversion, request.conversion.review) };
   }
-  const problem = handler === 'reconcile' ? served.check(object!) : undefined;
+  const { delivery } = request;
+  if (delivery) return { type: 'done', topics: await findTopics(served.topics!.get(delivery.trigger)!, delivery) };
+  const problem = handler === 'reconcile' && object ? served.check(object) : undefined;
   if (problem) return { type: 'failed', message: cut(problem, 4096), terminal: true };
   if (!served.handlers[handler]) return { type: 'failed', message: `The function has no ${handler}`, terminal: false };
   const call = async (): Promise<HandlerResult> =>
@@ -144,15 +150,20 @@ function toEnding(handler: string, result: unknown): HandlerResult {
   if (result === undefined || result === null) return { type: 'done' };
   const isPlain = typeof result === 'object' && Object.getPrototypeOf(result) === Object.prototype;
   const keys = isPlain ? Object.keys(result) : [];
-  if (isPlain && keys.every((key) => key === 'requeueAfter')) {
-    const { requeueAfter } = result as { requeueAfter?: unknown };
+  if (isPlain && keys.every((key) => key === 'requeueAfter' || key === 'requeueAt')) {
+    const { requeueAfter, requeueAt: date } = result as { requeueAfter?: unknown; requeueAt?: unknown };
+    const requeueAt = date == null ? undefined : date instanceof Date ? date.getTime() : NaN;
+    if (Number.isNaN(requeueAt)) {
+      const message = `${handler} returned a requeueAt that is no valid Date. Give one, such as new Date(object.spec.expires).`;
+      return { type: 'failed', message, terminal: false };
+    }
     if (typeof requeueAfter === 'string' && requeueAfter.length > MAX_DELAY_CHARS) {
       const message = `${handler} returned a requeueAfter of over ${MAX_DELAY_CHARS} characters. Give a duration, such as '30s'.`;
       return { type: 'failed', message, terminal: false };
     }
     // JSON would turn NaN or a function into nothing, and the mistake would pass unseen.
     const survives = requeueAfter == null || typeof requeueAfter === 'string' || Number.isFinite(requeueAfter);
-    return { type: 'done', requeueAfter: survives ? requeueAfter : inspect(requeueAfter, { depth: -1 }) };
+    return { type: 'done', requeueAt, requeueAfter: survives ? requeueAfter : inspect(requeueAfter, { depth: -1 }) };
   }
   // Only its shape: the value may be a Secret.
   const kind = Array.isArray(result) ? 'an array' : typeof result === 'object' ? 'an object' : `a ${typeof result}`;

@@ -9,7 +9,7 @@ local epoch = meta[4]
 if meta[3] ~= server or (epoch == last_epoch and tonumber(meta[5]) < tonumber(last_beat)) then
   for _, source in ipairs(call('SMEMBERS', root .. ':sources')) do unlink(of_source, source, SOURCE_PARTS) end
   for _, name in ipairs(call('SMEMBERS', root .. ':functions')) do unlink(of_function, name, FUNCTION_PARTS) end
-  call('UNLINK', root .. ':registry', root .. ':current')
+  call('UNLINK', root .. ':registry', root .. ':current', of_source('topics', 'dependents'))
   call('HSET', root, 'format', format, 'server', server, 'epoch', fresh, 'version', fresh, 'beats', 0)
   epoch = fresh
 end

@@ -4,6 +4,7 @@
 -- root:replicas, :reports   hash   replica -> JSON          root:expiry   zset   replica by deadline
 -- root:registry             hash   function -> JSON         root:current  hash   function -> activation
 -- root:sources, :functions  set    those that something is kept for
+-- root:limit:NAME           hash   last turn, and each function's rate. It expires, and outlasts a wipe
 -- root:s:SOURCE:PART, root:f:FUNCTION:PART                  see the parts below
 --
 -- A member is FUNCTION NUL KEY. The sorted sets but `ahead` and `spared` have every score 0, and are read by prefix.
@@ -30,6 +31,7 @@ local FUNCTION_PARTS = {
   'failing', -- hash: key -> JSON
   'floor', -- hash: kind -> resourceVersion
   'logs', -- stream: line -> JSON
+  'clock', -- hash: marks -> JSON, holder -> replica
 }
 
 local function of_source(source, part) return root .. ':s:' .. source .. ':' .. part end

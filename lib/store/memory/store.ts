@@ -16,6 +16,7 @@ import {
   type Lock,
   type Query,
 } from '../key-runs.ts';
+import { TOPICS, type ClockMarks } from '../outside.ts';
 import type { Page } from '../pages.ts';
 import type { ActiveFunction, Replica, Roster } from '../registry.ts';
 import { reached } from '../resource-version.ts';
@@ -31,6 +32,7 @@ import {
 } from '../source-cache.ts';
 import type { StateStore } from '../store.ts';
 import { Superseded } from '../superseded.ts';
+import { MemoryLimits } from './limits.ts';
 import { MemoryLogs } from './logs.ts';
 import { addTo, MemorySource, removeFrom } from './source.ts';
 
@@ -42,6 +44,7 @@ class MemoryFunction {
   readonly failing = new Map<string, Failure>();
   readonly floor: LastWrittenVersions = {};
   readonly logs = new MemoryLogs();
+  readonly clock: { holder?: string; marks?: ClockMarks } = {};
 }
 
 const memberOf = ({ functionName, key }: { functionName: string; key: string }): string => `${functionName}\0${key}`;
@@ -56,6 +59,7 @@ export class MemoryStore implements StateStore {
   readonly #registry = new Map<string, ActiveFunction>();
   readonly #sources = new Map<string, MemorySource>();
   readonly #functions = new Map<string, MemoryFunction>();
+  readonly #limits = new MemoryLimits((name) => this.#registry.get(name)?.activation);
 
   constructor(clock: Clock = systemClock) {
     this.#clock = clock;
@@ -251,8 +255,36 @@ export class MemoryStore implements StateStore {
     return this.#functions.get(functionName)?.logs.after(after) ?? [];
   }
 
+  async dependOn(lock: Lock, dependency: Dependency): Promise<void> {
+    this.#depend(this.#holding(lock), lock, dependency);
+  }
+
+  async dependents(functionName: string, { source, viewTag }: Dependency): Promise<string[]> {
+    const members = this.#sources.get(source)?.dependents.get(viewTag) ?? [];
+    return Array.from(members, (member) => member.slice(functionName.length + 1));
+  }
+
+  async reserveTurn(lock: Lock, name: string, intervalMs: number): Promise<number> {
+    this.#holding(lock);
+    return this.#limits.reserve(lock.functionName, name, intervalMs, this.#clock.now());
+  }
+
+  async claimClock(functionName: string, activation: string, replica: string): ReturnType<StateStore['claimClock']> {
+    if (this.#registry.get(functionName)?.activation !== activation) return undefined;
+    const { clock } = this.#function(functionName);
+    const { holder = replica } = clock;
+    if (holder !== replica && (this.#replicas.get(holder)?.expiresAt ?? 0) > this.#clock.now()) return undefined;
+    clock.holder = replica;
+    return { marks: clock.marks };
+  }
+
+  async releaseClock(functionName: string, replica: string, marks?: ClockMarks): Promise<void> {
+    const clock = this.#functions.get(functionName)?.clock;
+    if (clock?.holder === replica) Object.assign(clock, { holder: undefined, marks: marks ?? clock.marks });
+  }
+
   async holdings(): Promise<{ sources: string[]; functions: string[] }> {
-    return { sources: [...this.#sources.keys()], functions: [...this.#functions.keys()] };
+    return { sources: [...this.#sources.keys()].filter((id) => id !== TOPICS), functions: [...this.#functions.keys()] };
   }
 
   async dropSource(version: string, source: string): Promise<boolean> {

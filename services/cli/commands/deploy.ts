@@ -65,7 +65,7 @@ export function addDeployCommands(program: Command): void {
     .description('run the platform for deployed functions')
     .addArgument(new Argument('[role...]', 'the stages to run here (default: all)').choices([...ROLES, 'webhooks']))
     .action(async (roles: Role[], flags: PlatformFlags) => {
-      const all: Role[] = flags.webhookListen ? [...ROLES, 'webhooks'] : ROLES;
+      const all: Role[] = flags.webhookListen || flags.triggerListen ? [...ROLES, 'webhooks'] : ROLES;
       await (await import('../serve.ts')).serve(roles.length > 0 ? [...new Set(roles)] : all, flags);
     });
   addFlags(serve, clusterFlags(), backendFlags(), processFlags(), webhookFlags());

@@ -1,7 +1,7 @@
 import type { Command, Option } from 'commander';
 import { UserError } from '../../../lib/base/errors.ts';
 import { addFlags, flag, parsed, tokenFlag } from '../flags.ts';
-import type { InspectFlags } from '../inspect/inspect.ts';
+import type { InspectFlags, TriggerFlags } from '../inspect/inspect.ts';
 import type { LogsFlags } from '../inspect/logs.ts';
 
 function baseUrl(value: string, name: string): string {
@@ -56,8 +56,10 @@ export function addInspectCommands(program: Command): void {
     .description("run a key now, or all of a function's keys")
     .argument('<function>', "the function's name")
     .argument('[key]', `${KEY} (default: every key)`)
-    .action(async (name: string, key: string | undefined, flags: InspectFlags) =>
+    .action(async (name: string, key: string | undefined, flags: TriggerFlags) =>
       (await load()).trigger(name, key, flags),
     );
-  addFlags(trigger, inspectFlags());
+  addFlags(trigger, inspectFlags(), [
+    flag('--topic <topic>', 'run the keys that depend on this topic, by ctx.dependOn'),
+  ]);
 }

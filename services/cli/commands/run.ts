@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { addFlags, backendFlags, clusterFlags, flag, namespaceFlag, processFlags } from '../flags.ts';
 import type { DevFlags, RunFlags } from '../run.ts';
-import { webhookFlags } from '../webhook-flags.ts';
+import { triggerFlag, webhookFlags } from '../webhook-flags.ts';
 
 const inspectFlag = () => [
   flag('--inspect', 'let a debugger attach to each function, from 127.0.0.1:9229 up; turns timeouts off'),
@@ -25,5 +25,5 @@ export function addRunCommands(program: Command): void {
     .description('run functions, reloading on edit, on a throwaway local control plane')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DevFlags) => (await import('../run.ts')).dev(paths, flags));
-  addFlags(dev, processFlags(), inspectFlag());
+  addFlags(dev, processFlags(), inspectFlag(), [triggerFlag("where to serve the functions' triggers (default: a free local port)")]);
 }

@@ -7,6 +7,10 @@ export interface InspectFlags extends ConsoleAddress {
   output?: 'json' | 'yaml';
 }
 
+export interface TriggerFlags extends InspectFlags {
+  topic?: string;
+}
+
 export async function status(flags: InspectFlags): Promise<void> {
   await print(await ask<Status>(flags, { route: 'status', expect: 'replicas' }), flags, renderStatus);
 }
@@ -19,11 +23,16 @@ export async function why(name: string, key: string, flags: InspectFlags): Promi
   );
 }
 
-export async function trigger(name: string, key: string | undefined, flags: InspectFlags): Promise<void> {
-  const query = { function: name, ...(key !== undefined && { key }) };
+export async function trigger(name: string, key: string | undefined, flags: TriggerFlags): Promise<void> {
+  const { topic } = flags;
+  const query = { function: name, ...(key !== undefined && { key }), ...(topic !== undefined && { topic }) };
   const answer = await ask<Triggered>(flags, { method: 'POST', route: 'trigger', query, expect: 'queued' });
   await print(answer, flags, ({ queued }) =>
-    printable(`Queued ${key ?? (queued === 1 ? '1 key' : `${queued} keys`)} for ${name}.`),
+    printable(
+      topic !== undefined && queued === 0
+        ? `No key of ${name} depends on the topic ${JSON.stringify(topic)}. \`evenkeel why\` lists a key's topics.`
+        : `Queued ${key ?? (queued === 1 ? '1 key' : `${queued} keys`)} for ${name}.`,
+    ),
   );
 }
 

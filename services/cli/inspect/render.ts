@@ -48,6 +48,7 @@ export function renderStatus({ at, verdict, problems, sources, functions, replic
     functions.length > 0 ? table(work, functionRows) : ['No functions.'],
     failingKeys(functions, at),
     denials(functions, at),
+    triggers(functions, at),
     table(['REPLICA', 'ROLES', 'STARTED', 'WATCHES'], replicaRows),
   );
 }
@@ -64,10 +65,20 @@ function denials(functions: FunctionStatus[], now: number): string[] {
   return rows.length > 0 ? table(['DENIED', 'FUNCTION', 'OPERATION', 'USER', 'WHEN', 'REASON'], rows) : [];
 }
 
-function warningsOf({ name, paused, degraded, rollout }: FunctionStatus): string[] {
+function triggers(functions: FunctionStatus[], now: number): string[] {
+  const rows = functions
+    .flatMap((each) => each.triggers ?? [])
+    .map(({ path, accepted, refused, lastRefusal: last }) => [
+      ...[path, accepted, refused, last ? `${relative(last.at, now)}: ${last.code} ${brief(last.message)}` : '-'],
+    ]);
+  return rows.length > 0 ? table(['TRIGGER', 'ACCEPTED', 'REFUSED', 'LAST REFUSAL'], rows) : [];
+}
+
+function warningsOf({ name, paused, degraded, rollout, triggers = [] }: FunctionStatus): string[] {
   return [
     ...(paused ? [`Warning: ${name} is paused, and runs no key until \`evenkeel resume ${name}\`.`] : []),
     ...(degraded ? [`Warning: ${name} is degraded: a quarter or more of its keys are failing.`] : []),
+    ...triggers.flatMap((each) => (each.problem ? `Warning: ${name}: trigger ${each.name}: ${each.problem}` : [])),
     ...(rollout?.notices.map(({ reason, message }) => `Warning: ${name}: ${reason}: ${message}`) ?? []),
   ];
 }
@@ -105,6 +116,10 @@ export function renderWhy(why: Why): string {
           run.folded ? [`the last of ${run.folded.count} runs, the first ${relative(run.folded.since, at)}`] : [],
         ),
         ...labelled('woken by', described(run.causes)),
+        ...labelled(
+          'waited',
+          run.limited ? [`${formatDuration(run.limited.ms)} for the limit ${run.limited.names.join(', ')}`] : [],
+        ),
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
         ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),
         ...labelled('held back', run.heldBack ?? []),

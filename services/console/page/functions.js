@@ -1,6 +1,6 @@
 import { linkTo } from './address.js';
 import { chart } from './chart.js';
-import { badge, h, section } from './dom.js';
+import { badge, h, prose, section } from './dom.js';
 import { amount, count, plural, relative, span } from './format.js';
 import { LOOP_NAMES } from './health.js';
 import { revisionList, rolloutBadges } from './revisions.js';
@@ -20,6 +20,7 @@ const CHARTS = [
 const alarms = ({ runners, failing, looping, ...rest }) =>
   [
     ...rolloutBadges(rest),
+    rest.triggers?.some(({ problem }) => problem) && badge('warn', 'trigger refusing'),
     runners === 0 && badge('bad', 'no runner'),
     failing.count > 0 && badge('warn', `${count(failing.count)} failing`),
     ...[...new Set(looping.map(({ loop }) => loop))].map((loop) => badge('warn', LOOP_NAMES[loop])),
@@ -62,11 +63,12 @@ function card(each, points, range) {
       {},
       h('h3', {}, h('button.toggle', toggle, name)),
       h('span.badges', {}, alarms(each), runners > 0 && processes === 0 && badge('quiet', 'scaled to zero')),
-      h('small', {}, [kind, ...figures, ...admissionFigures(admission)].join(' · ')),
+      h('small', {}, [kind === 'None' ? 'no primary' : kind, ...figures, ...admissionFigures(admission)].join(' · ')),
       h('a.button', { href: linkTo(name) }, 'Keys'),
       h('a.button', { href: linkTo(name, { logs: true }) }, 'Logs'),
     ),
     range && revisionList(each, range.to),
+    range && outsideLines(each, range.to).map((line) => h('p.muted', {}, prose(line))),
     range &&
       h(
         'div.charts',
@@ -75,6 +77,15 @@ function card(each, points, range) {
       ),
   );
 }
+
+/** Its schedule and its triggers, a line each. */
+const outsideLines = ({ schedule, triggers = [] }, now) => [
+  ...(schedule ? [`Schedule ${schedule.cron} (${schedule.timeZone})`] : []),
+  ...triggers.map(({ path, accepted, refused, problem, lastRefusal: last }) => {
+    const trouble = problem ?? (last ? `The last refusal, ${relative(last.at, now)}: ${last.message}` : '');
+    return `Trigger ${path}: ${count(accepted)} accepted, ${count(refused)} refused. ${trouble}`;
+  }),
+];
 
 const admissionFigures = (admission) =>
   admission ? [plural(admission.requests, 'admission call'), `${count(admission.denied)} denied`] : [];

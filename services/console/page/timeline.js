@@ -76,6 +76,7 @@ function entry(run, now) {
       'dl',
       {},
       fact('Woken by', described(causes)),
+      fact('Waited', run.limited ? [`${span(run.limited.ms)} for the limit ${run.limited.names.join(', ')}`] : []),
       fact('Writes sent', writes),
       fact('Held back for the deletion', heldBack),
       fact('Revision', revision ? [h('code', {}, revision)] : []),

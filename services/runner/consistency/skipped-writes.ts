@@ -68,7 +68,7 @@ const RELEARN = new Set<Cause['reason']>(['resync', 'triggered', 'revision', 'cr
  * says so. A full list of causes, or a run that never finished, may have lost a cause that asks for this.
  */
 export function mustRelearn({ putOff }: KeyState, causes: Cause[]): boolean {
-  return (
-    putOff?.why === 'interrupted' || causes.length >= CAUSE_LIMIT || causes.some(({ reason }) => RELEARN.has(reason))
-  );
+  // News from another system says nothing of the API server, and may come often.
+  const asks = ({ reason, trigger, topic }: Cause): boolean => RELEARN.has(reason) && (trigger ?? topic) === undefined;
+  return putOff?.why === 'interrupted' || causes.length >= CAUSE_LIMIT || causes.some(asks);
 }

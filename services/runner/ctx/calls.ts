@@ -1,12 +1,15 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import type { ResourceRef } from '../../../lib/kube/types.ts';
 import { CTX_OPTIONS } from '../../../lib/function-host/ctx-options.ts';
+import { whyNotStandalone } from '../../../lib/function-host/standalone.ts';
+import { parseRate } from '../../../lib/manifest/rate.ts';
 import { installedKind, kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
 import type { ListFilter } from '../consistency/list.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
 import type { CtxMethod } from '../../../lib/function-host/types.ts';
 import type { Call } from '../run.ts';
 import { recordEvent } from './events.ts';
+import { dependOn, limit, MAX_TOPIC_CHARS } from './outside.ts';
 import { podExec, podLogs } from './pods.ts';
 import { prune } from './prune.ts';
 import { get, list } from './reads.ts';
@@ -20,6 +23,7 @@ const LISTED_REQUEST_BYTES = 500;
 /** The API server's limit. */
 const MANAGER_BYTES = 128;
 const POD = { apiVersion: 'v1', kind: 'Pod' };
+const MAX_LIMIT_NAME_CHARS = 200;
 
 class BadArgument extends Error {}
 
@@ -171,6 +175,19 @@ const verbs: Record<CtxMethod, Verb> = {
     const kind = oneOf(type ?? 'Normal', 'type', ['Normal', 'Warning']);
     return recordEvent(call, { type: kind, reason: text(reason, 'reason'), message: String(message ?? '') });
   },
+  async dependOn(call, [topic]) {
+    if (typeof topic !== 'string' || topic.length > MAX_TOPIC_CHARS) {
+      throw new BadArgument(`the topic must be a string of at most ${MAX_TOPIC_CHARS} characters`);
+    }
+    return dependOn(call, topic);
+  },
+  async limit(call, [given, rate]) {
+    const name = text(given, "the limit's name").toWellFormed();
+    if (name.length > MAX_LIMIT_NAME_CHARS) {
+      throw new BadArgument(`the limit's name is over ${MAX_LIMIT_NAME_CHARS} characters`);
+    }
+    return limit(call, name, parseRate(rate, 'ctx.limit: the rate'));
+  },
   async request({ run, traceparent }, [verb, path, options]) {
     const { body, headers } = record(options ?? {}, 'the options', ['body', 'headers']);
     const method = text(verb, 'the method').toUpperCase();
@@ -212,6 +229,8 @@ export async function carryOut(
 ): Promise<unknown> {
   try {
     call.run.check();
+    const refusal = call.run.scope.manifest.standalone && whyNotStandalone(method, args);
+    if (refusal) throw new BadArgument(refusal);
     return await verbs[method](call, args, generation);
   } catch (error) {
     if (!(error instanceof BadArgument)) throw error;

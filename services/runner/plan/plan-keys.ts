@@ -36,6 +36,7 @@ const IDLE_TIMEOUT_MS = 60_000;
 
 /** The keys that a new revision would run. One that is being deleted may need `finalize` although it is out of scope. */
 export async function keysOf({ store }: Snapshot, manifest: Manifest): Promise<string[]> {
+  if (manifest.standalone) return [manifest.name];
   const [{ sources, view }] = bindingsOf(manifest);
   const pages = await Promise.all(sources.map(({ id }) => store.scan(id)));
   const due = pages.flatMap(({ items }) => items).filter(({ digest }) => view.id in digest.views || digest.terminating);

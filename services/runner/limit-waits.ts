@@ -1,0 +1,46 @@
+import type { Clock } from '../../lib/base/clock.ts';
+import type { RunRecord } from '../../lib/store/key-state.ts';
+import type { Span } from '../../lib/telemetry/telemetry.ts';
+
+const NAMES_KEPT = 3;
+
+/** The time that one run spends waiting for turns in limits. Waits that overlap count once. */
+export class LimitWaits {
+  /** It includes what is still to come of the turns that the run holds. */
+  totalMs = 0;
+  readonly #clock: Clock;
+  readonly #names = new Set<string>();
+  /** Each ends a span before its time. */
+  readonly #open = new Set<() => void>();
+  #until = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  get waiting(): boolean {
+    return this.#until > this.#clock.now();
+  }
+
+  /** Gives the time of the turn, when the span ends too. */
+  add(name: string, waitMs: number, span?: Span): number {
+    const now = this.#clock.now();
+    const at = now + waitMs;
+    if (this.#names.size < NAMES_KEPT) this.#names.add(name);
+    this.totalMs += Math.max(0, at - Math.max(now, this.#until));
+    this.#until = Math.max(at, this.#until);
+    if (span) {
+      const end = (): void => (cancel(), this.#open.delete(end), span.end());
+      const cancel = this.#clock.after(waitMs, end);
+      this.#open.add(end);
+    }
+    return at;
+  }
+
+  /** For when the run is over. Nothing if it asked for no turn. */
+  close(): RunRecord['limited'] {
+    for (const end of this.#open) end();
+    if (this.#names.size === 0) return undefined;
+    return { ms: this.totalMs - Math.max(0, this.#until - this.#clock.now()), names: [...this.#names] };
+  }
+}

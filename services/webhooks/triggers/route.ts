@@ -1,0 +1,138 @@
+import type { Clock } from '../../../lib/base/clock.ts';
+import { messageOf } from '../../../lib/base/errors.ts';
+import { own } from '../../../lib/base/json.ts';
+import type { Logger } from '../../../lib/base/log.ts';
+import type { RunnableFunction } from '../../../lib/function-host/runnable.ts';
+import type { Cause } from '../../../lib/store/key-state.ts';
+import type { TriggerReport } from '../../../lib/store/report.ts';
+import { wakeEveryKey, wakeTopics, type Waker } from '../../../lib/store/wake.ts';
+import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
+import type { WarmProcess } from '../warm-process.ts';
+import { BUSY, type Answer, type Route } from './server.ts';
+import { verifierOf, type Headers, type Verifier } from './signatures.ts';
+
+export interface RouteParts extends Waker {
+  log: Logger;
+  clock: Clock;
+  telemetry: Telemetry;
+  /** Whether the store is up, and has this function. */
+  isRegistered(functionName: string): boolean;
+}
+
+/** Of the requests whose signature is good, on one replica. The others use none of it, and so lock no sender out. */
+export const ALLOWANCE = { perSecond: 200, burst: 1000 };
+/** GitHub gives up after ten seconds. */
+const TOPICS_TIMEOUT_MS = 8000;
+const WARN_EVERY_MS = 60_000;
+const DETAIL_CHARACTERS = 300;
+
+const unavailable = (detail: string): Answer => ({
+  code: 503,
+  message: 'It cannot be taken now. Send it again later.',
+  detail,
+});
+const unsigned = (message: string | undefined): Answer | undefined => (message ? { code: 401, message } : undefined);
+
+/** One trigger of one revision: it checks a request, and wakes the keys that the request is about. */
+export class TriggerRoute implements Route {
+  readonly report: TriggerReport;
+  readonly #parts: RouteParts;
+  readonly #fn: Pick<RunnableFunction, 'manifest' | 'env'>;
+  readonly #name: string;
+  readonly #verifier: Verifier | string;
+  /** Present if it has `topics`. */
+  readonly #process: Pick<WarmProcess, 'call'> | undefined;
+  #allowance = { left: ALLOWANCE.burst, at: 0 };
+  /** The wake of every key that is under way, and the one that the requests since its start share. */
+  #pass: { current: Promise<unknown>; next?: Promise<number> } = { current: Promise.resolve() };
+  #warnedAt = -Infinity;
+
+  constructor(
+    parts: RouteParts,
+    fn: Pick<RunnableFunction, 'manifest' | 'env'>,
+    name: string,
+    process: Pick<WarmProcess, 'call'> | undefined,
+    counts: Omit<TriggerReport, 'problem'> = { accepted: 0, refused: 0 },
+  ) {
+    const trigger = fn.manifest.triggers![name]!;
+    this.#parts = parts;
+    this.#fn = fn;
+    this.#name = name;
+    this.#process = trigger.topics && process;
+    this.#verifier = verifierOf(trigger, own(fn.env, trigger.secretEnv));
+    this.report = { ...counts, problem: typeof this.#verifier === 'string' ? this.#verifier : undefined };
+  }
+
+  screen(headers: Headers): Answer | undefined {
+    if (typeof this.#verifier === 'string') return unavailable(this.#verifier);
+    return unsigned(this.#verifier.headers(headers, this.#parts.clock.now()));
+  }
+
+  async deliver(headers: Headers, body: Buffer): Promise<Answer> {
+    const { telemetry, clock } = this.#parts;
+    const { name } = this.#fn.manifest;
+    const refusal = unsigned((this.#verifier as Verifier).body(headers, body));
+    if (refusal) return refusal;
+    if (!this.#allowed()) return BUSY;
+    if (!this.#parts.isRegistered(name)) return unavailable('The store is away, or no runner has the function yet.');
+
+    const attributes = { 'evenkeel.function': name, 'evenkeel.trigger': this.#name };
+    const span = telemetry.span(`trigger ${name}/${this.#name}`, { parent: headers.traceparent, attributes });
+    const cause: Cause = { reason: 'triggered', at: clock.now(), trigger: this.#name, trace: span.traceparent };
+    try {
+      const woken = this.#process
+        ? await wakeTopics(this.#parts, name, await this.#topics(this.#process, headers, body), cause)
+        : await this.#wakeEveryKey(cause);
+      span.end({ attributes: { 'evenkeel.keys': woken } });
+      return { code: 202, message: `Queued ${woken} ${woken === 1 ? 'key' : 'keys'}.` };
+    } catch (error) {
+      span.end({ error: messageOf(error) });
+      return unavailable(messageOf(error));
+    }
+  }
+
+  answered({ code, message, detail = message }: Answer): void {
+    const { telemetry, clock, log } = this.#parts;
+    const { name } = this.#fn.manifest;
+    telemetry.triggerAnswered(`${name}/${this.#name}`, code);
+    this.report[code === 202 ? 'accepted' : 'refused']++;
+    if (code === 202) return;
+    const at = clock.now();
+    this.report.lastRefusal = { at, code, message: detail.slice(0, DETAIL_CHARACTERS).toWellFormed() };
+    if (at - this.#warnedAt < WARN_EVERY_MS) return;
+    this.#warnedAt = at;
+    log.warn({ function: name, trigger: this.#name, code, error: detail }, 'a request to a trigger was refused');
+  }
+
+  #allowed(): boolean {
+    const now = this.#parts.clock.now();
+    const earned = (Math.max(0, now - this.#allowance.at) / 1000) * ALLOWANCE.perSecond;
+    const left = Math.min(ALLOWANCE.burst, this.#allowance.left + earned);
+    this.#allowance = { left: left >= 1 ? left - 1 : left, at: now };
+    return left >= 1;
+  }
+
+  async #topics(process: Pick<WarmProcess, 'call'>, given: Headers, body: Buffer): Promise<string[]> {
+    const { authorization, ...headers } = given as Record<string, string>;
+    const outcome = await process.call({
+      handler: 'topics',
+      delivery: { trigger: this.#name, headers, body: body.toString() },
+      timeoutMs: TOPICS_TIMEOUT_MS,
+      // It is given no `ctx`.
+      call: async () => {},
+      log() {},
+    });
+    if (outcome.type === 'failed') throw new Error(`topics failed: ${outcome.message}`);
+    return outcome.topics ?? [];
+  }
+
+  /** A pass that has begun may have left keys behind it already, so a request waits for the next. */
+  #wakeEveryKey(cause: Cause): Promise<number> {
+    const pass = this.#pass;
+    return (pass.next ??= pass.current.then(() => {
+      const woken = wakeEveryKey(this.#parts, this.#fn.manifest, cause, 'fan-out');
+      this.#pass = { current: woken.catch(() => undefined) };
+      return woken;
+    }));
+  }
+}

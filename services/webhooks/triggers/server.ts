@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { messageOf, UserError } from '../../../lib/base/errors.ts';
+import { within } from '../../../lib/base/within.ts';
+import type { TRIGGER_CODES } from '../../../lib/telemetry/telemetry.ts';
+import type { Headers } from './signatures.ts';
+
+export interface Answer {
+  code: (typeof TRIGGER_CODES)[number];
+  /** For the sender, who may be anybody. */
+  message: string;
+  /** For the status and the log, where there is more to say. */
+  detail?: string;
+}
+
+/** What answers at one trigger's path. */
+export interface Route {
+  /** A refusal that needs no body. */
+  screen(headers: Headers): Answer | undefined;
+  /** It never rejects. */
+  deliver(headers: Headers, body: Buffer): Promise<Answer>;
+  /** Told of every answer, also of those that the server gives itself. */
+  answered(answer: Answer): void;
+}
+
+const MIB = 2 ** 20;
+export const MAX_BODY_BYTES = MIB;
+/** Of all the bodies in hand. */
+const MAX_HELD_BYTES = 64 * MIB;
+const MAX_CONNECTIONS = 2048;
+const RECEIVE_MS = 10_000;
+/** Longer than a load balancer keeps an idle connection, so that it never sends on one that we are closing. */
+const KEEP_ALIVE_MS = 75_000;
+const PATH = /^\/triggers\/([a-z0-9-]+\/[a-z0-9-]+)\/?(?:\?|$)/;
+
+const TOO_LARGE: Answer = { code: 413, message: `The body is larger than the limit of ${MAX_BODY_BYTES / MIB} MiB.` };
+export const BUSY: Answer = { code: 503, message: 'Too many requests. Send it again later.' };
+
+/** The port that other systems call. It serves nothing but triggers, so it can face the internet behind a TLS proxy. */
+export class TriggerServer {
+  /** While it is set, each connection is closed after its next answer, so that senders move to other replicas. */
+  draining = false;
+  readonly #server: Server;
+  /** By `FUNCTION/NAME`. Before the functions are known, it gives a refusal. */
+  readonly #find: (id: string) => Route | Answer | undefined;
+  #heldBytes = 0;
+
+  constructor(find: (id: string) => Route | Answer | undefined) {
+    this.#find = find;
+    const limits = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: RECEIVE_MS, connectionsCheckingInterval: 1000 };
+    this.#server = createServer(limits, (request, response) => this.#receive(request, response));
+    this.#server.maxConnections = MAX_CONNECTIONS;
+  }
+
+  /** Gives its URL. */
+  async listen({ host, port }: { host: string; port: number }): Promise<string> {
+    try {
+      await once(this.#server.listen(port, host), 'listening');
+    } catch (error) {
+      const cause = (error as NodeJS.ErrnoException).code === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
+      throw new UserError(`Cannot listen on ${host}:${port}: ${cause}. Choose another address with --trigger-listen.`);
+    }
+    const bound = this.#server.address() as AddressInfo;
+    return `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`;
+  }
+
+  /** Takes no more connections, and gives the requests in hand `graceMs` to be answered. */
+  async close(graceMs: number): Promise<void> {
+    this.draining = true;
+    await within(graceMs, new Promise((resolve) => this.#server.close(resolve)));
+    this.#server.closeAllConnections();
+  }
+
+  #receive(request: IncomingMessage, response: ServerResponse): void {
+    // What is left of a refused body is read and dropped, for at most `RECEIVE_MS`. Closing on it would cost the sender
+    // its answer.
+    const send = ({ code, message }: { code: number; message: string }): void => {
+      if (code === 503) response.setHeader('retry-after', '5');
+      if (this.draining) response.setHeader('connection', 'close');
+      response.writeHead(code, { 'content-type': 'text/plain; charset=utf-8' }).end(`${message}\n`);
+    };
+    const id = request.method === 'POST' ? PATH.exec(request.url ?? '')?.[1] : undefined;
+    const route = id === undefined ? undefined : this.#find(id);
+    if (!route)
+      return send({ code: 404, message: 'There is no such trigger. Send a POST to /triggers/FUNCTION/NAME.' });
+    if ('code' in route) return send(route);
+
+    let chunks: Buffer[] | undefined = [];
+    let size = 0;
+    const release = (): void => {
+      if (chunks) this.#heldBytes -= size;
+      chunks = undefined;
+    };
+    const end = (answer: Answer): void => {
+      release();
+      route.answered(answer);
+      send(answer);
+    };
+    // Only Set-Cookie comes as a list, and no sender has a use for it.
+    const { 'set-cookie': _, ...headers } = request.headers as Headers;
+    const refusal = route.screen(headers) ?? (Number(headers['content-length']) > MAX_BODY_BYTES && TOO_LARGE);
+    if (refusal) return end(refusal);
+
+    request.on('error', release);
+    request.on('data', (chunk: Buffer) => {
+      if (!chunks) return;
+      chunks.push(chunk);
+      size += chunk.length;
+      this.#heldBytes += chunk.length;
+      if (size > MAX_BODY_BYTES) end(TOO_LARGE);
+      else if (this.#heldBytes > MAX_HELD_BYTES) end(BUSY);
+    });
+    request.on('end', () => void (chunks && route.deliver(headers, Buffer.concat(chunks)).then(end)));
+  }
+}
