@@ -77,8 +77,17 @@ services:
 
   webhooks:
     <<: *role
-    command: [serve, webhooks, --webhook-listen, '0.0.0.0:9443', --webhook-url, 'https://webhooks:9443']
+    command:
+      - serve
+      - webhooks
+      - --webhook-listen
+      - 0.0.0.0:9443
+      - --webhook-url
+      - https://webhooks:9443
+      - --trigger-listen
+      - 0.0.0.0:9441
     expose: [9440, 9443]
+    ports: ['127.0.0.1:${TRIGGERS_PORT:-9441}:9441']
 
   console:
     <<: *role
@@ -110,7 +119,13 @@ services:
     <<: *evenkeel
     # Root, in order to read a checkout that only its owner may read.
     user: '0:0'
-    command: [deploy, /app/functions, --env, 'REDIS_URL=redis://examples-redis:6379']
+    command:
+      - deploy
+      - /app/functions
+      - --env
+      - REDIS_URL=redis://examples-redis:6379
+      - --env
+      - DNS_WEBHOOK_SECRET=whsec_bG9jYWw=
     environment: { KUBECONFIG: /run/admin/kubeconfig }
     # Under /app, where their imports resolve.
     volumes: ['admin:/run/admin:ro', './functions:/app/functions:ro']

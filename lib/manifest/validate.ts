@@ -1,7 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { canonical, isRecord } from '../base/json.ts';
 import { expectInteger, expectList, expectOneOf, expectOptions, expectText, placed, within, wrong } from './expect.ts';
-import type { Converts, Declaration, Manifest, PolicyRule } from './manifest.ts';
+import { NO_PRIMARY, type Converts, type Declaration, type Manifest, type PolicyRule } from './manifest.ts';
 import { isDnsLabel, isQualifiedName } from './names.ts';
 import { compileSchedule } from './schedule.ts';
 import { parseFieldSelector } from './selector.ts';

@@ -182,7 +182,7 @@ export class Lifecycle {
 
   /** While the store is away, each stays as it was. */
   async #otherConditions(fn: ReconcileFunction, { revision, serving, leftBehind }: Running): Promise<Said[]> {
-    const manifest = serving?.manifest as Manifest | undefined;
+    const manifest = serving?.manifest;
     const asBefore = (type: Said['type']) => (): Said | undefined => conditionOf(fn, type);
     const conditions = await Promise.all([
       revision ? this.#degradedCondition.read(fn).catch(asBefore('Degraded')) : undefined,

@@ -32,3 +32,14 @@ test('a key whose source is not synced waits with no timer, and keeps its causes
   expect([state.putOff?.why, delayMs]).toEqual(['unsynced', undefined]);
   expect(start({ state })).toMatchObject({ next: 'run', causes });
 });
+
+test('a key runs once for each time of its schedule, however often it is woken for it', () => {
+  const state = { failures: 0, marks: {}, history: [], scheduledAt: 500 };
+  const next = (...causes: Begun['causes']) => start({ state, causes }).next;
+  const due = (at: number) => ({ reason: 'schedule', at }) as const;
+  expect([next(due(500)), next(due(900)), next(due(500), { reason: 'triggered', at: 0 })]).toEqual([
+    'nothing',
+    'run',
+    'run',
+  ]);
+});

@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } fr
 import { FAN_OUT_ABOVE } from '../../lib/queue/queue.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { MemoryStore } from '../../lib/store/memory/store.ts';
+import { topicDependency, topicOf } from '../../lib/store/outside.ts';
 import { chunks } from '../../lib/store/pages.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
 import { CAUSE_LIMIT, type Lock } from '../../lib/store/key-runs.ts';
@@ -69,6 +70,67 @@ describe.each([
     await store.register((await beat(store)).version, 'fn', ACTIVE);
     await store.acquire(lease, 'a');
     await commit({ state: { checkpoint: '10', views: ['v'], stamp: 'first' } });
+  });
+
+  test('a topic is any text, is private to its function, and is dropped like any other dependency', async () => {
+    const topics = ['', 'a', 'a\0fn', '"', '\ud800', '\ud801', 'ü/😀', `${'x'.repeat(4000)}1`, `${'x'.repeat(4000)}2`];
+    const dependents = (name = 'fn') =>
+      Promise.all(topics.map((each) => store.dependents(name, topicDependency(name, each))));
+    const locks = await Promise.all(topics.map(async (_, index) => (await begin(`ns/${index}`)).lock));
+    for (const [index, lock] of locks.entries()) await store.dependOn(lock, topicDependency('fn', topics[index]!));
+    expect(await dependents()).toEqual(locks.map(({ key }) => [key]));
+    expect((await dependents('other')).flat()).toEqual([]);
+    expect((await store.inspect('fn', 'ns/2')).dependencies.map(topicOf)).toContain('a\0fn');
+    expect((await store.holdings()).sources).toEqual(['s']);
+
+    for (const [index, lock] of locks.entries()) {
+      await store.finish(lock, {
+        state: STATE,
+        ahead: [],
+        keep: index % 2 ? [] : [topicDependency('fn', topics[index]!)],
+      });
+    }
+    expect((await dependents()).flat()).toEqual(['ns/0', 'ns/2', 'ns/4', 'ns/6', 'ns/8']);
+    await expect(store.dependOn(locks[0]!, topicDependency('fn', 'late'))).rejects.toThrow(Superseded);
+    await store.dropFunction((await store.registry()).version, 'fn');
+    expect((await dependents()).flat()).toEqual([]);
+  });
+
+  test('turns are evenly spaced, by the slowest rate that a current revision has named', async () => {
+    const HOUR = 3_600_000;
+    const activate = async (activation: string) =>
+      store.register((await store.registry()).version, 'slow', { ...ACTIVE, activation });
+    const { lock } = await begin();
+    const slow = { ...lock, functionName: 'slow' };
+    await activate('one');
+    await store.begin(slow, { activation: 'one', owns: [] });
+    const turn = async (who: Lock, hours: number, name = 'api') =>
+      Math.round((await store.reserveTurn(who, name, hours * HOUR)) / HOUR);
+
+    expect([await turn(lock, 1), await turn(lock, 1), await turn(lock, 1), await turn(lock, 1, 'other')]).toEqual([
+      0, 1, 2, 0,
+    ]);
+    expect([await turn(slow, 10), await turn(lock, 1), await turn(slow, 2)]).toEqual([12, 22, 32]);
+    await activate('two');
+    expect(await turn(lock, 1)).toBe(33);
+    await begin('ns/k', 't2');
+    await expect(turn(lock, 1)).rejects.toThrow(Superseded);
+  });
+
+  test("one live replica at a time has a function's clock, and only it moves the marks", async () => {
+    const marks = { activation: 'now', scheduledAt: 1, resyncedAt: 2 };
+    await beat(store, 'b');
+    expect(await store.claimClock('fn', 'earlier', 'a')).toBeUndefined();
+    expect([await store.claimClock('fn', 'now', 'a'), await store.claimClock('fn', 'now', 'b')]).toEqual([
+      {},
+      undefined,
+    ]);
+    await store.releaseClock('fn', 'a', marks);
+    expect(await store.claimClock('fn', 'now', 'b')).toEqual({ marks });
+    await store.leave('b');
+    expect(await store.claimClock('fn', 'now', 'a')).toEqual({ marks });
+    await store.releaseClock('fn', 'b', { ...marks, scheduledAt: 9 });
+    expect(await store.claimClock('fn', 'now', 'a')).toEqual({ marks });
   });
 
   test('what many keys read wakes them as a fan-out, but for a key whose own object changed too', async () => {

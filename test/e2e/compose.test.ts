@@ -14,6 +14,7 @@ import { composeConfig, PlainCompose } from '../support/compose.ts';
 import { ROOT, writeFiles } from '../support/evenkeel.ts';
 import { buildImage, type Image } from '../support/image.ts';
 import { runIn } from '../support/package.ts';
+import { standardHeaders } from '../support/triggers.ts';
 import { waitFor } from '../support/wait.ts';
 
 const ROLES = ['ingest', 'dispatch', 'runner-1', 'runner-2', 'webhooks', 'console'];
@@ -30,7 +31,7 @@ describe('the Compose file', () => {
 
   test('lets a variable move every port, and gives Docker a choice where other tools often sit', async () => {
     const published = (all: any[]): string[] => all.flatMap(({ ports = [] }) => ports).map((port) => port.published);
-    const names = ['KUBE', 'CONSOLE', 'GRAFANA', 'PROMETHEUS', 'JAEGER', 'OTLP'];
+    const names = ['KUBE', 'CONSOLE', 'TRIGGERS', 'GRAFANA', 'PROMETHEUS', 'JAEGER', 'OTLP'];
     const variables = Object.fromEntries(names.map((name, index) => [`${name}_PORT`, `${20_000 + index}`]));
     const moved = published(Object.values((await composeConfig(variables)).services));
     expect(moved.sort()).toEqual(Object.values(variables));
@@ -93,7 +94,12 @@ describe("its services, as plain processes on the image's files", () => {
 
   beforeAll(async () => {
     scratch = await scratchFolder('compose');
-    const config = await composeConfig({ KUBE_PORT: `${await freePort()}`, CONSOLE_PORT: `${await freePort()}` });
+    const [KUBE_PORT, CONSOLE_PORT, TRIGGERS_PORT] = [
+      `${await freePort()}`,
+      `${await freePort()}`,
+      `${await freePort()}`,
+    ];
+    const config = await composeConfig({ KUBE_PORT, CONSOLE_PORT, TRIGGERS_PORT });
     const { context, dockerfile } = config.services.credentials.build;
     image = await buildImage(context, dockerfile, join(scratch.path, 'image'));
     await writeFiles(scratch.path, { built: '' });
@@ -146,6 +152,15 @@ describe("its services, as plain processes on the image's files", () => {
     const redis = new Redis(compose.port('examples-redis', 6379), '127.0.0.1');
     onTestFinished(() => redis.disconnect());
     await waitFor(async () => String(await redis.call('ACL', 'USERS')).includes(uid));
+  });
+
+  test("the dns example's trigger takes a signed request, and no other", async () => {
+    const url = `http://127.0.0.1:${compose.port('webhooks', 9441)}/triggers/dns/changed`;
+    const body = JSON.stringify({ data: { id: 'none', by: 'dashboard' } });
+    const send = async (key: string) =>
+      (await fetch(url, { method: 'POST', body, headers: standardHeaders(Buffer.from(key), body) })).status;
+    expect(await send('other')).toBe(401);
+    await waitFor(async () => (await send('local')) === 202);
   });
 
   test('the pod-security example denies a pod', async () => {

@@ -88,6 +88,7 @@ test.each([
   ['one Deployment', { layout: 'combined' }, 1],
   ['no Redis', EMBEDDED, 1],
   ['webhooks', { webhooks: { enabled: true } }, 5],
+  ['triggers', { triggers: { enabled: true } }, 5],
 ])('the API server accepts %s, and the pods under restricted Pod Security', async (_, values, count) => {
   const text = await helm(TEMPLATE, values);
   await cluster.kubectl(['create', '--dry-run=server', '--validate=strict', '--warnings-as-errors', '-f', '-'], text);
@@ -128,6 +129,18 @@ test.each(['separate', 'combined'])('in the layout %s, only webhooks.enabled ope
   const [container] = listening[0].spec.containers;
   expect(container.args).toContain(`--webhook-listen=:${named(container.ports, 'webhooks').containerPort}`);
   expect([container.args.at(-1), ports[0].port]).toEqual(['--webhook-service=evenkeel-webhooks', 443]);
+});
+
+test.each(['separate', 'combined'])('in the layout %s, only triggers.enabled opens their port', async (layout) => {
+  expect(JSON.stringify(await render({ layout, webhooks: { enabled: true } }))).not.toMatch(/trigger|9441/);
+  const objects = await render({ layout, triggers: { enabled: true } });
+  const { selector, ports } = named(ofKind(objects, 'Service'), 'evenkeel-triggers').spec;
+  const pods = ofKind(objects, 'Deployment').map(({ spec }) => spec.template);
+  const listening = pods.filter(({ spec }) => named(spec.containers[0].ports, ports[0].targetPort));
+  expect(listening.map(({ metadata }) => metadata.labels)).toEqual([selector]);
+  const [container] = listening[0].spec.containers;
+  expect(container.args.at(-1)).toBe(`--trigger-listen=:${named(container.ports, 'triggers').containerPort}`);
+  expect(JSON.stringify(objects)).not.toContain('9443');
 });
 
 test('options reach the pod as they were written', async () => {

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { startProvider } from '../../functions/dns/provider.ts';
 import { connect } from '../../lib/kube/connect.ts';
 import { assertSettled } from '../../lib/testing/settled.ts';
 import type { Cluster } from '../support/cluster.ts';
@@ -23,6 +24,7 @@ vi.setConfig({ testTimeout: 300_000 });
 let planner: Planner;
 let cluster: Cluster;
 let redis: TestServer;
+let provider: Awaited<ReturnType<typeof startProvider>>;
 let env: Record<string, string>;
 /** Every kind that is stored, but for those that the API server writes by itself. */
 let kinds: string;
@@ -31,7 +33,8 @@ beforeAll(async () => {
   const generated = cli(['generate', ...FOLDERS, '--only', 'crd']);
   [planner, redis] = await Promise.all([startPlanner(), startRedis()]);
   ({ cluster } = planner);
-  env = { REDIS_URL: redis.url, STUCK_AFTER_SECONDS: '0' };
+  provider = await startProvider();
+  env = { ...provider.env, REDIS_URL: redis.url, STUCK_AFTER_SECONDS: '0' };
   await cluster.kubectl(['apply', '--server-side', '--field-manager=evenkeel', '-f', '-'], (await generated).stdout);
   await waitFor(() => cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']));
   await cluster.kubectl(['apply', ...FOLDERS.flatMap((folder) => ['-f', join(folder, 'sample.yaml')])]);
@@ -39,7 +42,7 @@ beforeAll(async () => {
   const all = (await cluster.kubectl(['api-resources', '--verbs=list,delete', '-o', 'name'])).trim().split('\n');
   kinds = all.filter((name) => !/^(events|leases|ipaddresses)\b|flowcontrol/.test(name)).join();
 });
-afterAll(() => Promise.all([planner?.stop(), redis?.stop()]));
+afterAll(() => Promise.all([planner?.stop(), redis?.stop(), provider?.stop()]));
 
 const idOf = ({ kind, metadata }: any): string =>
   `${kind} ${metadata.namespace ?? ''}/${metadata.generateName ?? metadata.name}`;
@@ -88,7 +91,9 @@ async function redisUsers(): Promise<unknown> {
 /** Plans, runs, compares, and plans again. Gives the first plan. */
 async function planAndRun(paths = FOLDERS) {
   const [before, earlierEvents, users] = await Promise.all([stored(), events(), redisUsers()]);
+  const calls = provider.requests.length;
   const predicted = await plan(paths);
+  expect(provider.requests).toHaveLength(calls);
   expect(predicted.keys.filter(({ outcome }) => outcome !== 'planned')).toEqual([]);
   expect(predicted).toMatchObject({ code: 3, errors: [], warnings: [] });
   expect(await redisUsers()).toEqual(users);

@@ -283,5 +283,20 @@ defineFunction({
     await ctx.prune(Secret);
     // @ts-expect-error -- no such option
     await ctx.create(Deployment, {}, { dryRun: true });
+// With no `for` there is no object, and nothing to report on.
+defineFunction({
+  name: 'zone',
+  reads: [Pod],
+  schedule: { cron: '@daily' },
+  triggers: { push: { verify: 'github', secretEnv: 'SECRET', topics: ({ body }) => [body.repository.full_name] } },
+  async reconcile(object, ctx) {
+    void (object satisfies undefined);
+    await Promise.all([ctx.dependOn('topic'), ctx.limit('api', '5/s')]);
+    void (await ctx.list(Pod))[0]?.spec?.nodeName;
+    // @ts-expect-error: it is not declared
+    await ctx.list(Namespace);
+    // @ts-expect-error: there is no primary
+    void ctx.patchStatus;
+    return { requeueAt: new Date() };
   },
 });

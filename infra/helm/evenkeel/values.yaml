@@ -89,6 +89,11 @@ webhooks:
     requests: { cpu: 100m, memory: 384Mi }
     limits: { memory: 1Gi }
 
+# For functions with triggers. The pods above serve them, whatever webhooks.enabled says, behind the Service
+# evenkeel-triggers. It speaks plain HTTP: put an Ingress or Gateway with TLS in front.
+triggers:
+  enabled: false
+
 # Used in place of the roles above with layout=combined.
 combined:
   replicas: 2

@@ -1,6 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { UserError } from '../../../lib/base/errors.ts';
-import { isFailure, readyOf, type FunctionSpec, type ObjectToApply } from '../../../lib/deployment/format.ts';
+import {
+  conditionOf,
+  type Condition,
+  isFailure,
+  readyOf,
+  type FunctionSpec,
+  type ObjectToApply,
+} from '../../../lib/deployment/format.ts';
 import type { Finalizing, ReadyCondition } from '../../../lib/deployment/format.ts';
 import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
@@ -25,7 +32,7 @@ export async function roll(client: KubeClient, release: Release, timeoutMs: numb
   const before = await makeWay(client, name, timeoutMs);
   // The revision that serves keeps its rights until the new one has passed its careful start.
   const granted = await grantAll(client, release, before !== undefined);
-  const { ready, revision, paused } = await submit(client, release, timeoutMs);
+  const { ready, revision, paused, triggers } = await submit(client, release, timeoutMs);
 
   if (ready.reason === 'Paused') return say(`${name}: ${ready.message}`);
   if (ready.reason === 'RolledBack' && before) {
@@ -46,6 +53,7 @@ export async function roll(client: KubeClient, release: Release, timeoutMs: numb
   say(
     `${name}: revision ${revision} is serving${paused ? `, but the function is paused until \`evenkeel resume ${name}\`` : ''}`,
   );
+  if (triggers?.status === 'True') say(`${name}: warning: ${triggers.message}`);
   if (before) await warnOfStranded(client, before.manifest, object.spec.manifest);
 }
 
@@ -53,6 +61,7 @@ interface Answer {
   ready: ReadyCondition;
   revision?: string;
   paused: boolean;
+  triggers?: Condition;
 }
 
 /** Applies the bundle and the ReconcileFunction, and waits for an answer that will not change by waiting. */
@@ -70,7 +79,12 @@ async function submit(client: KubeClient, { parts, object }: Release, timeoutMs:
     // On a quick rollback, the parts may have been collected just after they were applied.
     if (ready?.reason === 'BundleMissing') await applyAll(client, parts);
     if (!ready || !(isFailure(ready.reason) || ready.reason === 'Serving' || ready.reason === 'Paused')) return false;
-    answer = { ready, revision: fn.status?.revision, paused: isPaused(fn) };
+    answer = {
+      ready,
+      revision: fn.status?.revision,
+      paused: isPaused(fn),
+      triggers: conditionOf(fn, 'TriggersRefused'),
+    };
     return true;
   });
   return answer!;

@@ -16,7 +16,7 @@ app.kubernetes.io/component: {{ . }}
 {{/* The Deployments' names, which are also their keys in the values. */}}
 {{- define "evenkeel.components" -}}
 {{- if eq .Values.layout "combined" }}combined
-{{- else }}ingest dispatch runner console{{ if (.Values.webhooks).enabled }} webhooks{{ end }}
+{{- else }}ingest dispatch runner console{{ if or (.Values.webhooks).enabled (.Values.triggers).enabled }} webhooks{{ end }}
 {{- end }}
 {{- end }}
 

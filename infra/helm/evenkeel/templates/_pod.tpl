@@ -33,6 +33,7 @@
 {{- define "evenkeel.podSpec" -}}
 {{- $values := .values }}
 {{- $webhooks := and ($values.webhooks).enabled (has .component (list "webhooks" "combined")) }}
+{{- $triggers := and ($values.triggers).enabled (has .component (list "webhooks" "combined")) }}
 {{- $bundles := dict }}
 {{- range $name := list "redis" "nats" }}
 {{- $server := get $values $name }}
@@ -81,11 +82,17 @@ containers:
       - --webhook-listen=:9443
       - --webhook-service=evenkeel-webhooks
       {{- end }}
+      {{- if $triggers }}
+      - --trigger-listen=:9441
+      {{- end }}
     env: {{- include "evenkeel.env" . | trim | nindent 6 }}
     ports:
       - { name: http, containerPort: 9440 }
       {{- if $webhooks }}
       - { name: webhooks, containerPort: 9443 }
+      {{- end }}
+      {{- if $triggers }}
+      - { name: triggers, containerPort: 9441 }
       {{- end }}
     startupProbe:
       httpGet: { path: /healthz, port: http }

@@ -21,3 +21,16 @@ spec:
   ports:
     - { name: https, port: 443, targetPort: webhooks }
 {{- end }}
+{{- if (.Values.triggers).enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel-triggers
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "evenkeel.selector" (eq .Values.layout "combined" | ternary "combined" "webhooks") | nindent 4 }}
+  ports:
+    - { name: http, port: 80, targetPort: triggers }
+{{- end }}

@@ -1,0 +1,85 @@
+import { defineFunction, defineResource, z, type Context } from 'evenkeel';
+
+export const DnsRecord = defineResource({
+  apiVersion: 'examples.evenkeel.dev/v1',
+  kind: 'DnsRecord',
+  spec: z.object({
+    name: z.string().min(1).max(253),
+    type: z.enum(['A', 'AAAA', 'CNAME', 'TXT']).default('A'),
+    value: z.string().min(1).max(2048),
+    ttl: z.int().min(1).default(300),
+  }),
+  status: z.object({ id: z.string() }),
+  additionalPrinterColumns: [
+    { name: 'Ready', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
+    { name: 'Host', type: 'string', jsonPath: '.spec.name' },
+    { name: 'Value', type: 'string', jsonPath: '.spec.value' },
+  ],
+});
+
+const { DNS_API_URL, DNS_API_TOKEN, DNS_RATE = '5/s' } = process.env;
+const NOT_CONFIGURED = 'Set DNS_API_URL and DNS_API_TOKEN';
+
+const Change = z.object({ data: z.object({ id: z.string(), by: z.string() }) });
+
+/** One call to the provider, within the limit that all replicas share. A record that is not there gives nothing. */
+async function call(ctx: Context<typeof DnsRecord>, method: string, id: string, record?: object): Promise<unknown> {
+  await ctx.limit('dns-provider', DNS_RATE);
+  const response = await fetch(`${DNS_API_URL}/records/${id}`, {
+    method,
+    headers: { authorization: `Bearer ${DNS_API_TOKEN}`, 'content-type': 'application/json' },
+    body: record && JSON.stringify(record),
+    signal: ctx.signal,
+  });
+  const text = await response.text();
+  if (response.ok) return JSON.parse(text);
+  if (response.status === 404 && method !== 'PUT') return undefined;
+  throw new Error(`The provider answered ${method} with ${response.status}: ${text.slice(0, 200)}`);
+}
+
+export default defineFunction({
+  name: 'dns',
+  for: { resource: DnsRecord, changed: ['generation'] },
+
+  triggers: {
+    changed: {
+      verify: 'standard-webhooks',
+      secretEnv: 'DNS_WEBHOOK_SECRET',
+      topics({ body }) {
+        const { id, by } = Change.parse(body).data;
+        // The provider also tells of this function's own writes, which need no second look.
+        return by === 'api' ? [] : [id];
+      },
+    },
+  },
+  // For a webhook that never arrived.
+  schedule: { cron: '0 3 * * *' },
+
+  async reconcile({ metadata: { uid: id }, spec }, ctx) {
+    const ready = (reason: string, message: string) =>
+      ctx.setCondition({ type: 'Ready', status: reason === 'Synced', reason, message });
+    if (!DNS_API_URL || !DNS_API_TOKEN) return void (await ready('NotConfigured', NOT_CONFIGURED));
+
+    // Before the read, so that a change which the read misses still wakes this key.
+    await ctx.dependOn(id);
+    // The cluster is told first, so that the provider never has a record that `finalize` does not know of.
+    await ctx.patchStatus({ id });
+    try {
+      // `evenkeel plan` can hold back writes to the cluster, but not those to the provider.
+      if (!ctx.dryRun) {
+        const found = (await call(ctx, 'GET', id)) as Record<string, unknown> | undefined;
+        if (Object.entries(spec).some(([field, value]) => found?.[field] !== value)) await call(ctx, 'PUT', id, spec);
+      }
+    } catch (error) {
+      if (!ctx.signal.aborted) await ready('NotSynced', (error as Error).message);
+      throw error;
+    }
+    await ready('Synced', `${spec.name} is ${spec.value}`);
+  },
+
+  async finalize({ status }, ctx) {
+    if (!status?.id || ctx.dryRun) return;
+    if (!DNS_API_URL || !DNS_API_TOKEN) throw new Error(`${NOT_CONFIGURED}, so that the record can be removed`);
+    await call(ctx, 'DELETE', status.id);
+  },
+});
