@@ -27,7 +27,7 @@ interface FunctionOptions<
   /** Its lasting identity: the field manager and the finalizer are named after it. */
   name: string;
   /** The primary kind. Each of its objects is reconciled. Without it there is one key, and no object. */
-  for?: For & NoInfer<Exact<For>>;
+  for?: For;
   /** The kinds of its children. A change to a child wakes its owner. */
   owns?: Owns & NoInfer<{ [I in keyof Owns]: Exact<Owns[I]> }>;
   /** The other kinds that it uses. */
@@ -168,7 +168,7 @@ export function defineFunction<
   const For extends Declaration | undefined = undefined,
   const Owns extends readonly Declaration[] = [],
   const Reads extends readonly Declaration[] = [],
->(definition: FunctionOptions<For, Owns, Reads>): FunctionDefinition {
+>(definition: FunctionOptions<For, Owns, Reads> & NoInfer<{ for?: Exact<For> }>): FunctionDefinition {
   const options: unknown = definition;
   if (!isRecord(options)) throw wrong("defineFunction's argument", options, 'an object: { name, for, reconcile }');
   const name = checkName(options.name);

@@ -27,6 +27,8 @@ const SCENARIOS = [
   'tracing',
   'neighbour',
   'webhooks',
+  'rate-limit',
+  'fairness',
   'growth',
   'large',
 ];

@@ -42,7 +42,7 @@ test(
   'three replicas keep every guarantee through every kind of fault, update and deletion',
   { timeout: 600_000 },
   async () => {
-    const { violations, faults, families, runs, report } = await runChaos(servers, {
+    const { violations, faults, families, runs, triggers, report } = await runChaos(servers, {
       seed: 1,
       mode: 'nats',
       durationMs: 10_000,
@@ -56,6 +56,7 @@ test(
       const policies = deletions.filter(({ editMs }) => (editMs !== undefined) === edited).map(({ policy }) => policy);
       expect(new Set(policies)).toEqual(new Set(POLICIES));
     }
+    expect(new Set(triggers.map(({ duringRun }) => duringRun))).toEqual(new Set([true, false]));
     expect(new Set(runs.map(({ replica }) => replica))).toEqual(new Set([0, 1, 2]));
   },
 );

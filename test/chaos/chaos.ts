@@ -18,6 +18,7 @@ import { Families, type Family } from './families.ts';
 import { planRounds, UPDATES, type Fault, type PlannedDeletion } from './plan.ts';
 import { now, readRuns, type Run } from './records.ts';
 import { Rig, type RigOptions, type Servers } from './rig.ts';
+import { checkTriggers, readHeard, Sender, type Accepted } from './triggers.ts';
 import { collections, KEYS, STILL, Workload } from './workload.ts';
 
 export interface ChaosOptions extends Pick<RigOptions, 'mode' | 'broken'> {
@@ -34,6 +35,7 @@ export interface Outcome {
   faults: Fault[];
   families: Family[];
   runs: Run[];
+  triggers: Accepted[];
   /** One line for a pass. For a failure, also the fault timeline and the runs of the keys at fault. */
   report: string;
   /** Holds the records and logs, and is kept only after a failure. */
@@ -61,6 +63,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const rig = await Rig.create(servers, { mode, namespace, dir, broken });
 
   const families = new Families(cluster, namespace, workload);
+  const sender = new Sender(dir, () => rig.triggerUrls());
 
   const snapshot = async (): Promise<Snapshot> => {
     const lists = Object.values(collections(namespace)).map(async (path) => (await cluster.api('GET', path)).items);
@@ -74,6 +77,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
       await sleep(SETTLE_MS);
       const after = await snapshot();
       const left = [...checkConvergence(after, readRuns(dir), rig.revision), ...checkChildren(after, families.all)];
+      left.push(...checkTriggers(sender.accepted, readHeard(dir)));
       if (left.length === 0) left.push(...checkSettled(before, after));
       if (left.length === 0 || now() > deadline) return left;
       before = after;
@@ -101,12 +105,13 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
     }
     for (const [index, { loadMs, faults, updates, deletions, cutOff }] of rounds.entries()) {
       if (violations.length > 0) break;
-      await Promise.all([
+      const round = Promise.all([
         workload.run(loadMs),
         ...faults.map((fault) => rig.inject(fault)),
         ...updates.map((update) => rig.update(update)),
         ...deletions.map((deletion) => families.delete(deletion)),
       ]);
+      await (broken ? round : sender.during(round));
       violations = await pause(rounds[index + 1]?.deletions);
       if (!cutOff || violations.length > 0) continue;
       violations = await judgeCutOff(cutOff, {
@@ -129,9 +134,11 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const time = (at: number): string => new Date(origin.wall + at - origin.monotonic).toISOString().slice(11, 23);
   const updates = faults.filter(({ kind }) => UPDATES.some((each) => each === kind)).length;
   const deleted = families.all.filter((family) => family.deleted).length;
+  const triggers = sender.accepted;
   let report =
     `seed ${seed} (${mode}): ${violations.length === 0 ? 'passed' : `FAILED with ${violations.length} violations`}; ` +
     `${faults.length - updates} faults, ${updates} updates, ${deleted} planned deletions, ${workload.changes} changes, ${runs.length} runs; ` +
+    `${triggers.length} triggers, ${triggers.filter(({ duringRun }) => duringRun).length} of them during a run; ` +
     `excused by a lost lock: ${overlaps.excused} overlaps, ${reads.excused} reads`;
   if (violations.length === 0) await rm(dir, { recursive: true });
   else {
@@ -145,7 +152,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
     ].join('\n');
     await writeFile(join(dir, 'report.txt'), `${report}\n\n${violations.map((v) => JSON.stringify(v)).join('\n')}\n`);
   }
-  return { violations, faults, families: families.all, runs, report, dir };
+  return { violations, faults, families: families.all, runs, triggers, report, dir };
 }
 
 /** The violation, and its key's runs up to the last one that it names. */

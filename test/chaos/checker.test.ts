@@ -13,6 +13,7 @@ import {
 import type { Family } from './families.ts';
 import { planRounds, type Fault, type Policy } from './plan.ts';
 import { runsOf, type Line, type Seen, type Step } from './records.ts';
+import { checkTriggers, type Heard } from './triggers.ts';
 
 type Timed = [at: number, Step];
 
@@ -187,4 +188,16 @@ test.each(['items', 'inputs'] as const)('a run on %s that lack its new default i
 test('a seed always plans the same faults, and another seed others', () => {
   expect(planRounds(7, 20_000, 'nats')).toEqual(planRounds(7, 20_000, 'nats'));
   expect(planRounds(7, 20_000, 'nats')).not.toEqual(planRounds(8, 20_000, 'nats'));
+});
+
+test('a trigger that got a 202 needs a run that read its value and ended', () => {
+  const accepted = [{ name: 'a', value: 2, duringRun: true }];
+  const check = (...heard: Heard[]) => checkTriggers(accepted, heard).map(({ detail }) => detail);
+  const short: Heard[] = [
+    { name: 'a', value: 1, type: 'end' },
+    { name: 'a', value: 2, type: 'read' },
+    { name: 'b', value: 2, type: 'end' },
+  ];
+  expect(check(...short)).toEqual(['the trigger for value 2 got a 202 during a run, and no run followed']);
+  expect(check(...short, { name: 'a', value: 2, type: 'end' })).toEqual([]);
 });

@@ -14,6 +14,7 @@ export interface Violation {
     | 'new-defaults'
     | 'one-at-a-time'
     | 'read-your-writes'
+    | 'triggers'
     | 'stays-up'
     | 'verdict';
   key: string;

@@ -9,6 +9,7 @@ import { launch, ROOT, startBackends, type Backends, type Launched } from '../su
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { redisCommand } from '../support/inspect-servers.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
+import { triggersUrl } from '../support/triggers.ts';
 import { waitFor } from '../support/wait.ts';
 import type { Revision } from './answer.ts';
 import { setDefault, setStatusSubresource } from './crds.ts';
@@ -25,6 +26,7 @@ import {
   type UpdateKind,
 } from './plan.ts';
 import { now } from './records.ts';
+import { TOKEN } from './triggers.ts';
 
 export interface Servers extends Backends {
   cluster: Cluster;
@@ -146,6 +148,11 @@ export class Rig {
   async verdictOf(replica: number): Promise<string> {
     const { url } = this.#replicas[replica]!.logs.find(({ msg }) => msg === 'ready');
     return ((await (await fetch(`${url}/api/v1/status`)).json()) as any).verdict.state;
+  }
+
+  /** Of the replicas that are alive. A dead one's port may be anybody's by now. */
+  triggerUrls(): (string | undefined)[] {
+    return this.#replicas.filter((replica) => replica.running()).map(triggersUrl);
   }
 
   async stop(): Promise<void> {
@@ -304,10 +311,11 @@ export class Rig {
       ...['run', this.#files[replica]!, '-n', namespace, ...(installCrds ? ['--install-crds', '--force-crds'] : [])],
       ...['--kubeconfig', kubeconfig, '--listen', '127.0.0.1:0', '--log-level', 'debug'],
       ...['--prefix', broken === 'two-installations' && replica === 0 ? `${namespace}-other` : namespace],
+      ...['--trigger-listen', '127.0.0.1:0'],
       ...['--lease', `${LEASE_MS}ms`, '--redis', `redis://127.0.0.1:${redis.port}`],
       ...(mode === 'nats' ? ['--nats', `nats://127.0.0.1:${nats.port}`] : []),
     ];
-    const env = { CHAOS_DIR: dir, CHAOS_REPLICA: String(replica), CHAOS_BREAK: broken ?? '' };
+    const env = { CHAOS_DIR: dir, CHAOS_REPLICA: String(replica), CHAOS_BREAK: broken ?? '', CHAOS_TOKEN: TOKEN };
     for (const deadline = now() + 120_000; ; await sleep(500)) {
       const process = (this.#replicas[replica] = launch(args, { env }));
       this.#launched.push([replica, process]);

@@ -3,7 +3,10 @@ import { devNull } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigMap, Secret } from 'evenkeel/kinds';
 import * as testing from 'evenkeel/testing';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { scratchFolder } from '../../lib/control-plane/server-process.ts';
+import { writeFiles } from '../support/evenkeel.ts';
+import { sendWithToken } from '../support/triggers.ts';
 import { waitFor } from '../support/wait.ts';
 import tasks, { Task } from './fixtures/tasks.ts';
 
@@ -39,6 +42,34 @@ test('settled waits for a chain of functions, a debounce and the garbage collect
     await cluster.delete(Task, 'chain');
     expect(await outcome('chain')).toBeUndefined();
   }
+});
+
+test('a function with no for has run once it is settled, and can be woken by topic and by a signed request', async () => {
+  const folder = await scratchFolder('standalone');
+  onTestFinished(folder.remove);
+  const source = `import { defineFunction } from 'evenkeel';
+export default defineFunction({
+  name: 'job',
+  triggers: { go: { verify: 'bearer', secretEnv: 'TOKEN' } },
+  async reconcile(_, ctx) {
+    await ctx.dependOn('news');
+    ctx.log.info('ran');
+  },
+});`;
+  await using own = await startTestCluster(await writeFiles(folder.path, { 'job.ts': source }), {
+    env: { TOKEN: 'open' },
+  });
+  const ran = async (count: number) => {
+    await own.settled();
+    await own.waitFor(() => own.logs.filter(({ msg }) => msg === 'ran').length === count);
+  };
+  await own.settled();
+  expect([await own.trigger('job', { topic: 'other' }), await own.trigger('job', { topic: 'news' })]).toEqual([0, 1]);
+  await ran(2);
+  expect(await sendWithToken(own.triggerUrl('job', 'go'), 'open')).toBe(202);
+  await ran(3);
+  await expect(own.trigger('none')).rejects.toThrow('There is no function named "none"');
+  expect(() => cluster.triggerUrl('first', 'go')).toThrow('None of these functions has `triggers`');
 });
 
 test('settled waits for retries, but not for a timer', async () => {

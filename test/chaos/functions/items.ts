@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineFunction, defineResource, z } from 'evenkeel';
 import { ConfigMap, LimitRange, ServiceAccount } from 'evenkeel/kinds';
 import { answerOf, partOf, type Revision } from '../answer.ts';
 import { now, type Seen, type Step } from '../records.ts';
+import type { Heard } from '../triggers.ts';
 
 /**
  * Two functions of one kind, one of them with a finalizer. Each copies an Item's spec, the Input that it names and the
@@ -148,6 +149,28 @@ function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Rev
   };
 }
 
+/** Reads a number from outside the cluster, of which only triggers tell. */
+function listener(Item: ReturnType<typeof resourcesOf>['Item']) {
+  const signed = { verify: 'bearer', secretEnv: 'CHAOS_TOKEN' } as const;
+  return defineFunction({
+    name: 'listener',
+    for: { resource: Item, where: "object.metadata.name.startsWith('still-')", changed: ['spec.value'] },
+    triggers: { topic: { ...signed, topics: ({ body }) => [body.name] }, all: signed },
+    async reconcile({ metadata: { name } }, ctx) {
+      await ctx.dependOn(name);
+      const file = `${CHAOS_DIR}/${name}.outside`;
+      const value = existsSync(file) ? Number(readFileSync(file, 'utf8')) : 0;
+      const record = (type: Heard['type']): void =>
+        appendFileSync(`${CHAOS_DIR}/${process.pid}.heard`, `${JSON.stringify({ name, value, type })}\n`);
+      record('read');
+      await sleep(600);
+      // A run that has lost its lock is refused here, and so does not count.
+      await ctx.limit('listener', '50/s');
+      record('end');
+    },
+  });
+}
+
 /** The rig writes a file for each revision, whose default export is this call. */
 export function functionsOf(revision: Revision) {
   const { Item, Input } = resourcesOf(revision);
@@ -162,5 +185,6 @@ export function functionsOf(revision: Revision) {
   return [
     defineFunction(definition('plain')),
     defineFunction({ ...definition('guarded'), finalize: recorded('guarded', 'finalize', revision, Input) }),
+    listener(Item),
   ];
 }
