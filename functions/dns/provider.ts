@@ -8,11 +8,22 @@ import { text } from 'node:stream/consumers';
 const TOKEN = 'example-token';
 const KEY = Buffer.from('the key of an example');
 
+export interface Provider {
+  records: Map<string, object>;
+  /** The latest requests to it. */
+  requests: { method: string; code: number; at: number }[];
+  /** Changes or deletes a record, and sends a Standard Webhook. Gives that request's status, if it was answered. */
+  change(id: string, record: object | undefined, by?: string): Promise<number | undefined>;
+  webhookUrl: string;
+  /** What the function needs in its environment. */
+  env: Record<string, string>;
+  stop(): void;
+}
+
 /** Its API allows `perSecond` requests a second, and saves up at most one second's worth. */
-export async function startProvider({ perSecond = 5, port = 0, webhookUrl = '' } = {}) {
+export async function startProvider({ perSecond = 5, port = 0, webhookUrl = '' } = {}): Promise<Provider> {
   const records = new Map<string, object>();
-  /** The latest requests to its API. */
-  const requests: { method: string; code: number; at: number }[] = [];
+  const requests: Provider['requests'] = [];
   let allowance = { left: perSecond, at: performance.now() };
 
   function allowed(): boolean {
@@ -22,7 +33,6 @@ export async function startProvider({ perSecond = 5, port = 0, webhookUrl = '' }
     return left >= 1;
   }
 
-  /** Changes or deletes a record, and sends a Standard Webhook. Gives that request's status, if it was answered. */
   async function change(id: string, record: object | undefined, by = 'dashboard'): Promise<number | undefined> {
     if (record) records.set(id, record);
     else records.delete(id);
@@ -65,9 +75,8 @@ export async function startProvider({ perSecond = 5, port = 0, webhookUrl = '' }
   });
   await once(server.listen(port, '127.0.0.1'), 'listening');
 
-  const provider = {
+  const provider: Provider = {
     ...{ records, requests, change, webhookUrl },
-    /** What the function needs in its environment. */
     env: {
       DNS_API_URL: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
       DNS_API_TOKEN: TOKEN,

@@ -11,5 +11,7 @@ export function whyNotStandalone(method: CtxMethod, args: unknown[]): string | u
     method === 'prune' ||
     (method === 'list' && asks(args[1], 'owned')) ||
     ((method === 'apply' || method === 'create') && asks(args[2], 'owner'));
-  return asOwner ? 'a function with no `for` is no owner. Label what it writes, and list and delete by that label' : undefined;
+  return asOwner
+    ? 'a function with no `for` is no owner. Label what it writes, and list and delete by that label'
+    : undefined;
 }

@@ -79,7 +79,9 @@ export function functionRules(manifest: Manifest): Rules {
   if (manifest.reconciles === false) return mergeRules(...reading, permissions);
   const writing = owned.map((resource) => grant(resource, ['create', 'patch', 'delete']));
   const streams = [manifest.for, ...manifest.owns, ...manifest.reads].flatMap((declaration) =>
-    (declaration.subresources ?? []).map((name) => grant(resourceOf(declaration, manifest), POD_SUBRESOURCES[name], name)),
+    (declaration.subresources ?? []).map((name) =>
+      grant(resourceOf(declaration, manifest), POD_SUBRESOURCES[name], name),
+    ),
   );
   if (manifest.standalone) return mergeRules(...reading.slice(1), ...writing, ...streams, permissions);
   const events: RbacResource = {

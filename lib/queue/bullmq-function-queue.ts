@@ -7,7 +7,8 @@ import { loadScript } from '../redis/script.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Lane, QueueDepth } from './queue.ts';
 
-const lua = (...names: string[]): URL[] => ['common', ...names].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
+const lua = (...names: string[]): URL[] =>
+  ['common', ...names].map((file) => new URL(`./lua/${file}.lua`, import.meta.url));
 const add = loadScript(...lua('line', 'add'));
 const refill = loadScript(...lua('line', 'refill'));
 const finishMove = loadScript(...lua('finish-move'));
@@ -126,7 +127,9 @@ export class BullFunctionQueue {
     }
     const ids = jobs.map(({ key }) => idOf(key));
     const jobsAdded =
-      jobs.length === 0 ? Promise.resolve() : this.#addJobs(jobs, inLine > 0 ? MORE_IN_LINE : 'fresh').then(() => this.#finishMove(deadline, ids));
+      jobs.length === 0
+        ? Promise.resolve()
+        : this.#addJobs(jobs, inLine > 0 ? MORE_IN_LINE : 'fresh').then(() => this.#finishMove(deadline, ids));
     return { inLine, nextTimerMs: nextTimerMs < 0 ? undefined : nextTimerMs, active, jobsAdded };
   }
 
@@ -154,7 +157,10 @@ export class BullFunctionQueue {
     const ids = keys.map(idOf);
     const [reply] = await Promise.all([
       this.#redis.eval(START_MOVE, 1, this.#base, this.#moveTimeoutMs, ...ids),
-      this.#addJobs(keys.map((key) => ({ key })), 'fresh'),
+      this.#addJobs(
+        keys.map((key) => ({ key })),
+        'fresh',
+      ),
     ]);
     const [deadline, waiting] = reply as [number, number];
     this.#waiting = waiting;

@@ -90,7 +90,11 @@ export class Refiller {
     this.#endedSinceRefill = 0;
 
     const results = pending.map(({ result }) => result);
-    const reply = queue.refill(results, concurrency, waitListLength === undefined ? undefined : { waitListLength, share });
+    const reply = queue.refill(
+      results,
+      concurrency,
+      waitListLength === undefined ? undefined : { waitListLength, share },
+    );
     // A job that sets no timer need not wait for the reply: an old timer that is not cleared costs one extra run.
     for (const { result, done } of pending) if (result.delayMs === undefined) done(true);
     try {

@@ -94,17 +94,14 @@ interface LogMethod {
 }
 
 /** What a run can do. `For` is the function's `for`, or undefined; `Others` is the union of its `owns` and `reads`. */
-export type Context<For extends Declaration | undefined, Others extends Declaration = never> = [For] extends [undefined]
-  ? Omit<RunContext<never, never, Declared<Others>, Declared<Exclude<Others, { metadataOnly: true }>>>, OfPrimary>
-  : RunContext<
+export type Context<For extends Declaration | undefined, Others extends Declaration = never> = [For] extends [unknown]
+  ? RunContext<
       Handed<For>,
       OrBigInts<NonNullable<Patch<StatusOf<ObjectOf<ResourceOf<For>>>>>>,
       Declared<For | Others>,
       Declared<Exclude<For | Others, { metadataOnly: true }>>
-    >;
-
-/** The verbs that a function with no `for` has no use for. */
-type OfPrimary = 'patchStatus' | 'setCondition' | 'recordEvent';
+    >
+  : never;
 
 /** The reads of a `Context`, by themselves. */
 export type Reader<For extends Declaration, Others extends Declaration> = Pick<
@@ -113,7 +110,7 @@ export type Reader<For extends Declaration, Others extends Declaration> = Pick<
 >;
 
 // Contexts are compared by these parameters, so one with more kinds serves a helper that names fewer. The condition
-// in `Context` also keeps the compiler from comparing the declarations themselves.
+// above is always true: it keeps the compiler from comparing the declarations themselves.
 interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds> {
   /** The object, or undefined. The key runs again when it changes, appears or goes. */
   get<const R extends WholeKinds>(resource: R, name: string, options?: GetOptions): Promise<ObjectOf<R> | undefined>;

@@ -106,7 +106,11 @@ test.each<[string, () => Promise<unknown>]>([
 
 test('a function with no for is given no object, waits for no limit, and owns nothing', async () => {
   const define = (act: (ctx: any) => Promise<unknown>) =>
-    defineFunction({ name: 'job', owns: [ConfigMap], reconcile: async (object, ctx) => void (expect(object).toBeUndefined(), await act(ctx)) });
+    defineFunction({
+      name: 'job',
+      owns: [ConfigMap],
+      reconcile: async (object, ctx) => void (expect(object).toBeUndefined(), await act(ctx)),
+    });
   const made = { metadata: { name: 'made', namespace: 'prod' } };
   const { writes } = await runOnce(
     define(async (ctx) => {

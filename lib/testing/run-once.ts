@@ -41,7 +41,11 @@ export async function runOnce(
   if ((object.kind ?? kind) !== kind) throw wrong('object.kind', object.kind, `${kind}, the function's primary kind`);
 
   // A function with no `for` gets a stand-in for a primary, which lends no namespace.
-  const cluster = new StandInCluster([standalone ? { apiVersion, kind, scope: 'Cluster' } : manifest.for, ...manifest.owns, ...manifest.reads]);
+  const cluster = new StandInCluster([
+    standalone ? { apiVersion, kind, scope: 'Cluster' } : manifest.for,
+    ...manifest.owns,
+    ...manifest.reads,
+  ]);
   const home = (isRecord(object.metadata) && (object.metadata.namespace as string | undefined)) || 'default';
   expectList(objects, 'objects', (each, what) => cluster.seed(each, what, home));
   const primary = cluster.seed({ ...object, apiVersion, kind }, 'object', home);

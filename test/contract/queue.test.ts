@@ -2,7 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { MemoryQueue } from '../../lib/queue/memory.ts';
-import { LANES, LONGEST_DELAY_MS, type Job, type JobHandler, type Worker, type WorkQueue } from '../../lib/queue/queue.ts';
+import {
+  LANES,
+  LONGEST_DELAY_MS,
+  type Job,
+  type JobHandler,
+  type Worker,
+  type WorkQueue,
+} from '../../lib/queue/queue.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { silentLog as log } from '../../lib/base/log.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
@@ -233,7 +240,8 @@ describe.each([
     await queue.add('fn', [...of('b', 20), ...of('c', 10)], lane);
     work(1);
     await idle();
-    const counts = (count: number) => [...'abc'].map((ns) => runs.slice(0, count).filter((key) => key[0] === ns).length);
+    const counts = (count: number) =>
+      [...'abc'].map((ns) => runs.slice(0, count).filter((key) => key[0] === ns).length);
     expect([counts(30), counts(50), counts(90)]).toEqual([
       [10, 10, 10],
       [20, 20, 10],

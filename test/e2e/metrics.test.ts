@@ -73,8 +73,11 @@ describe('Prometheus, scraping two replicas through faults', () => {
     const configurations = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
     await cluster.api('POST', configurations, { metadata: { name: 'admitting.evenkeel.dev' } });
     const addresses = [`127.0.0.1:${await freePort()}`, '127.0.0.1:0'];
+    flags.push('--trigger-listen', '127.0.0.1:0');
     flags.push('--webhook-url', `https://${addresses[0]}`, '--webhook-listen');
-    replicas = await Promise.all(addresses.map((address) => startEvenkeel(['run', ...functions, ...flags, address])));
+    replicas = await Promise.all(
+      addresses.map((address) => startEvenkeel(['run', ...functions, ...flags, address], { env: { TOKEN: 'open' } })),
+    );
     await waitFor(() => replicas.every(({ logs }) => logs.some(({ msg }) => msg === 'webhooks registered')));
     prometheus = await startPrometheus(replicas.map(({ url }) => url));
     await until('count(evenkeel_replicas{role="runner"} == 2) == 2 and sum(evenkeel_source_synced) == 3');
@@ -166,7 +169,7 @@ describe('Prometheus, scraping two replicas through faults', () => {
       new Set(Object.keys(FAMILIES)),
     );
     expect([...new Set(samples.flatMap(({ labels }) => Object.keys(labels)))].sort().join(' ')).toBe(
-      'class code controller host kind le method name reason result revision role source state watches webhook',
+      'class code controller host kind le method name reason result revision role source state trigger watches webhook',
     );
     expect(samples.filter(({ labels }) => JSON.stringify(labels).includes('object-'))).toEqual([]);
     const input = await (await fetch(`${replicas[0]!.url}/metrics`)).text();

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { startProvider } from '../../functions/dns/provider.ts';
+import { startProvider, type Provider } from '../../functions/dns/provider.ts';
 import { connect } from '../../lib/kube/connect.ts';
 import { assertSettled } from '../../lib/testing/settled.ts';
 import type { Cluster } from '../support/cluster.ts';
@@ -24,7 +24,7 @@ vi.setConfig({ testTimeout: 300_000 });
 let planner: Planner;
 let cluster: Cluster;
 let redis: TestServer;
-let provider: Awaited<ReturnType<typeof startProvider>>;
+let provider: Provider;
 let env: Record<string, string>;
 /** Every kind that is stored, but for those that the API server writes by itself. */
 let kinds: string;

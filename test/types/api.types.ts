@@ -283,6 +283,9 @@ defineFunction({
     await ctx.prune(Secret);
     // @ts-expect-error -- no such option
     await ctx.create(Deployment, {}, { dryRun: true });
+  },
+});
+
 // With no `for` there is no object, and nothing to report on.
 defineFunction({
   name: 'zone',
@@ -296,7 +299,7 @@ defineFunction({
     // @ts-expect-error: it is not declared
     await ctx.list(Namespace);
     // @ts-expect-error: there is no primary
-    void ctx.patchStatus;
+    await ctx.patchStatus({ ready: true });
     return { requeueAt: new Date() };
   },
 });

@@ -25,5 +25,7 @@ export function addRunCommands(program: Command): void {
     .description('run functions, reloading on edit, on a throwaway local control plane')
     .argument('<path...>', 'function files, or folders of them')
     .action(async (paths: string[], flags: DevFlags) => (await import('../run.ts')).dev(paths, flags));
-  addFlags(dev, processFlags(), inspectFlag(), [triggerFlag("where to serve the functions' triggers (default: a free local port)")]);
+  addFlags(dev, processFlags(), inspectFlag(), [
+    triggerFlag("where to serve the functions' triggers (default: a free local port)"),
+  ]);
 }
