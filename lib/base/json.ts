@@ -29,3 +29,13 @@ export function digest(value: unknown, length = 20): string {
 export function digestOfText(text: string, length = 20): string {
   return hash('sha256', text).slice(0, length);
 }
+
+/** A deep copy of parsed JSON. On a small object, `structuredClone` is much slower. */
+export function copyJson<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(copyJson) as T;
+  // Spreading makes `__proto__` a field of the copy, so the assignment below cannot take it for the prototype.
+  const copy = { ...value } as Record<string, unknown>;
+  for (const key of Object.keys(copy)) copy[key] = copyJson(copy[key]);
+  return copy as T;
+}

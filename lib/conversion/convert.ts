@@ -1,9 +1,9 @@
 // Converts an object between the versions of a resource. The author's converters go to and from one of them, the hub.
 import { messageOf } from '../base/errors.ts';
-import { isRecord, own } from '../base/json.ts';
+import { copyJson, isRecord, own } from '../base/json.ts';
 import { checkBody } from '../kube/check-body.ts';
 import { rootSchema, versionOf, type Crd, type JsonObject } from '../validation/schema.ts';
-import { pruned } from '../validation/serve.ts';
+import { pruneInPlace } from '../validation/serve.ts';
 import { differences, fromAnnotation, KEPT_PREFIX, restore, toAnnotation, type Kept } from './kept.ts';
 
 export type Converter = (parts: JsonObject) => unknown;
@@ -86,7 +86,7 @@ function call(conversion: Conversion, from: string, to: string, parts: JsonObjec
   const converter = own(conversion.converters, version)?.[direction];
   if (!converter) return fitted(conversion, to, parts);
   try {
-    const given = structuredClone({ metadata, ...parts });
+    const given = copyJson({ metadata, ...parts });
     const result = converter(given);
     if (!isRecord(result) || typeof result.then === 'function') {
       throw new Error('it must return an object such as { spec }, and cannot be async');
@@ -128,7 +128,7 @@ const partsOf = (object: JsonObject): JsonObject =>
 
 /** A copy without what the version's schema does not know. */
 const fitted = (conversion: Conversion, version: string, parts: JsonObject): JsonObject =>
-  partsOf(pruned(conversion.crd, { apiVersion: apiVersionOf(conversion, version), ...parts }));
+  partsOf(pruneInPlace(conversion.crd, { apiVersion: apiVersionOf(conversion, version), ...copyJson(parts) }));
 
 function expectRoom(annotations: [string, string][], version: string): void {
   const bytes = annotations.reduce((sum, [key, text]) => sum + key.length + Buffer.byteLength(text), 0);

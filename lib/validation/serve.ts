@@ -24,9 +24,12 @@ export function asServed<T extends object>(crd: Crd, object: T, onPruned?: OnPru
 
 /** The same without the defaults, for a partial object such as server-side apply hands to a converter. */
 export function pruned<T extends object>(crd: Crd, object: T, onPruned: OnPruned = () => {}): T {
-  const copy = structuredClone(object);
-  prune(copy, schemaFor(crd, object), [], onPruned);
-  return copy;
+  return pruneInPlace(crd, structuredClone(object), onPruned);
+}
+
+export function pruneInPlace<T extends object>(crd: Crd, object: T, onPruned: OnPruned = () => {}): T {
+  prune(object, schemaFor(crd, object), [], onPruned);
+  return object;
 }
 
 function schemaFor(crd: Crd, object: object): Schema {
