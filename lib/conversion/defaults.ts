@@ -52,6 +52,6 @@ export function expectDefaultsReached(conversion: Conversion): void {
   const path = firstAdded(read, asServed(crd, read), []);
   if (!path) return;
   throw new UserError(
-    `${showPath(path)} has a default in ${hub} that objects stored in ${storage} would never get: a read fills in only the stored version's defaults. Give ${storage} a default that becomes it, have versions.${storage}.up supply it, or make it optional until storage is '${hub}' and the objects are migrated.`,
+    `Resource "${crd.spec.names.kind}": ${showPath(path)} has a default in ${hub} that objects stored in ${storage} would never get: a read fills in only the stored version's defaults. Give ${storage} a default that becomes it, have versions.${storage}.up supply it, or make it optional until storage is '${hub}' and the objects are migrated.`,
   );
 }

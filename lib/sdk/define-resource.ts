@@ -1,8 +1,6 @@
 import type { z } from 'zod';
 import { isRecord } from '../base/json.ts';
 import type { Conversion } from '../conversion/convert.ts';
-import { expectDefaultsReached } from '../conversion/defaults.ts';
-import { crdName } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
 import { expectOptions, expectText, within, wrong } from '../manifest/expect.ts';
 import { checkResource, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
@@ -94,15 +92,18 @@ export function defineResource<
   const versions = within(place, () => readVersions(options, names.apiVersion));
   if (versions) {
     const { hub, others, converters } = versions;
-    const build = (): Conversion => {
-      const built = { crd: buildVersionedCrd({ ...definition, ...names }, versions), hub, converters };
-      expectDefaultsReached(built);
-      return built;
-    };
+    const build = (): Conversion => ({
+      crd: buildVersionedCrd({ ...definition, ...names }, versions),
+      hub,
+      converters,
+    });
     let conversion: Conversion | undefined;
     internals.conversion = () => (conversion ??= within(place, build));
     if (Object.keys(converters).length > 0) {
-      internals.converts = { crd: crdName(names.apiVersion, names.plural), versions: [hub, ...Object.keys(others)] };
+      internals.converts = {
+        crd: `${names.plural}.${groupOf(names.apiVersion)}`,
+        versions: [hub, ...Object.keys(others)],
+      };
     }
   }
   // The object type exists for the compiler alone, which cannot work it out while the schemas are generic.

@@ -53,10 +53,9 @@ export function declaredResources(definition: FunctionDefinition): ResourceName[
   return internalsOf(definition).resources;
 }
 
-/** How to convert the objects of a CRD that the function declares, if it has other versions. */
-export function conversionOf(definition: FunctionDefinition, crd: string): Conversion | undefined {
-  const all = declaredResources(definition).map((resource) => resourceInternals(resource)?.conversion?.());
-  return all.find((each) => each?.crd.metadata.name === crd);
+/** One for each declared resource that has other versions. */
+export function conversionsOf(definition: FunctionDefinition): Conversion[] {
+  return declaredResources(definition).flatMap((resource) => resourceInternals(resource)?.conversion?.() ?? []);
 }
 
 /**

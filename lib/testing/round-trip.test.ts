@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { expectDefaultsReached } from '../conversion/defaults.ts';
 import { resourceInternals } from '../sdk/brands.ts';
 import { describeFunction } from '../sdk/describe.ts';
 import { defineFunction, defineResource, z } from '../sdk/index.ts';
@@ -61,19 +62,15 @@ test.each([
   [{ down: undefined }, {}, 'up and down go together'],
   [{ serve: false }, {}, 'serve'],
   [{}, { versions: { v2: {} } }, 'is the version of apiVersion'],
-  [
-    {},
-    withText({ size: z.int().default(1) }),
-    'spec.size has a default in v2 that objects stored in v1 would never get',
-  ],
 ])('a definition is refused: %#', (v1, hub, message) => {
   expect(() => crdOf(widget(v1, hub))).toThrow(message);
 });
 
-test('a default is taken once old objects would get it', () => {
+test('a default is refused until old objects would get it', () => {
   const hub = withText({ size: z.int().default(1) });
   const up = ({ spec }: any) => ({ spec: { text: spec?.message, size: 1 } });
-  for (const resource of [widget({ up }, hub), widget({}, { ...hub, storage: 'v2' })]) {
-    expect(crdOf(resource).spec.versions).toHaveLength(2);
-  }
+  const check = (resource: object) => () => expectDefaultsReached(resourceInternals(resource)!.conversion!());
+  expect(check(widget({}, hub))).toThrow('spec.size has a default in v2 that objects stored in v1 would never get');
+  expect(check(widget({ up }, hub))).not.toThrow();
+  expect(check(widget({}, { ...hub, storage: 'v2' }))).not.toThrow();
 });

@@ -181,3 +181,12 @@ test('an edit under --watch adds a version and its converter; generate names the
     service: { namespace: 'evenkeel-system', name: 'evenkeel-webhooks', port: 443 },
   });
 });
+
+test('a default that old objects would never get is refused at load', async () => {
+  const source = NOTE_V2.replace('text: z.string()', 'text: z.string(), size: z.int().default(1)');
+  const { code, stderr } = await cli([
+    'generate',
+    await writeFiles(join(cluster.dir, 'defaults'), { 'note.ts': source }),
+  ]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining('Resource "Note": spec.size has a default in v2')]);
+});

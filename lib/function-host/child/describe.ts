@@ -1,5 +1,5 @@
 import { extname } from 'node:path';
-import { describeFunction, isFunctionDefinition } from '../../sdk/describe.ts';
+import { conversionsOf, describeFunction, isFunctionDefinition } from '../../sdk/describe.ts';
 import type { Description, FromChild } from '../protocol.ts';
 import { importBundle } from './modules.ts';
 import { callSites } from './noting-sdk.ts';
@@ -34,6 +34,9 @@ export async function describeExports(bundle: { code: string; entry?: string }):
     const definedAt = userFrames(callSites.get(item)?.stack);
     try {
       functions.push({ ...describeFunction(item), definedAt });
+      for (const conversion of conversionsOf(item)) {
+        (await import('../../conversion/defaults.ts')).expectDefaultsReached(conversion);
+      }
     } catch (error) {
       return { type: 'unloadable', message: describeThrown(error).message, at: definedAt[0] };
     }

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import type { Conversion } from '../../conversion/convert.ts';
 import {
   checkObject,
-  conversionOf,
+  conversionsOf,
   declaredResources,
   describeFunction,
   handlersOf,
@@ -12,7 +12,6 @@ import {
 import { TerminalError } from '../../sdk/index.ts';
 import type { FromChild, RunRequest, ToChild } from '../protocol.ts';
 import { RunContext, settleCall } from './context.ts';
-import { answerReview } from './convert.ts';
 import { connect } from './link.ts';
 import { sendLog } from './log.ts';
 import { importBundle, importsOpenTelemetry } from './modules.ts';
@@ -40,6 +39,7 @@ let dryRun = false;
 /** Set in a plan that may not use the network. */
 let guarded: Guarded | undefined;
 let admit: typeof import('./admit.ts').admit | undefined;
+let answerReview: typeof import('./convert.ts').answerReview | undefined;
 let tracing: Promise<Tracing | undefined> | undefined;
 
 const link = connect((message) => {
@@ -84,12 +84,13 @@ async function load(request: Extract<ToChild, { type: 'load' }>): Promise<void> 
     if (!definition) throw new Error(`its file exports no function named "${request.name}"`);
     const { metadataOnly } = describeFunction(definition).manifest.for;
     if (describeFunction(definition).manifest.admission) ({ admit } = await import('./admit.ts'));
+    if (describeFunction(definition).manifest.converts) ({ answerReview } = await import('./convert.ts'));
     const primary = declaredResources(definition)[0]!;
     served = {
       handlers: handlersOf(definition) as ServedFunction['handlers'],
       topics: topicsOf(definition),
       check: (object) => (metadataOnly ? undefined : checkObject(primary, object)),
-      conversionOf: (crd) => conversionOf(definition, crd),
+      conversionOf: (crd) => conversionsOf(definition).find((each) => each.crd.metadata.name === crd),
     };
     link.send({ type: 'ready' });
   } catch (error) {
@@ -119,7 +120,7 @@ async function callHandler(request: RunRequest, run: RunContext): Promise<Handle
   if (request.conversion) {
     const conversion = served.conversionOf(request.conversion.crd);
     if (!conversion) throw new Error(`The bundle has no converter for ${request.conversion.crd}`);
-    return { type: 'done', converted: answerReview(conversion, request.conversion.review) };
+    return { type: 'done', converted: answerReview!(conversion, request.conversion.review) };
   }
   const { delivery } = request;
   if (delivery) return { type: 'done', topics: await findTopics(served.topics!.get(delivery.trigger)!, delivery) };
