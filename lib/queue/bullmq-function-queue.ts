@@ -81,9 +81,10 @@ export class BullFunctionQueue {
   readonly #base: string;
   readonly #moveTimeoutMs: number;
   readonly #queue: Queue<string>;
-  /** As of the last add: how many keys were waiting, and how many make a crowd, which is half a worker's slots. */
+  /** The most keys that can be waiting, going by the last add. */
   #waiting = 0;
-  #crowd = 1;
+  /** More than this would be a crowd: a round and a half of one worker. */
+  #room = 2;
 
   constructor(server: RedisServer, functionName: string, moveTimeoutMs: number) {
     const prefix = `{${server.prefix}:queue:${functionName}}`;
@@ -103,7 +104,7 @@ export class BullFunctionQueue {
     const distinct = keys.length > 1 ? [...new Set(keys)] : keys;
     for (let start = 0; start < distinct.length; start += CHUNK) {
       const chunk = distinct.slice(start, start + CHUNK);
-      const skipsLine = lane === 'fresh' && this.#waiting < this.#crowd && distinct.length <= this.#crowd;
+      const skipsLine = lane === 'fresh' && this.#waiting + distinct.length <= this.#room;
       await (skipsLine ? this.#addAtOnce(chunk) : this.#addToLine(chunk, lane));
     }
   }
@@ -149,8 +150,8 @@ export class BullFunctionQueue {
   async #addToLine(keys: string[], lane: Lane): Promise<void> {
     const reply = await add(this.#redis, [this.#base], [lane, ...keys.map(idOf)]);
     const [waiting, concurrency] = reply as [number, number];
-    this.#waiting = waiting;
-    this.#crowd = Math.max(1, Math.floor(concurrency / 2));
+    this.#waiting = waiting + keys.length;
+    this.#room = Math.max(2, Math.floor(1.5 * concurrency));
   }
 
   async #addAtOnce(keys: string[]): Promise<void> {
@@ -163,7 +164,7 @@ export class BullFunctionQueue {
       ),
     ]);
     const [deadline, waiting] = reply as [number, number];
-    this.#waiting = waiting;
+    this.#waiting = waiting + keys.length;
     if (deadline !== 0) await this.#finishMove(deadline, ids);
   }
 

@@ -308,6 +308,12 @@ describe.each([
     expect((await server.commands.keys('*')).filter((key) => !kept.includes(key))).toEqual([]);
   });
 
+  test('every lane waits, in order, where the first release looks for its backlog', async () => {
+    for (const lane of LANES) await queue.add('fn', names(3, lane), lane);
+    const line = await server.commands.zrangebyscore('{test:queue:fn}:runs:backlog', '-inf', '+inf');
+    expect(line.map((id) => JSON.parse(id))).toEqual(LANES.flatMap((lane) => names(3, lane)));
+  });
+
   test('a timer of a century is clamped', async () => {
     work(1, () => 100 * 365 * 24 * HOUR);
     await queue.add('fn', ['a'], 'fresh');

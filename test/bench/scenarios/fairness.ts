@@ -15,10 +15,13 @@ async function burst(contender: Contender, { rig, size }: Bench, namespaces: num
   const [count, JOURNAL] = [size(10_000, 500), join(rig.cluster.dir, 'journal')];
   const journal = (): string[][] => (readFileSync(JOURNAL, 'utf8').match(/.+/g) ?? []).map((line) => line.split(' '));
   const queued = async (): Promise<number> => total(await contender.metrics(), 'workqueue_adds_total');
-  const put = (namespace: string, indexes: number[]): Promise<void> => {
+  // One revision each, as from an API server. A watch that is cut within a shared one would resume past the rest of it.
+  const put = async (namespace: string, indexes: number[]): Promise<void> => {
     const widgets = indexes.map((index) => widget(index));
     for (const { metadata } of widgets) metadata.namespace = namespace;
-    return rig.etcd.put(`${KEYS}${namespace}/`, widgets);
+    while (widgets.length > 0) {
+      await Promise.all(widgets.splice(0, 32).map((one) => rig.etcd.put(`${KEYS}${namespace}/`, [one])));
+    }
   };
   const commands = async (): Promise<number> =>
     contender.redis
