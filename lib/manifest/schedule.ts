@@ -10,7 +10,8 @@ export async function compileSchedule({ cron, timeZone }: Schedule): Promise<Nex
   const refused = (why: string): UserError => new UserError(`schedule.cron is ${JSON.stringify(cron)}: ${why}`);
   let times: InstanceType<typeof Cron>;
   try {
-    times = new Cron(cron, { timezone: timeZone });
+    // By default, a line with two times of day would fire twice, or not at all, when the clocks change.
+    times = new Cron(cron, { timezone: timeZone, fixedTimeRule: 'no-wildcard' });
   } catch (error) {
     throw refused(`${messageOf(error).replace(/^CronPattern: |\.$/g, '')}.`);
   }

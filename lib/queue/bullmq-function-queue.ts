@@ -38,7 +38,7 @@ export interface JobResult {
 export interface RefillRequest {
   /** Keys move from the line until BullMQ's wait list is this long. */
   waitListLength: number;
-  /** This many move from each of the lower lanes, however long the list is. */
+  /** This many move from each lane, however long the list is. */
   share: number;
 }
 
@@ -83,6 +83,8 @@ export class BullFunctionQueue {
   readonly #queue: Queue<string>;
   /** The most keys that can be waiting, going by the last add. */
   #waiting = 0;
+  /** Keys whose add has had no answer yet. Without them, adds that are made at once would all find room. */
+  #adding = 0;
   /** More than this would be a crowd: a round and a half of one worker. */
   #room = 2;
 
@@ -104,8 +106,13 @@ export class BullFunctionQueue {
     const distinct = keys.length > 1 ? [...new Set(keys)] : keys;
     for (let start = 0; start < distinct.length; start += CHUNK) {
       const chunk = distinct.slice(start, start + CHUNK);
-      const skipsLine = lane === 'fresh' && this.#waiting + distinct.length <= this.#room;
-      await (skipsLine ? this.#addAtOnce(chunk) : this.#addToLine(chunk, lane));
+      const skipsLine = lane === 'fresh' && this.#waiting + this.#adding + distinct.length <= this.#room;
+      this.#adding += chunk.length;
+      try {
+        await (skipsLine ? this.#addAtOnce(chunk) : this.#addToLine(chunk, lane));
+      } finally {
+        this.#adding -= chunk.length;
+      }
     }
   }
 

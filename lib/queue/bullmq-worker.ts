@@ -28,6 +28,8 @@ interface FetchedJob {
 }
 
 const RETRY_MS = 250;
+/** A worker of the first release takes a place in line for a time, and dates the key's job to 1970 or before. */
+const EARLIEST_TIMESTAMP = Date.UTC(2000, 0);
 
 /**
  * Runs one function's jobs. It fetches them itself, because BullMQ's own loop waits for Redis without end, even to
@@ -187,8 +189,9 @@ export class BullWorker implements Worker {
     return { job: BullJob.fromJSON<string>(this.#bullmq, data, id), token, askedAt: nextAskedAt };
   }
 
-  async #handle({ data: key, timestamp: queuedAt }: BullJob<string>, lock: JobLock): Promise<number | undefined> {
+  async #handle({ data: key, timestamp }: BullJob<string>, lock: JobLock): Promise<number | undefined> {
     const { handler, log } = this.#options;
+    const queuedAt = timestamp > EARLIEST_TIMESTAMP ? timestamp : Date.now();
     this.#handling++;
     try {
       const delayMs = await handler({ key, queuedAt, held: () => lock.held(), onLost: (call) => lock.onLost(call) });

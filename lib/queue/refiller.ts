@@ -30,7 +30,7 @@ export class Refiller {
   readonly #options: RefillerOptions;
   readonly #addingJobs = new Set<Promise<void>>();
   #pending: UnsavedResult[] = [];
-  /** Ended jobs that have not yet counted towards the lower lanes' share. */
+  /** Ended jobs that have not yet counted towards the lanes' share. */
   #jobsEnded = 0;
   #endedSinceRefill = 0;
   #requested = false;

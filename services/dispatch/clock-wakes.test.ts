@@ -88,6 +88,14 @@ test.each([
   expect(await pass(60 * HOUR, 10 * MINUTE)).toEqual(times.map((time) => `schedule ${time}`));
 });
 
+test.each([
+  ['back', '2030-10-26T23:00Z', ['10-27T00:30', '10-27T13:30']],
+  ['forward', '2030-03-30T23:00Z', ['03-31T01:00', '03-31T12:30']],
+])('when the clocks go %s, each of several fixed times fires once', async (_, start, times) => {
+  const { pass } = await install(start, '30 2,14 * * *', 'Europe/Berlin');
+  expect(await pass(20 * HOUR, 10 * MINUTE)).toEqual(times.map((time) => `schedule ${time}`));
+});
+
 test.each(['2030-10-26T22:50Z', '2030-03-30T22:50Z'])('an hourly schedule keeps its pace from %s', async (start) => {
   const { pass } = await install(start, '0 * * * *', 'Europe/Berlin');
   const hours = (await pass(5 * HOUR, 10 * MINUTE)).map((wake) => wake.slice(-5));

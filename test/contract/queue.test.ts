@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Queue } from 'bullmq';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { MemoryQueue } from '../../lib/queue/memory.ts';
@@ -219,6 +220,40 @@ describe.each([
     await queue.drop('fn');
   });
 
+  test("adds that are made at once, as for a trigger's topics, do not hold up another namespace's edit", async () => {
+    const { full, step } = inRounds(2);
+    await Promise.all(names(200).map((key) => queue.add('fn', [key], 'fresh')));
+    await full();
+    await queue.add('fn', ['other/edit'], 'fresh');
+    for (let round = 0; round < 3; round++) await step();
+    expect(runs).toContain('other/edit');
+    await queue.drop('fn');
+  });
+
+  test('a timer that is due is not starved by a steady stream of edits', async () => {
+    const held: (() => void)[] = [];
+    await queue.add('fn', ['ns/timed'], 'fresh');
+    const hold = () => Promise.race([gate.promise, new Promise<void>((resolve) => held.push(resolve))]);
+    const timed = Promise.withResolvers<number>();
+    work(16, () => (runs.length === 1 ? timed.promise : hold()));
+    const edits = names(200);
+    const edit = () => queue.add('fn', edits.splice(0, 1), 'fresh');
+    // The first add to the line tells this process how many may skip it.
+    await waitFor(() => runs.length === 1);
+    await queue.add('fn', names(3, 'first'), 'fresh');
+    for (let count = 3; count < 15; count++) await edit();
+    await waitFor(() => held.length === 15);
+    // More wait than a refill would top up to, and too few to be a crowd.
+    for (let count = 0; count < 21; count++) await edit();
+    timed.resolve(0);
+    for (let count = 0; count < 80; count++) {
+      await waitFor(() => held.length === 16);
+      await edit();
+      held.shift()!();
+    }
+    expect(runs.filter((key) => key === 'ns/timed')).toHaveLength(2);
+  });
+
   test("timers that are due together do not hold up another namespace's edit", async () => {
     const dueAt = Date.now() + 500;
     const first = work(50, () => Math.max(1, dueAt - Date.now()));
@@ -312,6 +347,15 @@ describe.each([
     for (const lane of LANES) await queue.add('fn', names(3, lane), lane);
     const line = await server.commands.zrangebyscore('{test:queue:fn}:runs:backlog', '-inf', '+inf');
     expect(line.map((id) => JSON.parse(id))).toEqual(LANES.flatMap((lane) => names(3, lane)));
+  });
+
+  test('a job that the first release has dated by its place in line has not waited for a century', async () => {
+    const old = new Queue('runs', { connection: server.commands, prefix: '{test:queue:fn}' });
+    await old.add('backlog', 'a', { timestamp: -2e12 });
+    await old.close();
+    const before = Date.now();
+    const { queuedAt } = await new Promise<Job>((resolve) => work(1, resolve));
+    expect(queuedAt).toBeGreaterThanOrEqual(before);
   });
 
   test('a timer of a century is clamped', async () => {

@@ -1,7 +1,7 @@
 -- Saves the timers of jobs that have ended, and takes the keys that should get a job now. The caller adds those jobs.
 -- Only a lock's holder changes a timer. A key that is taken stays in `moving` until it has a job, so a crash loses none.
 -- ARGV     ms allowed for the move (0: take nothing, and ask another worker to), wanted length of BullMQ's wait list,
---          fewest keys to take from each lower lane, the worker's concurrency, then for each ended job:
+--          fewest keys to take from each lane, the worker's concurrency, then for each ended job:
 --          job id, lock token, key id, delay in ms (-1: none)
 -- Returns  the move's deadline, { key id, queued at in ms, ... }, keys left in line, ms to the next timer (-1: none),
 --          active jobs
@@ -55,6 +55,8 @@ local function takeFromLine(room)
   end
   choose(LANES.backlog.first, LANES.backlog.last, share)
   choose(LANES['fan-out'].first, LANES['fan-out'].last, share)
+  -- Keys that skip the line may keep the wait list full, and leave no room for the fresh keys that stand in it.
+  choose(LANES.fresh.first, LANES.fresh.last, share)
   choose('-inf', '+inf', room - #ids)
   table.sort(ids, function(a, b) return places[a] < places[b] end)
   local times = callWith('HMGET', since, ids)
