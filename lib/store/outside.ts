@@ -7,6 +7,8 @@ export const TOPICS = 'topics';
 const LONGEST_TOPIC = 200;
 /** A rate holds the others back until its function has not named it for this long, and for two of its turns. */
 export const RATE_MEMORY_MS = 600_000;
+/** A turn that is this near is not given back: the function's process may use it before it hears that its run is over. */
+export const RETURN_MARGIN_MS = 100;
 
 /** A topic as it is shown and stored. A long one is cut short, and ends in a digest of the whole. */
 export const shortTopic = (topic: string): string =>
@@ -37,10 +39,12 @@ export interface Outside {
   dependents(functionName: string, dependency: Dependency): Promise<string[]>;
 
   /**
-   * Reserves the next turn in a limit, and gives the milliseconds until it. Turns are spaced by the longest interval
+   * Reserves the next free turn in a limit, and gives the milliseconds until it. Turns are spaced by the longest interval
    * that a current revision has lately named. Throws `Superseded` under a lost lock.
    */
   reserveTurn(lock: Lock, name: string, intervalMs: number): Promise<number>;
+  /** Frees the turns that were reserved under this lock and are still to come. The lock need not be held any more. */
+  returnTurns(lock: Lock, name: string): Promise<void>;
 
   /**
    * Takes the right to wake a function's keys by the clock, which lasts until `releaseClock` or the replica's lapse.

@@ -31,7 +31,7 @@ import {
   type Lock,
   type Query,
 } from './key-runs.ts';
-import { RATE_MEMORY_MS, type ClockMarks } from './outside.ts';
+import { RATE_MEMORY_MS, RETURN_MARGIN_MS, type ClockMarks } from './outside.ts';
 import type { Page } from './pages.ts';
 import type { ActiveFunction, Replica, Roster } from './registry.ts';
 import type { CachedObject, Commit, Digest, Lease, Scanned, SourceState, Stored, Wake } from './source-cache.ts';
@@ -58,6 +58,7 @@ const scripts = {
   dependOn: script('keys', 'depend-on'),
   dependents: script('dependents'),
   reserveTurn: script('keys', 'reserve-turn'),
+  returnTurns: script('return-turns'),
   claimClock: script('claim-clock'),
   releaseClock: script('release-clock'),
 };
@@ -292,6 +293,10 @@ export class RedisStore implements StateStore {
 
   async reserveTurn(lock: Lock, name: string, intervalMs: number): Promise<number> {
     return (await this.#runFor<number>(lock, 'reserveTurn', [name, `${intervalMs}`, `${RATE_MEMORY_MS}`])) / 1000;
+  }
+
+  async returnTurns({ token }: Lock, name: string): Promise<void> {
+    await this.#run('returnTurns', [token, name, `${RETURN_MARGIN_MS}`]);
   }
 
   async claimClock(functionName: string, activation: string, replica: string): ReturnType<StateStore['claimClock']> {

@@ -3,6 +3,8 @@ import type { RunRecord } from '../../lib/store/key-state.ts';
 import type { Span } from '../../lib/telemetry/telemetry.ts';
 
 const NAMES_KEPT = 3;
+/** In further limits than these, the turns that a run leaves go unused. */
+const LIMITS_FOLLOWED = 100;
 
 /** The time that one run spends waiting for turns in limits. Waits that overlap count once. */
 export class LimitWaits {
@@ -12,6 +14,8 @@ export class LimitWaits {
   readonly #names = new Set<string>();
   /** Each ends a span before its time. */
   readonly #open = new Set<() => void>();
+  readonly #asked = new Set<string>();
+  #unanswered = 0;
   #until = 0;
 
   constructor(clock: Clock) {
@@ -22,10 +26,22 @@ export class LimitWaits {
     return this.#until > this.#clock.now();
   }
 
+  /** The limits in which it may hold turns that are still to come. */
+  get held(): string[] {
+    return this.waiting || this.#unanswered > 0 ? [...this.#asked] : [];
+  }
+
+  /** For before the store is asked, since the run may end before the answer. `add` follows. */
+  ask(name: string): void {
+    if (this.#asked.size < LIMITS_FOLLOWED) this.#asked.add(name);
+    this.#unanswered++;
+  }
+
   /** Gives the time of the turn, when the span ends too. */
   add(name: string, waitMs: number, span?: Span): number {
     const now = this.#clock.now();
     const at = now + waitMs;
+    this.#unanswered--;
     if (this.#names.size < NAMES_KEPT) this.#names.add(name);
     this.totalMs += Math.max(0, at - Math.max(now, this.#until));
     this.#until = Math.max(at, this.#until);

@@ -10,6 +10,7 @@ import { HOT_LOOP_STREAK, UNKNOWN_VERSION, type Cause, type KeyState } from '../
 import type { Dependency } from '../../lib/store/key-runs.ts';
 import { splitName } from '../../lib/store/names.ts';
 import { conclude, type Conclusion } from './conclude.ts';
+import { returnTurns } from './ctx/outside.ts';
 import { execute, lookUpLostWrites, prepare, prepareStandalone, type Handler } from './execute.ts';
 import { observe } from './observe.ts';
 import { failed, type Ending } from './outcome.ts';
@@ -138,6 +139,7 @@ async function perform(
   const ending = callable ? await execute(run, handler, state, scope.host) : handler;
   const outage = (failed(ending) && run.metOutage) || undefined;
   run.abort('it has ended');
+  await returnTurns(run);
   const record = {
     ...started,
     resourceVersion,

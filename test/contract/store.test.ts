@@ -117,6 +117,24 @@ describe.each([
     await expect(turn(lock, 1)).rejects.toThrow(Superseded);
   });
 
+  test('turns that are given back go to the next callers, and keep their distance from the rest', async () => {
+    const HOUR = 3_600_000;
+    const [a, b, c] = [(await begin('ns/a', 'a')).lock, (await begin('ns/b', 'b')).lock, (await begin('ns/c', 'c')).lock];
+    async function turns(hours: number, ...locks: Lock[]): Promise<number[]> {
+      const waits: number[] = [];
+      for (const lock of locks) waits.push(Math.round((await store.reserveTurn(lock, 'api', hours * HOUR)) / HOUR));
+      return waits;
+    }
+    expect(await turns(1, a, a, b, a, a, b)).toEqual([0, 1, 2, 3, 4, 5]);
+    await store.returnTurns(a, 'api');
+    await store.returnTurns(a, 'other');
+    expect(await turns(1, c, c, c, c)).toEqual([1, 3, 4, 6]);
+    await store.returnTurns(c, 'api');
+    expect(await turns(2, c)).toEqual([7]);
+    await Promise.all([b, c].map((lock) => store.returnTurns(lock, 'api')));
+    expect(await turns(2, a, a)).toEqual([2, 4]);
+  });
+
   test("one live replica at a time has a function's clock, and only it moves the marks", async () => {
     const marks = { activation: 'now', scheduledAt: 1, resyncedAt: 2 };
     await beat(store, 'b');

@@ -7,6 +7,7 @@ import { freePort } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, ROOT, startBackends, startEvenkeel, writeFiles } from '../support/evenkeel.ts';
 import type { Backends, Instance } from '../support/evenkeel.ts';
+import { redisCommand } from '../support/inspect-servers.ts';
 import { startOtlpReceiver, type OtlpReceiver } from '../support/otlp-receiver.ts';
 import { installChart, SYSTEM } from '../support/serverless.ts';
 import { sendWithToken, triggersUrl } from '../support/triggers.ts';
@@ -195,6 +196,15 @@ test('a wait for a limit outlasts the timeout; a shutdown does not wait for it, 
     failures: 0,
     runs: [{ outcome: 'aborted', error: expect.stringContaining('waiting for a limit') }],
   });
+
+  // The first run gave its second turn back, so the new run has that one, an hour after the first, and not the third.
+  const [redis, prefix] = ['--redis', '--prefix'].map((flag) => flags[flags.indexOf(flag) + 1]!);
+  const turns = await waitFor(async () => {
+    const members: string[] = await redisCommand(redis!, 'ZRANGE', `{${prefix}:store}:turns:slowest`, 0, -1);
+    const found = members.map((member) => member.split(' '));
+    return new Set(found.map(([, token]) => token)).size === 2 && found.map(([time]) => Number(time));
+  });
+  expect(turns.map((time) => (time - turns[0]!) / 3.6e9)).toEqual([0, 1]);
 });
 
 test('plan runs a function with no for, and waits for no limit', async () => {

@@ -57,6 +57,8 @@ export class RunContext {
   readonly #id: number;
   readonly #writes = new RunWrites();
   #controller: AbortController | undefined;
+  /** Ends the waits for a limit with the run, however it ends, since their turns then go to others. */
+  #waits: AbortController | undefined;
   #abortReason: Error | undefined;
   #ended = false;
 
@@ -77,7 +79,7 @@ export class RunContext {
     for (const method of RESOURCE_METHODS) ctx[method] = this.#proxy(method, true);
     for (const method of OTHER_METHODS) ctx[method] = this.#proxy(method, false);
     const takeTurn = this.#proxy('limit', false);
-    ctx.limit = (name: unknown, rate: unknown) => waitForTurn(() => takeTurn(name, rate), signal());
+    ctx.limit = (name: unknown, rate: unknown) => waitForTurn(() => takeTurn(name, rate), this.#waitSignal());
     this.ctx = ctx;
   }
 
@@ -87,6 +89,7 @@ export class RunContext {
 
   end(): void {
     this.#ended = true;
+    this.#waits?.abort(new Error(`ctx.limit was refused: ${ENDED}`));
     for (const call of gate?.withdraw(this.#id) ?? []) {
       settleCall({ type: 'reply', call, error: { name: 'Error', message: `A ctx call was refused: ${ENDED}` } });
     }
@@ -101,7 +104,12 @@ export class RunContext {
       pending.delete(call);
       waiting.reject(error);
     }
+    this.#waits?.abort(error);
     this.#controller?.abort(error);
+  }
+
+  #waitSignal(): AbortSignal {
+    return (this.#waits ??= new AbortController()).signal;
   }
 
   #signal(): AbortSignal {

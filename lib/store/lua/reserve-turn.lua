@@ -7,7 +7,7 @@ local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
 local function activation_of(fn) return call('HGET', root .. ':current', fn) or '-' end
 
--- `last` is the latest turn. Each other field is `rate:FUNCTION`, with 'INTERVAL UNTIL ACTIVATION' of its slowest rate.
+-- `last` is the turn that was given last. Each other field is `rate:FUNCTION`, with 'INTERVAL UNTIL ACTIVATION' of its slowest rate.
 local fields, last, interval, own, lapsed = call('HGETALL', limit), 0, asked, 0, {}
 for i = 1, #fields, 2 do
   local fn = fields[i]:match('^rate:(.*)')
@@ -22,12 +22,24 @@ for i = 1, #fields, 2 do
   end
 end
 
-local turn = math.max(now, math.ceil(last + interval))
-local lifetime = math.ceil(turn - now + math.max(memory, 2 * interval))
+-- The first time that is clear of every turn. Only after return-turns.lua can there be one behind `last`.
+interval = math.ceil(interval)
+local turns, turn = root .. ':turns:' .. ARGV[4], math.max(now, last + interval)
+repeat
+  local from, to = string.format('(%.0f', turn - interval), string.format('(%.0f', turn + interval)
+  local near = call('ZREVRANGEBYSCORE', turns, to, from, 'WITHSCORES', 'LIMIT', 0, 1)[2]
+  if near then turn = near + interval end
+until not near
+
 call('HSET', limit, 'last', turn)
+call('ZADD', turns, turn, string.format('%.0f %s', turn, token))
+-- Of the turns that have come, only the latest still keeps others away.
+local past = call('ZCOUNT', turns, '-inf', now)
+if past > 1 then call('ZREMRANGEBYRANK', turns, 0, past - 2) end
+local lifetime = math.ceil(call('ZRANGE', turns, -1, -1, 'WITHSCORES')[2] - now + math.max(memory, 2 * interval))
 if asked >= own then
   call('HSET', limit, 'rate:' .. name, string.format('%.17g %.17g %s', asked, now + lifetime, activation_of(name)))
 end
 call_many('HDEL', limit, lapsed)
-call('PEXPIRE', limit, math.ceil(lifetime / 1000))
+for _, each in ipairs({ limit, turns }) do call('PEXPIRE', each, math.ceil(lifetime / 1000)) end
 return turn - now

@@ -1,7 +1,11 @@
-import { RATE_MEMORY_MS } from '../outside.ts';
+import type { Lock } from '../key-runs.ts';
+import { RATE_MEMORY_MS, RETURN_MARGIN_MS } from '../outside.ts';
 
 interface Limit {
+  /** The turn that was given last. The search for a free time starts behind it. */
   lastTurn: number;
+  /** In order: the latest that has come, and those to come. */
+  turns: { at: number; token: string }[];
   endsAt: number;
   /** By function: the slowest that it has lately named. */
   rates: Map<string, { intervalMs: number; endsAt: number; activation?: string }>;
@@ -18,21 +22,33 @@ export class MemoryLimits {
   }
 
   /** Gives the milliseconds until the turn. */
-  reserve(functionName: string, name: string, intervalMs: number, now: number): number {
+  reserve({ functionName, token }: Lock, name: string, intervalMs: number, now: number): number {
     this.#sweep(now);
-    const limit: Limit = this.#limits.get(name) ?? { lastTurn: -Infinity, endsAt: 0, rates: new Map() };
-    const { rates } = limit;
+    const limit: Limit = this.#limits.get(name) ?? { lastTurn: -Infinity, turns: [], endsAt: 0, rates: new Map() };
+    const { rates, turns } = limit;
     for (const [other, { endsAt, activation }] of rates) {
       if (endsAt <= now || activation !== this.#activationOf(other)) rates.delete(other);
     }
     const slowest = Math.max(intervalMs, ...[...rates.values()].map((rate) => rate.intervalMs));
-    limit.lastTurn = Math.max(now, limit.lastTurn + slowest);
-    limit.endsAt = limit.lastTurn + Math.max(RATE_MEMORY_MS, 2 * slowest);
+    let at = Math.max(now, limit.lastTurn + slowest);
+    let index = turns.findLastIndex((turn) => turn.at + slowest <= at) + 1;
+    while (index < turns.length && turns[index]!.at < at + slowest) at = turns[index++]!.at + slowest;
+    turns.splice(index, 0, { at, token });
+    while (turns[1] && turns[1].at <= now) turns.shift();
+    limit.lastTurn = at;
+    limit.endsAt = turns.at(-1)!.at + Math.max(RATE_MEMORY_MS, 2 * slowest);
     if (intervalMs >= (rates.get(functionName)?.intervalMs ?? 0)) {
       rates.set(functionName, { intervalMs, endsAt: limit.endsAt, activation: this.#activationOf(functionName) });
     }
     this.#limits.set(name, limit);
-    return limit.lastTurn - now;
+    return at - now;
+  }
+
+  giveBack({ token }: Lock, name: string, now: number): void {
+    const limit = this.#limits.get(name);
+    if (!limit) return;
+    limit.turns = limit.turns.filter((turn) => turn.token !== token || turn.at < now + RETURN_MARGIN_MS);
+    limit.lastTurn = -Infinity;
   }
 
   #sweep(now: number): void {

@@ -266,7 +266,11 @@ export class MemoryStore implements StateStore {
 
   async reserveTurn(lock: Lock, name: string, intervalMs: number): Promise<number> {
     this.#holding(lock);
-    return this.#limits.reserve(lock.functionName, name, intervalMs, this.#clock.now());
+    return this.#limits.reserve(lock, name, intervalMs, this.#clock.now());
+  }
+
+  async returnTurns(lock: Lock, name: string): Promise<void> {
+    this.#limits.giveBack(lock, name, this.#clock.now());
   }
 
   async claimClock(functionName: string, activation: string, replica: string): ReturnType<StateStore['claimClock']> {

@@ -1,6 +1,6 @@
 import { TerminalError } from '../../../lib/sdk/terminal-error.ts';
 import { topicDependency } from '../../../lib/store/outside.ts';
-import type { Call } from '../run.ts';
+import type { Call, Run } from '../run.ts';
 
 /** `ctx.dependOn` and `ctx.limit`. */
 
@@ -24,6 +24,7 @@ export async function dependOn({ run }: Call, topic: string): Promise<void> {
 export async function limit({ run, traceparent }: Call, name: string, intervalMs: number): Promise<number> {
   const { clock, telemetry, offline, serving } = run.scope;
   if (offline) return clock.now();
+  run.limitWaits.ask(name);
   const waitMs = Math.ceil(await run.locked((store, lock) => store.reserveTurn(lock, name, intervalMs)));
   const shown = run.redactor.text(name);
   const attributes = { 'evenkeel.limit': shown, 'evenkeel.limit.wait_ms': waitMs };
@@ -32,4 +33,12 @@ export async function limit({ run, traceparent }: Call, name: string, intervalMs
   const at = run.limitWaits.add(shown, waitMs, span);
   if (waitMs > 0 && serving?.() === false) run.abort(NOT_WAITING);
   return at;
+}
+
+/**
+ * For a run that is over. Otherwise every deploy or retry would push a slow limit's next turn further off, by all the turns
+ * that nobody waits for any more. It never rejects: a turn that is not given back is only wasted.
+ */
+export async function returnTurns({ scope: { store }, lock, limitWaits }: Run): Promise<void> {
+  await Promise.allSettled(limitWaits.held.map((name) => store.returnTurns(lock, name)));
 }
