@@ -115,6 +115,7 @@ test('a function with no for is given no object, waits for no limit, and owns no
   const { writes } = await runOnce(
     define(async (ctx) => {
       await Promise.all([ctx.dependOn('topic'), ctx.limit('api', '1/h'), ctx.limit('api', '1/h')]);
+      await ctx.recordEvent({ reason: 'Done', message: 'about no object' });
       await ctx.apply(ConfigMap, made);
     }),
   );

@@ -63,6 +63,8 @@ export async function runOnce(
   const calls = (Object.keys(verbs) as CtxMethod[]).map((method) => {
     const call = async (args: unknown[]): Promise<unknown> => {
       const refusal = standalone && whyNotStandalone(method, args);
+      // The platform only warns of an Event that it cannot record.
+      if (refusal && method === 'recordEvent') return undefined;
       if (refusal) throw new Error(`ctx.${method}: ${refusal}.`);
       return asJson(await verbs[method](...prepare(method, args).args.map(asJson)));
     };

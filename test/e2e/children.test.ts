@@ -1,7 +1,9 @@
 // `ctx.prune`, the options of `apply` and `create`, and what reads cost while the cache is behind.
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { join } from 'node:path';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { startBackends, type Backends } from '../support/evenkeel.ts';
+import { startBackends, startEvenkeel, writeFiles, type Backends } from '../support/evenkeel.ts';
+import { startFaultProxy } from '../support/fault-proxy.ts';
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -228,4 +230,39 @@ describe.each(['embedded', 'redis'] as const)('children, %s', (mode) => {
     expect(probe.said()[0]).toEqual(Object.values(calls).map((words) => expect.stringContaining(words)));
     expect(p.proxy.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
   });
+});
+
+test("prune waits for a kind's sync, and then finds what an earlier revision and its killed run applied", async () => {
+  const [namespace, proxy] = await Promise.all([cluster.namespace(), startFaultProxy(cluster)]);
+  onTestFinished(() => proxy.stop());
+  const flags = ['--kubeconfig', proxy.kubeconfig, '-n', namespace, '--lease', '3s', ...backends.flags('redis')];
+  async function start(owns: string, body: string) {
+    const source = `import { defineFunction } from 'evenkeel';
+import { ConfigMap, Service, ServiceAccount } from 'evenkeel/kinds';
+export default defineFunction({ name: 'parts', for: ServiceAccount, owns: [${owns}], async reconcile(_, ctx) { ${body} } });`;
+    const instance = await startEvenkeel([
+      'run',
+      await writeFiles(join(cluster.dir, owns), { 'fn.ts': source }),
+      ...flags,
+    ]);
+    onTestFinished(async () => void (await instance.stop('SIGKILL')));
+    return instance;
+  }
+  const core = `/api/v1/namespaces/${namespace}`;
+  const left = async () => (await cluster.get(`${core}/configmaps`)).items.map(({ metadata }: any) => metadata.name);
+  await cluster.api('POST', `${core}/serviceaccounts`, { metadata: { name: 'owner' } });
+
+  const first = await start(
+    'ConfigMap',
+    "await ctx.apply(ConfigMap, { metadata: { name: 'old' } }); await new Promise(() => {});",
+  );
+  await waitFor(async () => (await left()).includes('old'));
+  await first.stop('SIGKILL');
+
+  const away = proxy.inject(({ path }) => path.endsWith('/services'), { code: 500, body: {} }, Infinity);
+  const second = await start('ConfigMap,Service', 'await ctx.prune();');
+  await waitFor(() => second.logs.some(({ error }) => /Service.* is not synced/.test(error)));
+  expect(await left()).toEqual(['old']);
+  away.remove();
+  await waitFor(async () => (await left()).length === 0);
 });
