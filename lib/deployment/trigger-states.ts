@@ -5,6 +5,8 @@ import type { ReplicaReport, TriggerReport } from '../store/report.ts';
 
 export const NO_TRIGGER_PORT =
   "No replica listens for triggers. Give --trigger-listen HOST:PORT to `evenkeel run` or `evenkeel serve webhooks`, or set the chart's triggers.enabled=true.";
+export const TRIGGER_NOT_LOADED =
+  'No replica that listens for triggers has loaded this function. If that lasts, read their logs, or give --trigger-listen to one that runs it.';
 
 /** One of a function's triggers, over all the live replicas. */
 export interface TriggerState extends TriggerReport {
@@ -19,7 +21,8 @@ export function triggerStates(manifest: Manifest, replicas: (Replica & { report:
     const reports = listening.flatMap(({ report }) => own(report.triggers, id) ?? []);
     const sum = (field: 'accepted' | 'refused'): number => reports.reduce((all, report) => all + report[field], 0);
     const [lastRefusal] = reports.flatMap((report) => report.lastRefusal ?? []).sort((a, b) => b.at - a.at);
-    const problem = listening.length === 0 ? NO_TRIGGER_PORT : reports.find((report) => report.problem)?.problem;
+    const unserved = listening.length === 0 ? NO_TRIGGER_PORT : TRIGGER_NOT_LOADED;
+    const problem = reports.length === 0 ? unserved : reports.find((report) => report.problem)?.problem;
     return { name, path: `/triggers/${id}`, problem, accepted: sum('accepted'), refused: sum('refused'), lastRefusal };
   });
 }

@@ -56,11 +56,12 @@ export class VerdictReader {
         const trouble = webhookTrouble(each, replicas);
         return trouble ? { name: each.manifest.name, message: trouble.message } : [];
       });
+      const clocked = active.some(({ manifest }) => manifest.schedule || manifest.standalone);
       const now = this.#clock.now();
       const before = this.#firstSeen;
       this.#firstSeen = new Map();
       const firstSeen = (what: string): number => this.#firstSeen.set(what, before.get(what) ?? now).get(what)!;
-      return judge({ now, replicas, sources: sourcesOf(active), unserved, untaken, uncalled, firstSeen });
+      return judge({ now, replicas, sources: sourcesOf(active), clocked, unserved, untaken, uncalled, firstSeen });
     } catch (error) {
       return this.afterFailedRead(error);
     }

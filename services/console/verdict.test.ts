@@ -80,3 +80,12 @@ test('without Redis every source is blind, and a full one is named with its fix'
   expect(verdict).toMatchObject({ state: 'stuck', since: 7, cause: expect.stringMatching(/Redis is full.*maxmemory/) });
   expect(blindness(verdict, ['any'])?.since).toBe(7);
 });
+
+test('a cron job that watches nothing still needs the dispatch role', () => {
+  const runner = replica('a', undefined, { roles: ['runner'] });
+  expect(verdictOn([runner], { sources: [] }).state).toBe('healthy');
+  expect(verdictOn([runner], { sources: [], clocked: true })).toMatchObject({
+    state: 'stuck',
+    cause: 'No replica has the dispatch role, so no schedule fires.',
+  });
+});

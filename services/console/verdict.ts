@@ -13,6 +13,8 @@ export interface Facts {
   now: number;
   replicas: Reports;
   sources: Source[];
+  /** Whether a function has a schedule or no `for`. Dispatch wakes those by the clock, even with no source at all. */
+  clocked?: boolean;
   /** The functions whose keys no replica takes. */
   unserved: { name: string; waiting: number }[];
   /** The functions that have runners and keys waiting, but no key in hand. `runs` is how many they have made so far. */
@@ -72,12 +74,13 @@ function verdictOf(findings: Finding[]): Verdict {
 /** Hand-overs and retries take a moment, so what is young is not yet called stuck. */
 const byAge = (since: number, now: number): Finding['state'] => (now - since < PATIENCE_MS ? 'syncing' : 'stuck');
 
-function missingRoles({ replicas, sources, firstSeen }: Facts): Finding[] {
+function missingRoles({ replicas, sources, clocked, firstSeen }: Facts): Finding[] {
+  const needed = { ingest: sources.length > 0, dispatch: sources.length > 0 || clocked };
   return (['ingest', 'dispatch'] as const)
-    .filter((role) => sources.length > 0 && !replicas.some(({ roles }) => roles.includes(role)))
+    .filter((role) => needed[role] && !replicas.some(({ roles }) => roles.includes(role)))
     .map((role) => ({
       ...{ state: 'stuck', reason: 'role-missing', since: firstSeen(`role ${role}`), stages: [role] },
-      message: `No replica has the ${role} role, so ${WITHOUT[role]}.`,
+      message: `No replica has the ${role} role, so ${sources.length > 0 ? WITHOUT[role] : 'no schedule fires'}.`,
       sources: sources.map(({ id }) => id),
     }));
 }

@@ -1,6 +1,6 @@
 import { own } from '../../lib/base/json.ts';
 import { conditionOf, type ReconcileFunction } from '../../lib/deployment/format.ts';
-import { NO_TRIGGER_PORT, triggerStates } from '../../lib/deployment/trigger-states.ts';
+import { NO_TRIGGER_PORT, TRIGGER_NOT_LOADED, triggerStates } from '../../lib/deployment/trigger-states.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { isDegraded, type Inspection } from '../../lib/store/inspection.ts';
 import type { Registry } from '../../lib/store/registry.ts';
@@ -68,6 +68,9 @@ export async function triggersCondition(store: Pick<Registry, 'reports'>, manife
   const type = 'TriggersRefused';
   const refusing = triggerStates(manifest, await store.reports()).find(({ problem }) => problem);
   if (!refusing) return { type, status: 'False', reason: 'Listening', message: 'Its triggers take requests.' };
+  const message = `Trigger ${refusing.name}: ${refusing.problem}`;
+  // It is so for a moment at each first deploy, which `deploy` should not warn of.
+  if (refusing.problem === TRIGGER_NOT_LOADED) return { type, status: 'Unknown', reason: 'Loading', message };
   const reason = refusing.problem === NO_TRIGGER_PORT ? 'RoleMissing' : 'SecretUnusable';
-  return { type, status: 'True', reason, message: `Trigger ${refusing.name}: ${refusing.problem}` };
+  return { type, status: 'True', reason, message };
 }

@@ -119,7 +119,11 @@ describe.each([
 
   test('turns that are given back go to the next callers, and keep their distance from the rest', async () => {
     const HOUR = 3_600_000;
-    const [a, b, c] = [(await begin('ns/a', 'a')).lock, (await begin('ns/b', 'b')).lock, (await begin('ns/c', 'c')).lock];
+    const [a, b, c] = [
+      (await begin('ns/a', 'a')).lock,
+      (await begin('ns/b', 'b')).lock,
+      (await begin('ns/c', 'c')).lock,
+    ];
     async function turns(hours: number, ...locks: Lock[]): Promise<number[]> {
       const waits: number[] = [];
       for (const lock of locks) waits.push(Math.round((await store.reserveTurn(lock, 'api', hours * HOUR)) / HOUR));

@@ -9,7 +9,7 @@ export type TriggerParts = Omit<RouteParts, 'isRegistered'> & ProcessParts;
 
 /** For a load balancer to learn that this replica is no longer ready. */
 const SPREAD_MS = 5000;
-const STARTING: Answer = { code: 503, message: 'This replica is starting. Send it again later.' };
+const NOT_LOADED: Answer = { code: 503, message: 'This replica has not loaded it yet. Send it again later.' };
 
 interface Served {
   revision: string;
@@ -41,9 +41,13 @@ export class Triggers {
     this.#parts = { ...parts, isRegistered };
     this.#membership = membership;
     this.#listen = listen;
-    // A sender may take a 404 for the end of its subscription, so there is none until the functions are known.
+    // A sender may take a 404 for the end of its subscription, so there is none for a trigger that may yet be loaded.
+    const isKnown = (id: string): boolean =>
+      membership.installation.functions.some(({ manifest: { name, triggers = {} } }) =>
+        Object.keys(triggers).some((trigger) => id === `${name}/${trigger}`),
+      );
     this.#server = new TriggerServer(
-      (id) => this.#routes.get(id) ?? (this.#state === 'starting' ? STARTING : undefined),
+      (id) => this.#routes.get(id) ?? (this.#state === 'starting' || isKnown(id) ? NOT_LOADED : undefined),
     );
     membership.triggers = new Map();
   }

@@ -3,6 +3,8 @@ import { request } from 'node:http';
 import { Readable } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { silentLog } from '../../../lib/base/log.ts';
+import { freePort } from '../../../lib/control-plane/server-process.ts';
+import { TRIGGER_NOT_LOADED, triggerStates } from '../../../lib/deployment/trigger-states.ts';
 import { bodyOf, findTopics } from '../../../lib/function-host/child/topics.ts';
 import { NO_PRIMARY, type SignatureScheme } from '../../../lib/manifest/manifest.ts';
 import { MemoryStore } from '../../../lib/store/memory/store.ts';
@@ -10,6 +12,7 @@ import { noTelemetry } from '../../../lib/telemetry/telemetry.ts';
 import { VirtualClock } from '../../../test/support/virtual-clock.ts';
 import { ALLOWANCE, TriggerRoute } from './route.ts';
 import { MAX_BODY_BYTES, TriggerServer } from './server.ts';
+import { Triggers } from './service.ts';
 import { REPLAY_WINDOW_MS, verifierOf, type Headers } from './signatures.ts';
 
 function refusal(verify: SignatureScheme, secret: string | undefined, headers: Headers, body: string, now = 0) {
@@ -207,4 +210,20 @@ describe('a trigger over HTTP', () => {
     expect(await send({ token: 'undefined' })).toBe('503 It cannot be taken now. Send it again later.');
     expect(route.report.problem).toContain('Its secret, TOKEN, is not set');
   });
+});
+
+test('a trigger that only other replicas have loaded gets no 404, and is not reported as served', async () => {
+  const manifest: any = { name: 'fn', triggers: { poke: { verify: 'bearer', secretEnv: 'TOKEN' } } };
+  const membership: any = { installation: { functions: [{ manifest }] } };
+  const port = await freePort();
+  const triggers = new Triggers({ log: silentLog } as any, membership, { host: '127.0.0.1', port });
+  onTestFinished(() => triggers.stop(0));
+  await triggers.start();
+  triggers.ready();
+  const send = async (id: string) =>
+    (await fetch(`http://127.0.0.1:${port}/triggers/${id}`, { method: 'POST' })).status;
+  expect([await send('fn/poke'), await send('fn/other')]).toEqual([503, 404]);
+
+  const replica: any = { roles: ['webhooks'], report: { triggers: Object.fromEntries(membership.triggers) } };
+  expect(triggerStates(manifest, [replica])).toMatchObject([{ name: 'poke', problem: TRIGGER_NOT_LOADED }]);
 });
