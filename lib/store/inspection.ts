@@ -6,6 +6,8 @@ import type { SourceState } from './source-cache.ts';
 export interface KeyDetails {
   state?: KeyState;
   running: boolean;
+  /** Set while its run waits for a limit: the milliseconds until a turn that it holds. */
+  turnInMs?: number;
   /** What has woken it since its last run began. */
   causes: Cause[];
   dependencies: Dependency[];

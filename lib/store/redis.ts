@@ -238,7 +238,9 @@ export class RedisStore implements StateStore {
       const [source = '', viewTag] = read.slice(key.length + 1).split('\0');
       return viewTag ? { source, viewTag } : [];
     });
-    return { state: parse<KeyState>(state), running: lock !== null, causes: toCauses(causes), dependencies };
+    const waitMs = lock === null ? 0 : await this.#redis.pttl(`${this.#root}:waits:${lock}`);
+    const turnInMs = waitMs > 0 ? waitMs : undefined;
+    return { state: parse<KeyState>(state), running: lock !== null, turnInMs, causes: toCauses(causes), dependencies };
   }
 
   async peek(source: string, name: string): Promise<CachedObject | undefined> {

@@ -1,3 +1,4 @@
+import { formatDuration } from '../../lib/base/duration.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, sourceFor } from '../../lib/manifest/bindings.ts';
 import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
@@ -65,13 +66,18 @@ function pauseOf(
 }
 
 function progress(
-  { state, running, causes }: KeyDetails,
+  { state, running, turnInMs, causes }: KeyDetails,
   runners: number,
   now: number,
 ): Pick<Why, 'state' | 'summary'> {
   if (running) {
+    const waits = turnInMs
+      ? `, and waits for a limit. Its turn comes in ${formatDuration(Math.ceil(turnInMs / 1000) * 1000)}`
+      : '';
     const summary =
-      runners > 0 ? 'It is running now.' : 'A run began and has not ended, and no replica runs this function now.';
+      runners > 0
+        ? `It is running now${waits}.`
+        : 'A run began and has not ended, and no replica runs this function now.';
     return { state: 'running', summary };
   }
   const last = state?.history[0];

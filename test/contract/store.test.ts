@@ -130,7 +130,10 @@ describe.each([
       return waits;
     }
     expect(await turns(1, a, a, b, a, a, b)).toEqual([0, 1, 2, 3, 4, 5]);
+    const turnOfA = async () => (await store.inspect('fn', 'ns/a')).turnInMs;
+    expect((await turnOfA())! / HOUR).toBeCloseTo(4, 1);
     await store.returnTurns(a, 'api');
+    expect(await turnOfA()).toBeUndefined();
     await store.returnTurns(a, 'other');
     expect(await turns(1, c, c, c, c)).toEqual([1, 3, 4, 6]);
     await store.returnTurns(c, 'api');

@@ -185,7 +185,9 @@ test('a wait for a limit outlasts the timeout; a shutdown does not wait for it, 
   );
   expect((await statusOf(first, 'site')).triggers[0].problem).toContain('--trigger-listen');
 
-  expect((await sites.why(first, 'stuck')).state).toBe('running');
+  expect((await sites.why(first, 'stuck')).summary).toMatch(
+    /running now, and waits for a limit. Its turn comes in 59m/,
+  );
   expect(await first.stop()).toBe(0);
   const second = await start();
   const stuck = await waitFor(async () => {

@@ -6,6 +6,7 @@
 -- root:sources, :functions  set    those that something is kept for
 -- root:limit:NAME           hash   last turn, and each function's rate. It expires, and outlasts a wipe
 -- root:turns:NAME           zset   TIME SPACE TOKEN, by time: the limit's latest turn and those to come. Likewise
+-- root:waits:TOKEN          string empty. It expires at the turn that this run reserved last
 -- root:s:SOURCE:PART, root:f:FUNCTION:PART                  see the parts below
 --
 -- A member is FUNCTION NUL KEY. The sorted sets but `ahead` and `spared` have every score 0, and are read by prefix.

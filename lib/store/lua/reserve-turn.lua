@@ -42,4 +42,5 @@ if asked >= own then
 end
 call_many('HDEL', limit, lapsed)
 for _, each in ipairs({ limit, turns }) do call('PEXPIRE', each, math.ceil(lifetime / 1000)) end
+if turn > now then call('SET', root .. ':waits:' .. token, '', 'PX', math.ceil((turn - now) / 1000)) end
 return turn - now

@@ -6,5 +6,6 @@ for _, turn in ipairs(call('ZRANGEBYSCORE', turns, (now_ms() + margin) * 1000, '
   if turn:match('^%d+ (.*)$') == token then own[#own + 1] = turn end
 end
 call_many('ZREM', turns, own)
+call('DEL', root .. ':waits:' .. token)
 -- The next search for a free time then starts from now.
 if #own > 0 then call('HDEL', root .. ':limit:' .. limit, 'last') end

@@ -51,6 +51,14 @@ export class MemoryLimits {
     limit.lastTurn = -Infinity;
   }
 
+  turnInMs(token: string, now: number): number | undefined {
+    for (const { turns } of this.#limits.values()) {
+      const turn = turns.findLast((each) => each.token === token && each.at > now);
+      if (turn) return turn.at - now;
+    }
+    return undefined;
+  }
+
   #sweep(now: number): void {
     if (now - this.#sweptAt < RATE_MEMORY_MS) return;
     this.#sweptAt = now;

@@ -216,9 +216,11 @@ export class MemoryStore implements StateStore {
 
   async inspect(functionName: string, key: string): Promise<KeyDetails> {
     const fn = this.#functions.get(functionName);
+    const lock = fn?.locks.get(key);
     return {
       state: fn?.states.get(key),
-      running: fn?.locks.has(key) ?? false,
+      running: lock !== undefined,
+      turnInMs: lock && this.#limits.turnInMs(lock.token, this.#clock.now()),
       causes: [...(fn?.causes.get(key) ?? [])],
       dependencies: (fn?.dependencies.get(key) ?? []).filter(({ viewTag }) => viewTag !== ''),
     };
