@@ -109,6 +109,8 @@ test('Redis takes a user, password and database, and an outage is one warning an
   await expect(commands.ping()).rejects.toThrow();
   await redis.start();
   expect(await waitFor(() => commands.client('INFO'))).toMatch(/db=3 .*user=app/);
+  // A command can be answered before the client has said that it is ready.
+  await waitFor(() => lines.length >= 2);
   expect(lines.map(({ msg }) => msg)).toEqual([expect.stringMatching(/^Lost/), 'Redis is back']);
   expect(JSON.stringify(lines)).not.toContain('hunter2');
 });
