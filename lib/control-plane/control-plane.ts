@@ -135,6 +135,8 @@ function apiServerArgs(dir: string, etcdUrl: string, port: number): string[] {
     `--service-account-signing-key-file=${join(dir, 'service-account.key')}`,
     `--token-auth-file=${join(dir, 'tokens.csv')}`,
     '--authorization-mode=RBAC',
+    // As in real clusters. Otherwise a privileged Pod is refused before any `validate` sees it. No Pod runs here.
+    '--allow-privileged=true',
     // Nothing here creates each namespace's default account, which this plugin would demand of every Pod.
     '--disable-admission-plugins=ServiceAccount',
   ];

@@ -70,6 +70,8 @@ describe('pod-security under evenkeel/testing', () => {
       refusalOf(cluster.create(Pod, podWith({ serviceAccountName: 'web', ...spec }, { generateName: 'p', namespace })));
     expect(await create('guarded', {})).toBeUndefined();
     expect(await create('guarded', { hostPID: true })).toContain('baseline standard: the pod must not set hostPID');
+    const containers = [{ name: 'app', image: 'app', securityContext: { privileged: true } }];
+    expect(await create('guarded', { containers })).toContain('container "app" must not be privileged');
 
     const labels = { 'pod-security.evenkeel.dev/enforce': 'restrcted' };
     await cluster.create(Namespace, { metadata: { name: 'strict', labels } });
