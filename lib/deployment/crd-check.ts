@@ -87,7 +87,9 @@ async function findLosses(
   if (sources.size === 0 && general.length + leaving.length > 0) sources.add(readableVersion(before));
   const tally = tallyInto(check);
   // The API server refuses these even when there is no object.
-  for (const harm of general) if (harm.type !== 'version-dropped' || harm.stored) tally.entryFor(harm);
+  for (const harm of general) {
+    if (harm.type === 'scope-changed' || (harm.type === 'version-dropped' && harm.stored)) tally.entryFor(harm);
+  }
 
   const move = async (object: KubeObject, version: string): Promise<JsonObject> => {
     const apiVersion = `${after.spec.group}/${version}`;

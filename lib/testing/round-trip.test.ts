@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { expectDefaultsReached } from '../conversion/defaults.ts';
+import { expectFieldsStored } from '../conversion/homeless.ts';
 import { resourceInternals } from '../sdk/brands.ts';
 import { describeFunction } from '../sdk/describe.ts';
 import { defineFunction, defineResource, z } from '../sdk/index.ts';
@@ -73,4 +74,24 @@ test('a default is refused until old objects would get it', () => {
   expect(check(widget({}, hub))).toThrow('spec.size has a default in v2 that objects stored in v1 would never get');
   expect(check(widget({ up }, hub))).not.toThrow();
   expect(check(widget({}, { ...hub, storage: 'v2' }))).not.toThrow();
+});
+
+test('with no converter, a field is refused that the storage version would prune', () => {
+  const check = (resource: object) => () => expectFieldsStored(resourceInternals(resource)!.conversion!());
+  const ports = (item: Record<string, z.ZodType>) => withText({ ports: z.array(z.object(item)) });
+  const hub = ports({ name: z.string(), port: z.int().optional() });
+  const older = ports({ name: z.string() });
+  const none = { up: undefined, down: undefined };
+  expect(check(widget({ ...older, ...none }, hub))).toThrow('spec.ports[*].port of v2 would be lost at every write');
+  expect(check(widget(none))).toThrow('spec.text of v2');
+  const passing = widget({ ...older, up: () => ({}), down: () => ({}) }, hub);
+  expect(checkRoundTrip(passing).kept).toEqual(['v2 spec.ports[*].port']);
+  for (const sound of [
+    passing,
+    widget({ ...older, ...none }, { ...hub, storage: 'v2' }),
+    widget({ ...hub, ...none }, older),
+    widget({ spec: z.looseObject({}), ...none }, hub),
+  ]) {
+    expect(check(sound)).not.toThrow();
+  }
 });

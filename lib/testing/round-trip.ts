@@ -2,12 +2,13 @@ import { messageOf, UserError } from '../base/errors.ts';
 import { isRecord, own } from '../base/json.ts';
 import { parseJson, stringifyJson } from '../base/large-integers.ts';
 import { convert, type Conversion } from '../conversion/convert.ts';
-import { differences, fromAnnotation, KEPT_PREFIX, type Kept } from '../conversion/kept.ts';
+import { fieldOf, keptFieldsOf } from '../conversion/kept-fields.ts';
+import { differences } from '../conversion/kept.ts';
 import { expectInteger, expectList, expectOptions, wrong } from '../manifest/expect.ts';
 import { resourceInternals } from '../sdk/brands.ts';
 import { hasConverter } from '../validation/crd-change.ts';
-import { fieldSchema, rootSchema, showPath, versionOf } from '../validation/schema.ts';
-import type { Crd, CrdVersion, JsonObject, Schema } from '../validation/schema.ts';
+import { rootSchema, showPath, versionOf } from '../validation/schema.ts';
+import type { Crd, CrdVersion, JsonObject } from '../validation/schema.ts';
 import { asServed, pruned } from '../validation/serve.ts';
 import { violationsOf } from '../validation/validate.ts';
 import { randomValue, seeded, someOf, type Random } from './random-object.ts';
@@ -96,25 +97,14 @@ function check(conversion: Conversion, object: JsonObject, other: CrdVersion, wh
     if (violation) throw new Error(`in ${other.name}, ${showPath(violation.path)} ${violation.message}`);
     const [lost] = differences(partsOf(object), partsOf(move(there, object.apiVersion as string)), rootSchema(home));
     if (lost) throw new Error(`${fieldOf(lost.path, rootSchema(home))} comes back changed`);
-    const annotations = Object.entries(((there.metadata as JsonObject).annotations ?? {}) as JsonObject);
-    return annotations.flatMap(([key, text]) => {
-      const kept = key.startsWith(KEPT_PREFIX) ? fromAnnotation(text) : undefined;
-      return kept ? `${kept.of} ${fieldOf(kept.path, rootSchema(versionOf(crd, `${crd.spec.group}/${kept.of}`)))}` : [];
-    });
+    return keptFieldsOf(
+      crd,
+      there,
+      crd.spec.versions.map(({ name }) => name),
+    );
   } catch (cause) {
     const what = whole ? 'The object' : 'The object is partial, as server-side apply sends them';
     const trip = `${home.name} → ${other.name} → ${home.name}`;
     throw new Error(`${trip}: ${messageOf(cause)}. ${what}: ${stringifyJson(partsOf(object))}`, { cause });
   }
-}
-
-/** As the schema has it: down to the last field that it names, with `[*]` for any index or key on the way. */
-function fieldOf(path: Kept['path'], root: Schema): string {
-  let schema: Schema | undefined = root;
-  const steps = path.map((step) => {
-    const named = typeof step === 'string' && own(schema?.properties, step) ? step : null;
-    schema = typeof step === 'string' ? fieldSchema(schema, step) : schema?.items;
-    return named;
-  });
-  return showPath(steps.slice(0, steps.findLastIndex((step) => step !== null) + 1));
 }

@@ -99,3 +99,16 @@ test('a version counts as dropped if it was served, or if objects may be stored 
     { type: 'version-dropped', version: 'v4', stored: true },
   ]);
 });
+
+test.each([
+  ['v1* v2 webhook', ['v1'], 'v1 v2*', true],
+  ['v1 v2* webhook', ['v1', 'v2'], 'v1 v2*', true],
+  ['v1 v2* webhook', ['v2'], 'v1 v2*', false],
+  ['v1* v2 webhook', ['v1'], 'v1 v2* webhook', false],
+  ['v1* v2', ['v1'], 'v1 v2*', false],
+  // A converter that was announced, and never called.
+  ['v1* webhook', ['v1'], 'v1 v2*', false],
+])('from %s, stored in %j, to %s: a converter that is needed goes: %s', (before, stored, after, needed) => {
+  const harms = generalHarms(versioned(before, stored), versioned(after));
+  expect(harms).toEqual(needed ? [{ type: 'converter-dropped', version: 'v1' }] : []);
+});

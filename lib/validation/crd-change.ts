@@ -15,6 +15,8 @@ export type Harm =
   | { type: 'version-dropped'; version: string; stored: boolean }
   /** A field manager of the object last wrote in that version. */
   | { type: 'version-in-use'; version: string }
+  /** Objects may be stored in that version, and would be taken for another's as they are. */
+  | { type: 'converter-dropped'; version: string }
   | { type: 'scope-changed'; from: string; to: string };
 
 /** Objects are read in version `from` of the old CRD, and held against version `to` of the new one. */
@@ -48,11 +50,16 @@ export function generalHarms(before: Crd, after: Crd): Harm[] {
   const [from, to] = [before.spec.scope, after.spec.scope];
   const harms: Harm[] = from === to ? [] : [{ type: 'scope-changed', from, to }];
   const migrated = before.metadata.annotations?.[MIGRATED_ANNOTATION] === storageOf(before);
+  const converterLeaves = hasConverter(before) && before.spec.versions.length > 1 && !hasConverter(after);
   for (const version of before.spec.versions) {
     const next = versionNamed(after, version.name);
     const stored = !next && isStored(before, version);
     if (stored || (version.served && !next?.served && (!migrated || version.storage))) {
       harms.push({ type: 'version-dropped', version: version.name, stored });
+    }
+    // No read shows which objects these are, nor what the converter would have made of them.
+    if (next && !next.storage && isStored(before, version) && converterLeaves) {
+      harms.push({ type: 'converter-dropped', version: version.name });
     }
   }
   return harms;

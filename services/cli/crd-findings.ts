@@ -13,6 +13,9 @@ function describe(loss: Loss, { objects, existing, result }: CrdCheck): string {
   if (loss.type === 'scope-changed') return `the scope would change from ${loss.from} to ${loss.to}, for ${whom}`;
   if (loss.type === 'version-dropped') return `version ${loss.version} would no longer be served, for ${whom}`;
   if (loss.type === 'version-in-use') return `version ${loss.version} is in the managedFields of ${whom}`;
+  if (loss.type === 'converter-dropped') {
+    return `the converter would go while ${loss.version} may be the stored version of ${whom}`;
+  }
   const isOnlyVersion = [existing, result].every(
     (crd) => crd?.spec.versions.every((v) => v.name === loss.version) ?? true,
   );
@@ -36,6 +39,8 @@ function wayOut(loss: Loss): string {
         : `Keep serving version ${loss.version} until no client uses it, and then run \`evenkeel migrate\`.`;
     case 'version-in-use':
       return `A client has written in ${loss.version}. Move it to another version, and run \`evenkeel migrate\` again.`;
+    case 'converter-dropped':
+      return `Keep up and down until \`storage\` is off ${loss.version} and \`evenkeel migrate\` has run.`;
     case 'scope-changed':
       return 'The API server lets no scope change. Define another kind, or save the objects and delete the CRD, which deletes them.';
   }

@@ -2,6 +2,7 @@ import { pause } from '../../lib/base/clock.ts';
 import { messageOf, UserError } from '../../lib/base/errors.ts';
 import { BIGINT_HEADER } from '../../lib/base/large-integers.ts';
 import { createLog } from '../../lib/base/log.ts';
+import { keptFieldsOf } from '../../lib/conversion/kept-fields.ts';
 import { managersOf, translatedManagers, type Convert } from '../../lib/conversion/managed-fields.ts';
 import { versionsOf } from '../../lib/deployment/conversion.ts';
 import { pagesOf } from '../../lib/deployment/crd-check.ts';
@@ -32,6 +33,7 @@ const PROGRESS_MS = 2000;
 const AT_ONCE = 10;
 const ATTEMPTS = 10;
 const FAILURES_SHOWN = 10;
+const FIELDS_SHOWN = 20;
 
 interface Kind {
   client: KubeClient;
@@ -89,8 +91,14 @@ async function migrateKind(kind: Kind): Promise<void> {
 
   const counts = { read: 0, rewritten: 0, failed: 0 };
   const failures: string[] = [];
+  const leaving = versionsOf(crd).filter((version) => version !== storage && !hub.endsWith(`/${version}`));
+  /** The fields that only those versions show, each with the number of objects that hold it. */
+  const homeless = new Map<string, number>();
   const one = async (object: KubeObject): Promise<void> => {
     const key = nameOf(object.metadata);
+    for (const field of keptFieldsOf(crd, object, leaving)) {
+      if (homeless.has(field) || homeless.size < FIELDS_SHOWN) homeless.set(field, (homeless.get(field) ?? 0) + 1);
+    }
     try {
       // A list comes in the order of its keys.
       if (await rewrite(kind, object, mixed && key > doneUpTo)) counts.rewritten++;
@@ -118,9 +126,15 @@ async function migrateKind(kind: Kind): Promise<void> {
     throw new UserError(printable([heading, ...failures, ...more, 'Mend that, and migrate again.'].join('\n')));
   }
   await finish(client, name, storage);
-  const others = versionsOf(crd).filter((version) => version !== storage && !hub.endsWith(`/${version}`));
-  const next = others.length > 0 ? ` ${others.join(' and ')} can be removed once no client uses it.` : '';
+  const next = leaving.length > 0 ? ` ${leaving.join(' and ')} can be removed once no client uses it.` : '';
   say(`${name}: all ${counts.read} objects are stored in ${storage}; ${counts.rewritten} were rewritten.${next}`);
+  if (homeless.size === 0) return;
+  const lines = [
+    `These fields have no home in ${storage}. Once their version is removed, only annotations hold them:`,
+    ...[...homeless].map(([field, count]) => `  - ${field}, in ${count} of ${counts.read} objects`),
+    'If one is still wanted, have `up` return it, deploy, and migrate again.',
+  ];
+  say(printable(lines.join('\n')));
 }
 
 /**

@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+import { digestOfText } from '../../lib/base/json.ts';
 import { CONVERT_TIMEOUT_MS } from '../../lib/function-host/converters.ts';
 import type { RunnableCode, RunnableFunction } from '../../lib/function-host/runnable.ts';
 import type { Converts } from '../../lib/manifest/manifest.ts';
@@ -10,6 +12,17 @@ type Parts = ProcessParts & { telemetry: Telemetry };
 /** The API server converts one object at a time, but for a list in a version other than its cache's. */
 const MAX_BODY_BYTES = 32 * 2 ** 20;
 const UID = /"uid"\s*:\s*("[\w-]*")/;
+/** How the API server begins a review. All that follows the uid is the same whenever it asks the same. */
+const REVIEW_START = /^\{"kind":"ConversionReview","apiVersion":"[\w./]*","request":\{"uid":("[\w-]*"),/;
+const REMEMBERED_CHARS = 32 * 2 ** 20;
+/** What an entry costs beside its text. */
+const ENTRY_CHARS = 200;
+
+/**
+ * Converted objects as text, by a digest of the code and the question. The API server asks about a stored object again
+ * at each read, and the trip to the converter's process costs more than all the rest of an answer.
+ */
+type Answers = LRUCache<string, string>;
 
 export interface Converter {
   converts: Converts;
@@ -39,7 +52,17 @@ export function chooseConverters(functions: Pick<RunnableFunction, keyof Runnabl
 const reviewText = (uid: string, rest: string): string =>
   `{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":${uid},${rest}}}`;
 
-function endpointOf({ telemetry, log }: Parts, { converts: { crd }, code }: Converter, process: WarmProcess): Endpoint {
+const success = (uid: string, objects: string): Awaited<ReturnType<Endpoint['answer']>> => ({
+  body: reviewText(uid, `"result":{"status":"Success"},"convertedObjects":${objects}`),
+  result: 'allowed',
+});
+
+function endpointOf(
+  { telemetry, log }: Parts,
+  { converts: { crd }, code }: Converter,
+  process: WarmProcess,
+  answers: Answers,
+): Endpoint {
   const { name } = code.manifest;
   return {
     maxBodyBytes: MAX_BODY_BYTES,
@@ -48,6 +71,13 @@ function endpointOf({ telemetry, log }: Parts, { converts: { crd }, code }: Conv
         parent,
         attributes: { 'evenkeel.function': name, 'evenkeel.crd': crd },
       });
+      const [start, uid] = REVIEW_START.exec(review) ?? [];
+      const question = start && digestOfText(`${keyOf(code)} ${crd} ${review.slice(start.length)}`, 64);
+      const known = question && answers.get(question);
+      if (known) {
+        span.end({});
+        return success(uid!, known);
+      }
       const outcome = await process.call({
         ...{ handler: 'convert', conversion: { crd, review }, timeoutMs: CONVERT_TIMEOUT_MS },
         ...{ call: async () => {}, log() {} },
@@ -65,8 +95,8 @@ function endpointOf({ telemetry, log }: Parts, { converts: { crd }, code }: Conv
           'The body is not a ConversionReview with a request that has a uid, a version and objects.',
         );
       }
-      const rest = `"result":{"status":"Success"},"convertedObjects":${converted.objects}`;
-      return { body: reviewText(JSON.stringify(converted.uid), rest), result: 'allowed' };
+      if (question) answers.set(question, converted.objects);
+      return success(JSON.stringify(converted.uid), converted.objects);
     },
   };
 }
@@ -78,6 +108,10 @@ export class Converters {
   /** By route. */
   endpoints = new Map<string, Endpoint>();
   readonly #parts: Parts;
+  readonly #answers: Answers = new LRUCache({
+    maxSize: REMEMBERED_CHARS,
+    sizeCalculation: (objects) => objects.length + ENTRY_CHARS,
+  });
   #chosen: Converter[] = [];
   #processes = new Map<string, WarmProcess>();
   readonly #closing = new Set<Promise<void>>();
@@ -106,12 +140,13 @@ export class Converters {
       if (next.has(key)) continue;
       const closed = process.close().finally(() => this.#closing.delete(closed));
       this.#closing.add(closed);
+      this.#answers.clear();
     }
     [this.#chosen, this.#processes] = [chosen, next];
     this.endpoints = new Map(
       chosen.map((each) => [
         `/convert/${each.converts.crd}`,
-        endpointOf(this.#parts, each, next.get(keyOf(each.code))!),
+        endpointOf(this.#parts, each, next.get(keyOf(each.code))!, this.#answers),
       ]),
     );
   }

@@ -141,6 +141,13 @@ test('a body that is malformed or too large is refused', async () => {
   expect(await callWebhook(clientConfig, '', { 'content-length': String(2 ** 30) })).toMatchObject({ code: 413 });
 });
 
+test('migrate names the fields that only the older version shows', async () => {
+  const { code, stdout, stderr } = await cli(['migrate', FILE, '--kubeconfig', cluster.kubeconfig]);
+  expect(code, stderr).toBe(0);
+  expect(stdout + stderr).toMatch(/no home in v2[^]*- v1 spec\.legacy, in \d+ of \d+ objects/);
+  expect(stdout + stderr).not.toContain('- v2 ');
+});
+
 test('after a restart on another port, the converter serves again and the cache syncs through it', async () => {
   await instance.stop();
   expect(instance.stdout()).toContain('The CRD still names this converter');
@@ -172,6 +179,11 @@ test('an edit under --watch adds a version and its converter; generate names the
   await write(NOTE_V2);
   await waitFor(() => notes.logs.some(({ msg }) => msg === '{"text":"hi"}'));
 
+  // An answer is remembered, until the converter changes.
+  const read = async () => (await cluster.get('/apis/test.example.com/v2/namespaces/default/notes/a')).spec.text;
+  await write(NOTE_V2.replace('text: spec?.message', 'text: spec?.message && `${spec.message} ${Math.random()}`'));
+  await waitFor(async () => /^hi 0/.test(await read()) && (await read()) === (await read()));
+
   const { stdout } = await cli(['generate', dir, '--only', 'crd']);
   const fresh = await cluster.kubectl(
     ['create', '--dry-run=server', '-o', 'json', '-f', '-'],
@@ -182,11 +194,13 @@ test('an edit under --watch adds a version and its converter; generate names the
   });
 });
 
-test('a default that old objects would never get is refused at load', async () => {
-  const source = NOTE_V2.replace('text: z.string()', 'text: z.string(), size: z.int().default(1)');
+test.each([
+  ['spec.size has a default in v2', NOTE_V2.replace('text: z.string()', 'text: z.string(), size: z.int().default(1)')],
+  ['spec.text of v2 would be lost at every write', NOTE_V2.replace(/up: .*/, '} } });')],
+])('what stored objects would never get is refused at load: %s', async (message, source) => {
   const { code, stderr } = await cli([
     'generate',
     await writeFiles(join(cluster.dir, 'defaults'), { 'note.ts': source }),
   ]);
-  expect([code, stderr]).toEqual([2, expect.stringContaining('Resource "Note": spec.size has a default in v2')]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining(`Resource "Note": ${message}`)]);
 });

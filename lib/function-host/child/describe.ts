@@ -35,6 +35,7 @@ export async function describeExports(bundle: { code: string; entry?: string }):
     try {
       functions.push({ ...describeFunction(item), definedAt });
       for (const conversion of conversionsOf(item)) {
+        (await import('../../conversion/homeless.ts')).expectFieldsStored(conversion);
         (await import('../../conversion/defaults.ts')).expectDefaultsReached(conversion);
       }
     } catch (error) {
