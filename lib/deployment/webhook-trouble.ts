@@ -18,6 +18,8 @@ export function webhookTrouble(
   const listening = replicas.filter(listens);
   if (listening.length === 0) return { message: NO_WEBHOOKS_ROLE, unserved: true };
   const reports = listening.flatMap(({ report }) => own(report.webhooks, manifest.name) ?? []);
+  const unloaded = reports.find((report) => report.revision === '')?.problem;
+  if (unloaded) return { message: unloaded, unserved: false };
   const current = reports.filter((report) => report.revision === revision);
   const message =
     current.length === 0 ? 'Its webhooks are being loaded.' : current.find(({ problem }) => problem)?.problem;

@@ -8,6 +8,9 @@ const OUTAGE =
 /** Whether a command failed because Redis was away, full or failing over. The heartbeat reports that. */
 export const isOutage = (error: unknown): boolean => OUTAGE.test(messageOf(error));
 
+/** Nothing answers at Redis's address. Unlike the other failures at start, this one may pass by itself. */
+export class RedisAway extends UserError {}
+
 /** Turns the reason why the first connection failed into its cause and fix. */
 export function explainFailure(address: string, reason: string): UserError {
   const sentinel = reason.startsWith('All sentinels');
@@ -33,7 +36,7 @@ export function explainFailure(address: string, reason: string): UserError {
   }
   const scheme = address.startsWith('rediss') ? 'redis:// if it has no TLS' : 'rediss:// if it needs TLS';
   const hint = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN/.test(cause) ? '' : `, and use ${scheme}`;
-  return new UserError(`Cannot reach ${server}: ${cause.replace(/\.$/, '')}. Check that it is running there${hint}.`);
+  return new RedisAway(`Cannot reach ${server}: ${cause.replace(/\.$/, '')}. Check that it is running there${hint}.`);
 }
 
 /** Reads the server's INFO. Throws if the server cannot do the job, and returns a warning if it may do it badly. */

@@ -1,7 +1,7 @@
 import { Redis, type Command, type RedisOptions } from 'ioredis';
 import { messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import { explainFailure, FULL_ADVICE, inspectServer } from './diagnose.ts';
+import { explainFailure, FULL_ADVICE, inspectServer, RedisAway } from './diagnose.ts';
 import { readCaFile } from './server-url.ts';
 import { parseRedisUrl } from './url.ts';
 
@@ -18,7 +18,7 @@ export interface RedisServer {
   prefix: string;
   /** The URL without its credentials. */
   address: string;
-  /** Shared, and ready when `openRedis` resolves. */
+  /** Shared, and ready when `openRedis` resolves, unless `mayBeAway` was set. */
   commands: Redis;
   /** A new connection, which is not ready yet. */
   connect(purpose: ConnectionPurpose): Redis;
@@ -30,6 +30,8 @@ export interface RedisSettings {
   url: string;
   prefix: string;
   caFile?: string;
+  /** Go on if it cannot be reached at start, as in any later outage. */
+  mayBeAway?: boolean;
   log: Logger;
 }
 
@@ -84,7 +86,7 @@ class Connection extends Redis {
 }
 
 /** Connects, and checks that the server is fit for the job. Any failure is a `UserError` that holds no credentials. */
-export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Promise<RedisServer> {
+export async function openRedis({ url, prefix, caFile, mayBeAway, log }: RedisSettings): Promise<RedisServer> {
   const { address, options } = parseRedisUrl(url, caFile === undefined ? undefined : await readCaFile(caFile, 'Redis'));
   const connections = new Set<Redis>();
   let closed = false;
@@ -122,6 +124,7 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
   };
 
   const commands = connect('commands');
+  let away = false;
   try {
     await firstReady(commands).catch((error: unknown) => {
       throw explainFailure(address, messageOf(error));
@@ -133,11 +136,14 @@ export async function openRedis({ url, prefix, caFile, log }: RedisSettings): Pr
     if (warning) log.warn({ redis: address }, warning);
     if (warning?.includes(FULL_ADVICE)) warnedAt = performance.now();
   } catch (error) {
-    await close();
-    throw error;
+    if (!mayBeAway || !(error instanceof RedisAway)) {
+      await close();
+      throw error;
+    }
+    away = true;
+    log.warn({ redis: address }, '%s', `${error.message} Starting without it.`);
   }
 
-  let away = false;
   commands.on('close', () => {
     if (!away && !closed) log.warn({ redis: address }, 'Lost the connection to Redis; work waits until it is back');
     away = true;

@@ -76,6 +76,7 @@ export interface Denial {
 
 /** A function on one replica of the webhooks role. Counters run from the replica's start. */
 export interface WebhookReport {
+  /** Empty if this replica could not load the function at all. */
   revision: string;
   /** Why the API server does not call it yet. Absent once it does. */
   problem?: string;

@@ -17,12 +17,16 @@ export interface Backend {
   leaseMs: number;
 }
 
-/** The three seams, loading only the libraries that this mode needs. */
+/**
+ * The three seams, loading only the libraries that this mode needs. A replica that serves `onlyWebhooks` must start
+ * without Redis and NATS: their Pods may be waiting for its webhooks to admit them.
+ */
 export async function openBackend(
   flags: Partial<BackendFlags>,
   client: KubeClient,
   log: Logger,
   teardown: Teardown,
+  onlyWebhooks = false,
 ): Promise<Backend> {
   const { redis, nats, prefix = 'evenkeel', lease: leaseMs = 3000 } = flags;
   if (!redis) {
@@ -41,12 +45,16 @@ export async function openBackend(
     import('../../lib/store/redis.ts'),
     import('../../lib/queue/bullmq.ts'),
   ]);
-  const server = teardown.closing(await openRedis({ url: redis, caFile: flags.redisCa, prefix, log }));
-  const eventLog = nats
-    ? await (
-        await import('../../lib/event-log/nats.ts')
-      ).openNatsEventLog({ url: nats, caFile: flags.natsCa, prefix, log })
-    : new (await import('../../lib/event-log/redis.ts')).RedisEventLog(server, log);
+  const server = teardown.closing(
+    await openRedis({ url: redis, caFile: flags.redisCa, prefix, mayBeAway: onlyWebhooks, log }),
+  );
+  // Webhooks use no event log, and this one costs nothing until it is used.
+  const eventLog =
+    nats && !onlyWebhooks
+      ? await (
+          await import('../../lib/event-log/nats.ts')
+        ).openNatsEventLog({ url: nats, caFile: flags.natsCa, prefix, log })
+      : new (await import('../../lib/event-log/redis.ts')).RedisEventLog(server, log);
   return {
     mode: nats ? 'nats' : 'redis',
     eventLog: teardown.closing(eventLog),

@@ -39,6 +39,8 @@ export interface Platform extends Backend {
   triggers?: Triggers;
   /** Gives each its whole set of functions. */
   setFunctions(functions: RunnableFunction[]): Promise<void>;
+  /** Says why a function with webhooks is not among those, or with no `problem` that this is over. */
+  setUnloaded(name: string, problem?: string): void;
   /** Says that start-up is over: from here `/readyz` follows the store and the event log, or else the webhooks. */
   ready(): void;
 }
@@ -59,7 +61,8 @@ export async function startPlatform(
   const console = roles.includes('console') ? { token: flags.consoleToken, inspected: () => inspected } : undefined;
   const http = teardown.closing(await listen({ address: flags.listen, unready: () => unready(), metrics, console }));
   const client = teardown.closing(await openCluster(flags, { log, telemetry }));
-  const backend = await openBackend(flags, client, log, teardown);
+  const onlyWebhooks = flags.webhookListen !== undefined && roles.every((role) => role === 'webhooks');
+  const backend = await openBackend(flags, client, log, teardown, onlyWebhooks);
   const reach = teardown.closing(new Reach(log));
   const embedded = backend.mode === 'embedded';
   const membership = new Membership({ store: backend.store, roles, log, leaseMs: backend.leaseMs, reach, embedded });
@@ -111,7 +114,7 @@ export async function startPlatform(
       membership.problem?.message ??
       (needsLog && !backend.eventLog.healthy() ? 'the event log is not reachable' : undefined);
     // A Service sends nothing to an unready Pod, and webhooks must outlast an outage of Redis.
-    unready = () => (webhooks?.serving ? webhooks.unready : backendProblem());
+    unready = () => webhooks?.unready ?? (webhooks?.serving ? undefined : backendProblem());
     webhooks?.ready();
     triggers?.ready();
     log.info({ url: http.url }, 'ready');
@@ -119,5 +122,6 @@ export async function startPlatform(
   const setFunctions = async (functions: RunnableFunction[]): Promise<void> => {
     await Promise.all([webhooks, triggers, runner].map(async (each) => each?.setFunctions(functions)));
   };
-  return { ...backend, client, membership, reach, runner, webhooks, triggers, setFunctions, ready };
+  const setUnloaded = (name: string, problem?: string): void => webhooks?.setUnloaded(name, problem);
+  return { ...backend, client, membership, reach, runner, webhooks, triggers, setFunctions, setUnloaded, ready };
 }

@@ -1,5 +1,6 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { NotReady, offeredRevision, type ReconcileFunction, type Revision } from '../../lib/deployment/format.ts';
+import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Logger } from '../../lib/base/log.ts';
@@ -20,6 +21,8 @@ type Loaded = RunnableFunction & { fetchedFor?: string };
 export interface FunctionTaker {
   /** Replaces the whole set. */
   setFunctions(functions: RunnableFunction[]): Promise<void>;
+  /** Says why it has no revision at all of a function with webhooks, or with no `problem` that this is over. */
+  setUnloaded?(name: string, problem?: string): void;
 }
 
 /** Gives this runner what each function's status says is serving. It keeps what it has until the next is in hand. */
@@ -36,7 +39,7 @@ export class Loader {
     this.#runner = runner;
     this.#log = log;
     this.#loops = new Loops(
-      (name) => this.#step(name),
+      (name) => this.#stepAndTell(name),
       (name, error, failures) =>
         log[failures === 1 ? 'warn' : 'debug'](
           { function: name, error: messageOf(error) },
@@ -54,6 +57,19 @@ export class Loader {
 
   close(): void {
     this.#loops.close();
+  }
+
+  async #stepAndTell(name: string): Promise<undefined> {
+    try {
+      await this.#step(name);
+      this.#runner.setUnloaded?.(name);
+    } catch (error) {
+      const manifest = this.#functions.get(name)?.status?.serving?.manifest;
+      if (manifest && needsWebhooks(manifest) && !this.#loaded.has(name)) {
+        this.#runner.setUnloaded?.(name, messageOf(error).slice(0, NOTICE_CHARACTERS).toWellFormed());
+      }
+      throw error;
+    }
   }
 
   async #step(name: string): Promise<undefined> {

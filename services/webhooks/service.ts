@@ -2,6 +2,7 @@ import { pause } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import { digest, own } from '../../lib/base/json.ts';
 import { within } from '../../lib/base/within.ts';
+import { listens } from '../../lib/deployment/webhook-trouble.ts';
 import { ADMISSION_HANDLERS, needsWebhooks, unregister } from '../../lib/deployment/webhooks.ts';
 import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
@@ -57,6 +58,8 @@ export class Webhooks {
   readonly #converters: Converters;
   readonly #stopped = new AbortController();
   readonly #served = new Map<string, Served>();
+  /** The functions with webhooks that this replica could not load, and so refuses the calls to. */
+  readonly #unloaded = new Map<string, WebhookReport>();
   /** What the heartbeats say of this replica's webhooks. */
   readonly #told: NonNullable<Membership['webhooks']> = { functions: new Map() };
   readonly #closing = new Set<Promise<void>>();
@@ -92,7 +95,13 @@ export class Webhooks {
 
   /** Why the API server should not be sent here, if it should not. The store has no say: webhooks do without it. */
   get unready(): string | undefined {
-    return this.#served.size > 0 && !this.#keys ? 'the webhooks have no certificate yet' : undefined;
+    if (this.#served.size > 0 && !this.#keys) return 'the webhooks have no certificate yet';
+    const [lacking] = [...this.#unloaded.keys()].filter((name) => !this.#served.has(name));
+    if (lacking === undefined) return undefined;
+    // This holds a rolling restart up. With no peer that has them all, it is still needed for the other functions.
+    const hasAll = (peer: Replica): boolean =>
+      listens(peer) && [...this.#told.functions.keys()].every((name) => own(peer.webhooks?.revisions, name));
+    return this.#peers()?.some(hasAll) ? `it cannot load the function ${lacking}, which a peer serves` : undefined;
   }
 
   get serving(): boolean {
@@ -115,6 +124,17 @@ export class Webhooks {
   setFunctions(functions: RunnableFunction[]): Promise<void> {
     const load = (): Promise<void> => this.#load(functions);
     return (this.#loading = this.#loading.then(load, load)).then(() => this.#look());
+  }
+
+  /** Says why a function could not be loaded, or with no `problem` that this is over. */
+  setUnloaded(name: string, problem?: string): void {
+    if (problem === undefined) this.#unloaded.delete(name);
+    else {
+      const counts = { requests: 0, denied: 0, failed: 0, denials: [] };
+      const told = `A replica that serves webhooks cannot load it: ${problem}`;
+      this.#unloaded.set(name, { ...counts, revision: '', problem: told });
+    }
+    this.#updateReports();
   }
 
   /** `/readyz` must be failing by now. Calls are still answered until that has spread, and until `needed` settles. */
@@ -175,9 +195,14 @@ export class Webhooks {
       for (const { manifest } of functions) if (!this.#functions.has(manifest.name)) this.#untidy.add(manifest.name);
     }
     this.#functions = new Map(functions.map((fn) => [fn.manifest.name, fn]));
-    this.#told.functions = new Map([...this.#served].map(([name, { report }]) => [name, report]));
+    this.#updateReports();
     this.#endpoints = new Map([...this.#served.values()].flatMap(({ revision }) => revision.endpoints));
     this.#parts.telemetry.webhooksServed([...this.#endpoints.keys(), ...this.#converters.endpoints.keys()]);
+  }
+
+  #updateReports(): void {
+    const served = [...this.#served].map(([name, { report }]) => [name, report] as const);
+    this.#told.functions = new Map([...this.#unloaded, ...served]);
   }
 
   #count(name: string, denial: Denial | undefined): void {
@@ -285,8 +310,10 @@ export class Webhooks {
         this.#tell(served, 'Not every replica that serves webhooks has this revision yet.');
       return !wrote;
     } catch (error) {
+      // A new version is served only after its converter is, so that is no cause for a warning.
+      const early = converters.length > 0 && isApiError(error, 404) && error.status.reason === 'KindNotInstalled';
       // A conflict is another replica doing the same.
-      if (!isApiError(error, 409)) this.#tell(served, messageOf(error), true);
+      if (!isApiError(error, 409)) this.#tell(served, messageOf(error), !early);
       return error instanceof NotDeployed && !wrote;
     }
   }

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, ROOT, startEvenkeel, writeFiles, type Instance } from '../support/evenkeel.ts';
@@ -78,12 +78,13 @@ async function succeeds(command: string, source: string, ...flags: string[]): Pr
   return text;
 }
 
-async function addReplica(): Promise<void> {
+async function addReplica(...more: string[]): Promise<Instance> {
   const port = await freePort();
   const flags = ['--webhook-listen', `127.0.0.1:${port}`, '--webhook-url', balancer.url, '--drain-timeout', '3s'];
-  const replica = await startEvenkeel(['serve', 'webhooks', ...shared, ...flags]);
+  const replica = await startEvenkeel(['serve', 'webhooks', ...shared, ...flags, ...more]);
   replicas.push(replica);
   balancer.members.add({ port, url: replica.url });
+  return replica;
 }
 
 async function restartReplicas(): Promise<void> {
@@ -209,11 +210,31 @@ test('no request fails through a rolling restart, hot deploys, a rotation, a pau
 
   await redis.kill();
   await waitFor(() => replicas.every((each) => each.stdout().includes('the store is not usable')));
+  // The Pods of Redis and NATS may themselves be waiting to be admitted.
+  const newcomer = await addReplica('--nats', `nats://127.0.0.1:${await freePort()}`);
+  expect(await Promise.all(replicas.splice(0, 2).map((old) => old.stop()))).toEqual([0, 0]);
   await loop.someRounds();
   for (const { url } of replicas) expect((await fetch(`${url}/readyz`)).status).toBe(200);
   await redis.start();
+  await waitFor(() => newcomer.stdout().includes('the store is back'));
   expect(await loop.stop()).toEqual([]);
 }, 300_000);
+
+test('a replica that cannot load the function takes no calls from its peer, and the verdict says so', async () => {
+  const proxy = await startFaultProxy(cluster);
+  onTestFinished(() => proxy.stop());
+  let failing = true;
+  const fault = { code: 403, body: status(403, 'Forbidden', 'induced') };
+  proxy.inject(({ path }) => failing && path.includes(`${SYSTEM}/configmaps/`), fault);
+  const { url, stop } = await addReplica('--kubeconfig', proxy.kubeconfig);
+  const verdict = async (): Promise<string> => (await cli(['status', '--url', platform.url])).stdout;
+  expect(await (await fetch(`${url}/readyz`)).text()).toContain('cannot load the function site');
+  await waitFor(async () => (await verdict()).includes('A replica that serves webhooks cannot load it'));
+  failing = false;
+  await waitFor(async () => (await fetch(`${url}/readyz`)).ok);
+  await waitFor(async () => !(await verdict()).includes('cannot load it'));
+  expect(await stop()).toBe(0);
+});
 
 test('the platform may fill in an address, but not widen a webhook or edit a CRD', async () => {
   const kubeconfig = await cluster.kubeconfigFor({ token: platformToken });
