@@ -2,6 +2,11 @@ import { join } from 'node:path';
 import ts from 'typescript';
 import { ROOT } from '../support/evenkeel.ts';
 
+const withoutBodies: ts.TransformerFactory<ts.Node> = (context) =>
+  function visit(node): ts.Node {
+    return ts.isBlock(node) ? ts.factory.createBlock([]) : ts.visitEachChild(node, visit, context);
+  };
+
 /** Reads what source files export, through the compiler. */
 export function declaredIn(files: string[]) {
   const { config } = ts.readConfigFile(join(ROOT, 'tsconfig.json'), ts.sys.readFile);
@@ -33,7 +38,33 @@ export function declaredIn(files: string[]) {
     return [...(plain.length > 0 ? [`${path}: ${plain.sort().join(' | ')}`] : []), ...inner];
   }
 
+  /** The declarations of these exports, and of the project's types that they name, without comments or bodies. */
+  function signatures(symbols: ts.Symbol[]): string[] {
+    const printer = ts.createPrinter({ removeComments: true });
+    const reached = new Set(symbols.map(resolved));
+    const follow = (node: ts.Node): void => {
+      const symbol = ts.isIdentifier(node) ? checker.getSymbolAtLocation(node) : undefined;
+      if (symbol && resolved(symbol).flags & (ts.SymbolFlags.Interface | ts.SymbolFlags.TypeAlias)) {
+        reached.add(resolved(symbol));
+      }
+      if (!ts.isBlock(node)) node.forEachChild(follow);
+    };
+    const texts: string[] = [];
+    // A Set's iterator also gives what is added on the way.
+    for (const symbol of reached) {
+      for (const node of symbol.declarations ?? []) {
+        const file = node.getSourceFile();
+        if (file.isDeclarationFile) continue;
+        const { transformed } = ts.transform(node, [withoutBodies]);
+        texts.push(printer.printNode(ts.EmitHint.Unspecified, transformed[0]!, file).replace(/^export /, ''));
+        follow(node);
+      }
+    }
+    return texts.sort();
+  }
+
   return {
+    signatures: (...files: string[]): string[] => signatures(files.flatMap(exportsOf)),
     names: (file: string): string[] =>
       exportsOf(file)
         .map((symbol) => `${symbol.name}${resolved(symbol).flags & ts.SymbolFlags.Value ? '' : ' (type)'}`)

@@ -1,11 +1,12 @@
 // What users rely on, written out in the files beside this one. docs/development.md says when they may change.
 import type { Command } from 'commander';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { FUNCTION_CRD } from '../../lib/deployment/crd.ts';
 import { STORE_FORMAT } from '../../lib/store/store.ts';
 import { FAMILIES } from '../../lib/telemetry/families.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { createProgram } from '../../services/cli/program.ts';
+import { listen } from '../../services/console/server.ts';
 import { declaredIn } from './declared.ts';
 
 const ENTRIES = Object.entries(manifest.exports).map(([path, targets]) => [path, targets['evenkeel-source']] as const);
@@ -31,6 +32,31 @@ test('the exports are as promised', () =>
       declared.members('lib/testing/index.ts', type).map((name) => `${type}.${name}`),
     ),
   ]));
+
+test('their types are as promised', () =>
+  matches('types.txt', declared.signatures('lib/sdk/index.ts', 'lib/testing/index.ts')));
+
+test('the routes and their parameters are as promised', async () => {
+  const server = await listen({
+    address: { host: '127.0.0.1', port: 0 },
+    unready: () => undefined,
+    metrics: async () => ({ contentType: 'text/plain', body: '' }),
+    console: { inspected: () => ({}) as never },
+  });
+  onTestFinished(() => server.close());
+  const api = ['status', 'why', 'keys', 'failing', 'logs'].map((name) => `/api/v1/${name}`);
+  const routes = [
+    ...['/', '/healthz', '/readyz', '/metrics', ...api].map((path) => `GET ${path}`),
+    'POST /api/v1/trigger',
+  ];
+  // A route of the API answers an unknown parameter with those that it takes.
+  const describe = async (route: string): Promise<string> => {
+    const [method, path] = route.split(' ');
+    const response = await fetch(`${server.url}${path}?unknown`, { method });
+    return `${route}: ${/takes: ([\w, ]+)/.exec(await response.text())?.[1] ?? response.status}`;
+  };
+  await matches('routes.txt', await Promise.all(routes.map(describe)));
+});
 
 test('the commands, flags and variables are as promised', () => {
   const describe = (command: Command): string[] => [
