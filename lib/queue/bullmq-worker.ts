@@ -3,6 +3,7 @@ import { createRedisBackend, Job as BullJob, Worker as BullMqWorker } from 'bull
 import type { Redis } from 'ioredis';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
+import { isOutage } from '../redis/diagnose.ts';
 import { LONGEST_BLOCK_MS, type RedisServer } from '../redis/server.ts';
 import type { Logger } from '../base/log.ts';
 import { Refiller } from './refiller.ts';
@@ -30,6 +31,7 @@ interface FetchedJob {
 const RETRY_MS = 250;
 /** A worker of the first release takes a place in line for a time, and dates the key's job to 1970 or before. */
 const EARLIEST_TIMESTAMP = Date.UTC(2000, 0);
+const WARN_EVERY_MS = 60_000;
 
 /**
  * Runs one function's jobs. It fetches them itself, because BullMQ's own loop waits for Redis without end, even to
@@ -51,6 +53,7 @@ export class BullWorker implements Worker {
   #tokens = 0;
   #handling = 0;
   #stallCheckAt = 0;
+  #warnAt = 0;
   #onFreeSlot: (() => void) | undefined;
   #closed: Promise<void> | undefined;
 
@@ -204,8 +207,14 @@ export class BullWorker implements Worker {
     }
   }
 
-  /** Only at debug: the shared connection already warns of an outage or a full Redis, once for everybody. */
+  /** An outage or a full Redis is only for debugging: the shared connection warns of those, once for everybody. */
   #report(error: unknown): void {
-    if (!this.#stop.signal.aborted) this.#options.log.debug({ error: messageOf(error) }, 'A queue command failed');
+    if (this.#stop.signal.aborted) return;
+    // A job whose lock has run out is routine too: it goes to another worker.
+    const routine =
+      isOutage(error) || /^(Missing (lock|key)|Lock mismatch)|is not in the active state/.test(messageOf(error));
+    const level = routine || performance.now() < this.#warnAt ? 'debug' : 'warn';
+    if (level === 'warn') this.#warnAt = performance.now() + WARN_EVERY_MS;
+    this.#options.log[level]({ error: messageOf(error) }, 'A queue command failed');
   }
 }

@@ -171,7 +171,7 @@ function ofUnserved(
 function ofUntaken({ name, runs }: { name: string; runs: number }, { now, firstSeen }: Facts): Finding | undefined {
   const since = firstSeen(`untaken ${name} ${runs}`);
   if (byAge(since, now) !== 'stuck') return undefined;
-  const message = `${name} has keys waiting, and its runners take none. Redis may refuse their commands: \`--log-level debug\` shows why.`;
+  const message = `${name} has keys waiting, and its runners take none. Redis may refuse their commands: their logs say which.`;
   return { state: 'stuck', reason: 'no-runner', since, message, stages: ['runner'], function: name };
 }
 

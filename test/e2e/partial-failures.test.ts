@@ -125,6 +125,8 @@ test('keys that wait while their runners take none make the verdict stuck', asyn
   await redisCommand(servers.backends.redis.url, 'CLIENT', 'KILL', 'TYPE', 'normal');
   await site.edit('one', { text: 'waiting' });
   await judged(replica, { state: 'stuck', cause: expect.stringContaining('its runners take none') });
+  const warnings = replica.logs.filter(({ level, msg }) => level === 'warn' && msg === 'A queue command failed');
+  expect(warnings).toMatchObject([{ error: expect.stringMatching(/NOPERM.*bzpopmin/) }]);
   await acl('+bzpopmin');
   await site.converged();
   await judged(replica, { state: 'healthy' });
