@@ -17,6 +17,19 @@ export interface Backend {
   leaseMs: number;
 }
 
+const importRedis = () =>
+  Promise.all([
+    import('../../lib/redis/server.ts'),
+    import('../../lib/store/redis.ts'),
+    import('../../lib/queue/bullmq.ts'),
+  ]);
+const importNats = () => import('../../lib/event-log/nats.ts');
+
+/** Loads the libraries that `openBackend` will need, for a caller that has something else to wait for. */
+export async function importBackend({ redis, nats }: Partial<BackendFlags>): Promise<void> {
+  await Promise.all([redis && importRedis(), nats && importNats()]);
+}
+
 /**
  * The three seams, loading only the libraries that this mode needs. A replica that serves `onlyWebhooks` must start
  * without Redis and NATS: their Pods may be waiting for its webhooks to admit them.
@@ -40,20 +53,14 @@ export async function openBackend(
     return { mode: 'embedded', store: new MemoryStore(), eventLog, queue, leaseMs };
   }
 
-  const [{ openRedis }, { RedisStore }, { BullQueue }] = await Promise.all([
-    import('../../lib/redis/server.ts'),
-    import('../../lib/store/redis.ts'),
-    import('../../lib/queue/bullmq.ts'),
-  ]);
+  const [{ openRedis }, { RedisStore }, { BullQueue }] = await importRedis();
   const server = teardown.closing(
     await openRedis({ url: redis, caFile: flags.redisCa, prefix, mayBeAway: onlyWebhooks, log }),
   );
   // Webhooks use no event log, and this one costs nothing until it is used.
   const eventLog =
     nats && !onlyWebhooks
-      ? await (
-          await import('../../lib/event-log/nats.ts')
-        ).openNatsEventLog({ url: nats, caFile: flags.natsCa, prefix, log })
+      ? await (await importNats()).openNatsEventLog({ url: nats, caFile: flags.natsCa, prefix, log })
       : new (await import('../../lib/event-log/redis.ts')).RedisEventLog(server, log);
   return {
     mode: nats ? 'nats' : 'redis',

@@ -13,10 +13,11 @@ import { crdPath } from '../../lib/kube/crd.ts';
 import type { Role } from '../../lib/store/report.ts';
 import { hasConverter } from '../../lib/validation/crd-change.ts';
 import type { Crd } from '../../lib/validation/schema.ts';
+import { importBackend } from './backend.ts';
 import { confine } from './confine.ts';
 import { crdsOf, installCrdsAtStart, installOnceConverted } from './crds.ts';
 import type { ProcessFlags } from './flags.ts';
-import { startPlatform, type Platform, type PlatformFlags } from './platform.ts';
+import type { Platform, PlatformFlags } from './platform.ts';
 import { reloadOnEdit } from './reload.ts';
 import { untilSignalled, type Teardown } from './teardown.ts';
 import { expectWebhookFlags, sayWhatStays } from './webhooks.ts';
@@ -45,7 +46,8 @@ const load = (paths: string[]): Promise<Loaded> => loadFunctions(paths, { env: f
 export function run(paths: string[], flags: RunFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
     const log = await createLog(flags.logLevel, process.stdout.isTTY);
-    const loaded = await load(paths);
+    // Functions are bundled and described in other processes, so this one loads its own code meanwhile.
+    const [loaded] = await Promise.all([load(paths), import('./platform.ts'), importBackend(flags)]);
     expectWebhookFlags(loaded.functions, flags);
     const platform = await start(paths, loaded, flags, log, teardown);
     teardown.add(() => sayWhatStays(platform.webhooks, log));
@@ -98,6 +100,7 @@ async function start(
   const roles: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
   // Port 0 is opened only once a function needs it.
   if (flags.webhookListen?.port || flags.triggerListen?.port) roles.push('webhooks');
+  const { startPlatform } = await import('./platform.ts');
   const platform = await startPlatform(flags, roles, log, teardown, { create: flags.installCrds ?? false });
   const { client } = platform;
   const env = functionEnv(process.env);
