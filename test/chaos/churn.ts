@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { LOG_LIMIT } from '../../lib/store/run-logs.ts';
 import { ROOT, startEvenkeel } from '../support/evenkeel.ts';
 import { natsStreams, redisEntries, redisMemory } from '../support/inspect-servers.ts';
 import { waitFor } from '../support/wait.ts';
@@ -54,7 +55,10 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
   }
 
   async function footprint(): Promise<Footprint> {
-    const entries = Object.values(await redisEntries(redis.url, namespace));
+    // Log lines outlive their objects on purpose, so only those past their bound count.
+    const entries = Object.entries(await redisEntries(redis.url, namespace)).map(([key, count]) =>
+      key.endsWith(':logs') ? Math.max(0, count - LOG_LIMIT) : count,
+    );
     return {
       redisKeys: entries.length,
       redisEntries: sum(entries),

@@ -203,8 +203,9 @@ test('work goes on in a NATS cluster of three, whichever node is lost', { timeou
     await waitFor(async () => manager.consumers.delete(name, (await manager.consumers.list(name).next())[0]!.name));
   });
   const whole = async (): Promise<boolean> => {
-    const copies = (await streams()).map(({ cluster }) => cluster?.replicas?.filter(({ current }) => current).length);
-    expect(copies).toEqual([2, 2, 2]);
+    const all = await streams();
+    const copies = all.map(({ cluster }) => cluster?.replicas?.filter(({ current }) => current).length);
+    expect(copies, JSON.stringify(all.map(({ cluster, state }) => ({ cluster, state })))).toEqual([2, 2, 2]);
     return true;
   };
   for (const [index, node] of nodes.entries()) {

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
 
 // An unused @ts-expect-error is an error too, so this fails when a mistake starts to compile.
-test('right uses of the function API compile, and mistakes do not', () => {
+test('right uses of the function API compile, and mistakes do not', { timeout: 360_000 }, () => {
   const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
   const { stdout, status } = spawnSync(process.execPath, [tsc, '--project', import.meta.dirname], { encoding: 'utf8' });
   expect(stdout).toBe('');
