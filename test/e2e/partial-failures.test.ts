@@ -2,7 +2,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { cli, startEvenkeel } from '../support/evenkeel.ts';
-import { redisCommand, withJetStream } from '../support/inspect-servers.ts';
+import { natsStreams, redisCommand, withJetStream } from '../support/inspect-servers.ts';
 import { newFunction } from '../support/serverless.ts';
 import { startNats, startNatsCluster } from '../support/servers.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
@@ -193,19 +193,21 @@ test('work goes on in a NATS cluster of three, whichever node is lost', { timeou
   await waitFor(streams);
   const site = await servers.install('redis');
   await site.create(names(12));
-  const replica = await site.start({ flags: [...redisFlags(site), '--nats', nodes.map(({ url }) => url).join()] });
-  await site.converged();
 
-  // As the first release made them. A new consumer is what makes today's code look.
-  await withJetStream(nodes[0]!.url, async (manager) => {
-    const { name } = (await streams())[0]!.config;
-    await manager.streams.update(name, { num_replicas: 1 });
-    await waitFor(async () => manager.consumers.delete(name, (await manager.consumers.list(name).next())[0]!.name));
-  });
+  // One stream has a single copy, as the first release made them. A start on a lone server shows what to call it.
+  const lone = servers.backends.nats.url;
+  const first = await site.start({ flags: [...redisFlags(site), '--nats', lone] });
+  await site.converged();
+  await first.stop();
+  const { name } = (await natsStreams(lone, site.prefix))[0]!;
+  const { config } = await withJetStream(lone, (manager) => manager.streams.info(name));
+  await waitFor(() => withJetStream(nodes[0]!.url, (manager) => manager.streams.add(config)));
+
+  const replica = await site.start({ flags: [...redisFlags(site), '--nats', nodes.map(({ url }) => url).join()] });
   const whole = async (): Promise<boolean> => {
     const all = await streams();
     const copies = all.map(({ cluster }) => cluster?.replicas?.filter(({ current }) => current).length);
-    expect(copies, JSON.stringify(all.map(({ cluster, state }) => ({ cluster, state })))).toEqual([2, 2, 2]);
+    expect(copies, JSON.stringify(all.map(({ cluster }) => cluster))).toEqual([2, 2, 2]);
     return true;
   };
   for (const [index, node] of nodes.entries()) {
