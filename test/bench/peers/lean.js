@@ -8,7 +8,7 @@ import { KeyedQueue } from './keyed-queue.js';
 
 const { clusters, users } = JSON.parse(readFileSync(process.argv[2], 'utf8'));
 const { server, 'certificate-authority-data': ca } = clusters[0].cluster;
-const pool = new Pool(server, { allowH2: false, connect: { ca: Buffer.from(ca, 'base64') } });
+const pool = new Pool(server, { allowH2: false, connect: { ca: ca && Buffer.from(ca, 'base64') } });
 const authorization = `Bearer ${users[0].user.token}`;
 
 async function send(method, path, type, body) {
