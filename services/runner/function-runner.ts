@@ -20,6 +20,7 @@ import { declare } from './declared.ts';
 import { createFunctionHost } from '../../lib/function-host/host.ts';
 import type { Rollout, RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { LogKeeper } from './log-keeper.ts';
+import { ListPace, Neighbours } from './neighbours.ts';
 import { SampleGate } from './sample-gate.ts';
 import { takeTurn, type TurnScope } from './turn.ts';
 
@@ -33,7 +34,7 @@ export interface RunnerParts {
   onSpans?: (spans: ForeignSpan[]) => void;
 }
 
-type RunnerScope = TurnScope & { sampleGate: SampleGate; logKeeper: LogKeeper };
+type RunnerScope = TurnScope & { sampleGate: SampleGate; logKeeper: LogKeeper; neighbours: Neighbours };
 
 /** The wait before a key is tried again when the store refused or failed its turn. */
 const TURN_RETRY_MS = 250;
@@ -55,11 +56,17 @@ export class FunctionRunner {
   #rollout: Rollout | undefined;
   #fault: (Trouble & { at: number; loggedAt: number }) | undefined;
 
-  static async create(parts: RunnerParts, fn: RunnableFunction, instance: string): Promise<FunctionRunner> {
+  static async create(
+    parts: RunnerParts,
+    fn: RunnableFunction,
+    instance: string,
+    neighbours = new Neighbours(),
+  ): Promise<FunctionRunner> {
     const { manifest, bundle, env, secrets, memoryMb, client, retiring = false } = fn;
     const { store, telemetry, clock, idleTimeoutMs, onSpans } = parts;
     const { name } = manifest;
     const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as TurnScope['declared'];
+    const crowded = (): boolean => neighbours.busy(name, clock.now());
     return new FunctionRunner(parts.queue, fn.revision, {
       ...{ manifest, declared, client, store, telemetry, clock, instance, retiring, secrets },
       revision: fn.revision,
@@ -82,6 +89,9 @@ export class FunctionRunner {
       }),
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
       fetchedSecrets: new FetchedSecrets(),
+      neighbours,
+      crowded,
+      listPace: new ListPace(clock, crowded),
       missingKinds: new LRUCache({ max: 256, ttl: 1000 }),
       warnedOfNoOwner: new Set(),
       active: new Map(),
@@ -167,6 +177,7 @@ export class FunctionRunner {
   }
 
   async #handle(job: Job): Promise<number | undefined> {
+    this.#scope.neighbours.ran(this.name, this.#scope.clock.now());
     try {
       return await takeTurn(this.#scope, this.#activation, job);
     } catch (error) {

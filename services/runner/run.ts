@@ -26,6 +26,7 @@ import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
 import { LimitWaits } from './limit-waits.ts';
 import type { LogKeeper } from './log-keeper.ts';
+import { RequestPace, type ListPace } from './neighbours.ts';
 import { ShortList } from './short-list.ts';
 
 /** What all runs of one function on one runner share. */
@@ -46,6 +47,9 @@ export interface FunctionScope {
   /** The latest responses to its writes, by object id. They save the next run a live read. */
   responses: LRUCache<string, Stored>;
   fetchedSecrets: FetchedSecrets;
+  /** Whether another function on this replica has work. */
+  crowded: () => boolean;
+  listPace: ListPace;
   /** The optional kinds that discovery has just been found to lack. */
   missingKinds: LRUCache<string, true>;
   /** The kinds of which it has created an object with no owner, and been warned. */
@@ -104,6 +108,7 @@ export class Run {
   readonly #state: KeyState;
   readonly #requests = new AbortController();
   readonly #inFlight = new Set<{ sentAt: number }>();
+  readonly #pace: RequestPace;
   #serverTrouble = false;
 
   constructor(scope: FunctionScope, lock: Lock, job: Job, state: KeyState) {
@@ -111,6 +116,7 @@ export class Run {
     this.lock = lock;
     this.#job = job;
     this.#state = state;
+    this.#pace = new RequestPace(scope.crowded);
     this.log = scope.log;
     this.limitWaits = new LimitWaits(scope.clock);
     this.fights = new FightWatch(state);
@@ -190,6 +196,9 @@ export class Run {
     traceparent = this.traceparent,
     read?: (chunks: AsyncIterable<Uint8Array>) => Promise<T>,
   ): Promise<T> {
+    // A stream may last as long as the run, so it takes no turn.
+    const turn = read ? undefined : this.#pace.turn();
+    const letNextGo = turn && (await turn);
     const attributes = { 'http.request.method': request.method, 'url.path': request.path.split('?')[0] };
     const span = traceparent
       ? this.scope.telemetry.span(`api ${request.method}`, { parent: traceparent, attributes })
@@ -217,6 +226,7 @@ export class Run {
       throw error;
     } finally {
       this.#inFlight.delete(flight);
+      letNextGo?.();
     }
   }
 }

@@ -3,6 +3,7 @@ import type { Installation, Membership } from '../../lib/replicas/membership.ts'
 import { CrdGate } from './crd-gate.ts';
 import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { FunctionRunner, type RunnerParts } from './function-runner.ts';
+import { Neighbours } from './neighbours.ts';
 
 interface GatedRunner {
   runner: FunctionRunner;
@@ -14,6 +15,7 @@ export class Runner {
   readonly #parts: RunnerParts;
   readonly #membership: Membership;
   readonly #unsubscribe: () => void;
+  readonly #neighbours = new Neighbours();
   #current = new Map<string, GatedRunner>();
   /** Replaced revisions whose last runs are still going. */
   readonly #draining = new Map<FunctionRunner, Promise<void>>();
@@ -60,7 +62,7 @@ export class Runner {
   }
 
   async #load(fn: RunnableFunction): Promise<GatedRunner> {
-    const runner = await FunctionRunner.create(this.#parts, fn, this.#membership.id);
+    const runner = await FunctionRunner.create(this.#parts, fn, this.#membership.id, this.#neighbours);
     return { runner, gate: new CrdGate(this.#parts, this.#membership, fn, runner) };
   }
 

@@ -42,8 +42,9 @@ export async function readCache(
 ): Promise<CacheRead> {
   const whole = { ...query, source: source.id, view: declared.view.id };
   if (query.viewTags.length > 0) run.ownEvents.read(kindOf(source));
+  const once = (): Promise<CacheRead> => run.locked((store, lock) => store.read(lock, whole));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
-    const answer = await run.locked((store, lock) => store.read(lock, whole));
+    const answer = await ('tag' in query.find ? run.scope.listPace.list(once) : once());
     if (answer.checkpoint !== '') {
       for (const viewTag of query.viewTags) run.dependencies.add(source.id, viewTag);
       run.dependencies.readAt(source.id, answer.stamp);
