@@ -41,7 +41,7 @@ export interface LaunchOptions {
 
 /** Starts the command line from source. It sees neither the user's kubeconfig nor their settings. */
 export function launch(args: string[], { env = {}, cwd, main = MAIN }: LaunchOptions = {}): Launched {
-  const { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS } = process.env;
+  const { PATH, NODE_COMPILE_CACHE = join(ROOT, '.cache/compile'), KUBEBUILDER_ASSETS } = process.env;
   const base = { PATH, NODE_COMPILE_CACHE, KUBEBUILDER_ASSETS, HOME: join(ROOT, '.cache/no-home') };
   const child = spawn(process.execPath, [main, ...args], {
     cwd,
