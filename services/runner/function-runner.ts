@@ -66,7 +66,6 @@ export class FunctionRunner {
     const { store, telemetry, clock, idleTimeoutMs, onSpans } = parts;
     const { name } = manifest;
     const declared = (await Promise.all(bindingsOf(manifest).map(declare))) as TurnScope['declared'];
-    const crowded = (): boolean => neighbours.busy(name, clock.now());
     return new FunctionRunner(parts.queue, fn.revision, {
       ...{ manifest, declared, client, store, telemetry, clock, instance, retiring, secrets },
       revision: fn.revision,
@@ -90,8 +89,8 @@ export class FunctionRunner {
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
       fetchedSecrets: new FetchedSecrets(),
       neighbours,
-      crowded,
-      listPace: new ListPace(clock, crowded),
+      crowded: () => neighbours.busy(name, clock.now()),
+      listPace: new ListPace(clock),
       missingKinds: new LRUCache({ max: 256, ttl: 1000 }),
       warnedOfNoOwner: new Set(),
       active: new Map(),

@@ -26,7 +26,7 @@ import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
 import { LimitWaits } from './limit-waits.ts';
 import type { LogKeeper } from './log-keeper.ts';
-import { RequestPace, type ListPace } from './neighbours.ts';
+import { patienceOf, RequestPace, type ListPace } from './neighbours.ts';
 import { ShortList } from './short-list.ts';
 
 /** What all runs of one function on one runner share. */
@@ -109,6 +109,7 @@ export class Run {
   readonly #requests = new AbortController();
   readonly #inFlight = new Set<{ sentAt: number }>();
   readonly #pace: RequestPace;
+  readonly #patientUntil: number;
   #serverTrouble = false;
 
   constructor(scope: FunctionScope, lock: Lock, job: Job, state: KeyState) {
@@ -116,7 +117,8 @@ export class Run {
     this.lock = lock;
     this.#job = job;
     this.#state = state;
-    this.#pace = new RequestPace(scope.crowded);
+    this.#pace = new RequestPace(scope.clock);
+    this.#patientUntil = scope.clock.now() + patienceOf(scope.manifest.timeoutMs, state);
     this.log = scope.log;
     this.limitWaits = new LimitWaits(scope.clock);
     this.fights = new FightWatch(state);
@@ -134,6 +136,11 @@ export class Run {
   /** The primary as the function was given it, or as this run last wrote it. */
   get object(): KubeObject {
     return this.primary.object;
+  }
+
+  /** How much longer its floods may wait for other functions. */
+  get patienceMs(): number {
+    return this.scope.crowded() ? this.#patientUntil - this.scope.clock.now() : 0;
   }
 
   /** Whether the API server has let this run down, so that its failure says nothing of the function's code. */
@@ -197,7 +204,7 @@ export class Run {
     read?: (chunks: AsyncIterable<Uint8Array>) => Promise<T>,
   ): Promise<T> {
     // A stream may last as long as the run, so it takes no turn.
-    const turn = read ? undefined : this.#pace.turn();
+    const turn = read ? undefined : this.#pace.turn(this.patienceMs);
     const letNextGo = turn && (await turn);
     const attributes = { 'http.request.method': request.method, 'url.path': request.path.split('?')[0] };
     const span = traceparent

@@ -42,9 +42,10 @@ export async function readCache(
 ): Promise<CacheRead> {
   const whole = { ...query, source: source.id, view: declared.view.id };
   if (query.viewTags.length > 0) run.ownEvents.read(kindOf(source));
+  const listId = 'tag' in query.find && `${source.id} ${query.find.namespace ?? ''} ${query.find.tag}`;
   const once = (): Promise<CacheRead> => run.locked((store, lock) => store.read(lock, whole));
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
-    const answer = await ('tag' in query.find ? run.scope.listPace.list(once) : once());
+    const answer = await (listId ? run.scope.listPace.list(listId, run.patienceMs, once) : once());
     if (answer.checkpoint !== '') {
       for (const viewTag of query.viewTags) run.dependencies.add(source.id, viewTag);
       run.dependencies.readAt(source.id, answer.stamp);
