@@ -101,7 +101,7 @@ export class Webhooks {
     // This holds a rolling restart up. With no peer that has them all, it is still needed for the other functions.
     const hasAll = (peer: Replica): boolean =>
       listens(peer) && [...this.#told.functions.keys()].every((name) => own(peer.webhooks?.revisions, name));
-    return this.#peers()?.some(hasAll) ? `it cannot load the function ${lacking}, which a peer serves` : undefined;
+    return this.#lastPeers().some(hasAll) ? `it cannot load the function ${lacking}, which a peer serves` : undefined;
   }
 
   get serving(): boolean {
@@ -278,8 +278,12 @@ export class Webhooks {
 
   /** The replicas behind this one's address, itself included. Without the store there is no telling. */
   #peers(): Replica[] | undefined {
-    const { installation, problem } = this.#membership;
-    if (problem) return undefined;
+    return this.#membership.problem ? undefined : this.#lastPeers();
+  }
+
+  /** The same, as of the last heartbeat that reached the store. */
+  #lastPeers(): Replica[] {
+    const { installation } = this.#membership;
     // Under `run` they are the copies with any of the same functions, even from before those had webhooks.
     const isCopy = ({ offers, webhooks }: Replica): boolean =>
       Object.keys({ ...offers, ...webhooks?.revisions }).some((name) => this.#functions.has(name));

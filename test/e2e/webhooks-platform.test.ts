@@ -226,10 +226,15 @@ test('a replica that cannot load the function takes no calls from its peer, and 
   let failing = true;
   const fault = { code: 403, body: status(403, 'Forbidden', 'induced') };
   proxy.inject(({ path }) => failing && path.includes(`${SYSTEM}/configmaps/`), fault);
-  const { url, stop } = await addReplica('--kubeconfig', proxy.kubeconfig);
+  const { url, stop, stdout } = await addReplica('--kubeconfig', proxy.kubeconfig);
   const verdict = async (): Promise<string> => (await cli(['status', '--url', platform.url])).stdout;
   expect(await (await fetch(`${url}/readyz`)).text()).toContain('cannot load the function site');
   await waitFor(async () => (await verdict()).includes('A replica that serves webhooks cannot load it'));
+  await redis.kill();
+  await waitFor(() => stdout().includes('the store is not usable'));
+  expect(await (await fetch(`${url}/readyz`)).text()).toContain('cannot load the function site');
+  await redis.start();
+  await waitFor(() => stdout().includes('the store is back'));
   failing = false;
   await waitFor(async () => (await fetch(`${url}/readyz`)).ok);
   await waitFor(async () => !(await verdict()).includes('cannot load it'));
