@@ -13,9 +13,12 @@ export interface Verdict {
   met: boolean;
 }
 
+/** A round that did not get as far as a figure, such as a latency past saturation, counts as the worst. */
+const valuesOf = (rounds: Figures[], figure: string): number[] => rounds.map((each) => each[figure] ?? Infinity);
+
 /** A target gets no verdict if its peer did not run, or did not get as far as that figure. */
 export function judge(targets: Target[], trials: Trials): Verdict[] {
-  const medianOf = (name: ContenderName, figure: string): number => median(trials[name]!.map((each) => each[figure]!));
+  const medianOf = (name: ContenderName, figure: string): number => median(valuesOf(trials[name]!, figure));
   return targets.flatMap(({ figure, against, atLeast, embedded, distributed }) => {
     const bounds = Object.entries({ embedded, distributed, redis: distributed }) as [ContenderName, number?][];
     return bounds.flatMap(([contender, bound]) => {
@@ -32,7 +35,7 @@ const digits = (value: number): string =>
   (Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString('en');
 
 function spread(values: number[]): string {
-  if (values.length === 0) return '–';
+  if (values.every((value) => value === Infinity)) return '–';
   const [middle, least, most] = [median(values), Math.min(...values), Math.max(...values)].map(digits);
   return least === most ? middle! : `${middle} (${least} to ${most})`;
 }
@@ -45,10 +48,7 @@ function table(head: string[], rows: string[][]): string {
 export function markdown(title: string, trials: Trials, verdicts: Verdict[]): string {
   const columns = Object.values(trials);
   const figures = new Set(columns.flat().flatMap(Object.keys));
-  const measured = [...figures].map((figure) => [
-    figure,
-    ...columns.map((rounds) => spread(rounds.flatMap((each) => each[figure] ?? []))),
-  ]);
+  const measured = [...figures].map((figure) => [figure, ...columns.map((rounds) => spread(valuesOf(rounds, figure)))]);
   const judged = verdicts.map(({ contender, figure, against, value, target, met }) => [
     against ? `${figure}, against ${against}` : figure,
     contender,

@@ -37,7 +37,7 @@ export function quantile(values: number[], fraction: number): number {
   const sorted = values.toSorted((a, b) => a - b);
   const at = (sorted.length - 1) * fraction;
   const [below, above] = [sorted[Math.floor(at)]!, sorted[Math.ceil(at)]!];
-  return below + (above - below) * (at % 1);
+  return below === above ? below : below + (above - below) * (at % 1);
 }
 
 export const median = (values: number[]): number => quantile(values, 0.5);
