@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
+import { systemClock } from '../../lib/base/clock.ts';
 import type { Cause, KeyState } from '../../lib/store/key-state.ts';
 import { conclude } from './conclude.ts';
 import type { Ending } from './outcome.ts';
 import { Run } from './run.ts';
 
-const scope: any = { manifest: { name: 'f', for: { apiVersion: 'v1', kind: 'Pod' } } };
+const scope: any = { manifest: { name: 'f', for: { apiVersion: 'v1', kind: 'Pod' } }, clock: systemClock };
 const calm: KeyState = { failures: 0, marks: {}, history: [] };
 
 function after(before: KeyState, ending: Ending, act = (_: Run) => {}, causes: Cause[] = []) {

@@ -13,12 +13,9 @@ export interface Verdict {
   met: boolean;
 }
 
-/** A round that did not get as far as a figure, such as a latency past saturation, counts as the worst. */
-const valuesOf = (rounds: Figures[], figure: string): number[] => rounds.map((each) => each[figure] ?? Infinity);
-
 /** A target gets no verdict if its peer did not run, or did not get as far as that figure. */
 export function judge(targets: Target[], trials: Trials): Verdict[] {
-  const medianOf = (name: ContenderName, figure: string): number => median(valuesOf(trials[name]!, figure));
+  const medianOf = (name: ContenderName, figure: string): number => median(trials[name]!.map((each) => each[figure]!));
   return targets.flatMap(({ figure, against, atLeast, embedded, distributed }) => {
     const bounds = Object.entries({ embedded, distributed, redis: distributed }) as [ContenderName, number?][];
     return bounds.flatMap(([contender, bound]) => {
@@ -33,6 +30,9 @@ export function judge(targets: Target[], trials: Trials): Verdict[] {
 
 const digits = (value: number): string =>
   (Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString('en');
+
+/** A round that did not get as far as a figure, such as a latency past saturation, counts as the worst. */
+const valuesOf = (rounds: Figures[], figure: string): number[] => rounds.map((each) => each[figure] ?? Infinity);
 
 function spread(values: number[]): string {
   if (values.every((value) => value === Infinity)) return '–';
