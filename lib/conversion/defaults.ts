@@ -1,6 +1,7 @@
 // The API server fills in only the defaults of the version that an object is stored in, before it converts.
 import { UserError } from '../base/errors.ts';
 import { isRecord, own } from '../base/json.ts';
+import { storageOf } from '../validation/crd-change.ts';
 import { rootSchema, showPath, versionOf, type JsonObject, type Path, type Schema } from '../validation/schema.ts';
 import { asServed } from '../validation/serve.ts';
 import { convert, type Conversion } from './convert.ts';
@@ -34,7 +35,7 @@ function firstAdded(before: unknown, after: unknown, path: Path): Path | undefin
 /** Refuses a default of the hub that an object in the storage version would be read without. */
 export function expectDefaultsReached(conversion: Conversion): void {
   const { crd, hub } = conversion;
-  const { name: storage } = crd.spec.versions.find((version) => version.storage)!;
+  const storage = storageOf(crd);
   if (storage === hub) return;
   const apiVersion = `${crd.spec.group}/${storage}`;
   const stored = {

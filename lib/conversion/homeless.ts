@@ -1,7 +1,7 @@
 // With no converter the API server only relabels an object, and prunes it to the schema of the version that stores it.
 import { UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
-import { hasConverter } from '../validation/crd-change.ts';
+import { hasConverter, storageOf, versionNamed } from '../validation/crd-change.ts';
 import { fieldSchema, rootSchema, showPath, type Schema } from '../validation/schema.ts';
 import type { Conversion } from './convert.ts';
 
@@ -30,8 +30,8 @@ function firstPruned(given: Schema, stored: Schema, path: Field): Field | undefi
 /** Refuses a field of the hub that every write would lose, without an error, on its way into storage. */
 export function expectFieldsStored({ crd, hub }: Conversion): void {
   if (hasConverter(crd)) return;
-  const storage = crd.spec.versions.find((version) => version.storage)!;
-  const field = firstPruned(rootSchema(crd.spec.versions.find(({ name }) => name === hub)!), rootSchema(storage), []);
+  const storage = versionNamed(crd, storageOf(crd))!;
+  const field = firstPruned(rootSchema(versionNamed(crd, hub)!), rootSchema(storage), []);
   if (!field) return;
   throw new UserError(
     `Resource "${crd.spec.names.kind}": ${showPath(field)} of ${hub} would be lost at every write: objects are stored in ${storage.name}, which has no such field and no converter. Add the field to ${storage.name}, set storage: '${hub}', or give versions.${storage.name} an up and a down; if no field is renamed, both can be () => ({}).`,

@@ -1,6 +1,5 @@
 // A CRD's `conversion`. Whoever applies the CRD says that it has a converter, and the replicas that serve it say where.
 import type { Converts } from '../manifest/manifest.ts';
-import { hasConverter } from '../validation/crd-change.ts';
 import type { ClientConfig, Crd } from '../validation/schema.ts';
 import { NAMESPACE, WEBHOOKS_NAME } from './names.ts';
 
@@ -28,6 +27,3 @@ export function convertsAll(live: Crd | undefined, versions: string[]): boolean 
   const known = (url ?? service?.path ?? '').split('/').at(-1)!.split('.');
   return !!caBundle && versions.every((version) => known.includes(version));
 }
-
-/** Whether the API server would call the CRD's converter. */
-export const needsConverter = (live: Crd): boolean => hasConverter(live) && live.spec.versions.length > 1;

@@ -33,7 +33,10 @@ export const storageOf = (crd: Crd): string => crd.spec.versions.find((version) 
 
 export const hasConverter = (crd: Crd): boolean => crd.spec.conversion?.strategy === 'Webhook';
 
-const versionNamed = (crd: Crd, name: string): CrdVersion | undefined =>
+/** Whether the API server would call the CRD's converter. */
+export const needsConverter = (live: Crd): boolean => hasConverter(live) && live.spec.versions.length > 1;
+
+export const versionNamed = (crd: Crd, name: string): CrdVersion | undefined =>
   crd.spec.versions.find((version) => version.name === name);
 
 const isStored = (crd: Crd, { name, storage }: CrdVersion): boolean =>
@@ -50,7 +53,7 @@ export function generalHarms(before: Crd, after: Crd): Harm[] {
   const [from, to] = [before.spec.scope, after.spec.scope];
   const harms: Harm[] = from === to ? [] : [{ type: 'scope-changed', from, to }];
   const migrated = before.metadata.annotations?.[MIGRATED_ANNOTATION] === storageOf(before);
-  const converterLeaves = hasConverter(before) && before.spec.versions.length > 1 && !hasConverter(after);
+  const converterLeaves = needsConverter(before) && !hasConverter(after);
   for (const version of before.spec.versions) {
     const next = versionNamed(after, version.name);
     const stored = !next && isStored(before, version);

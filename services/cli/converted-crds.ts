@@ -2,19 +2,13 @@
 //
 //     the CRD says that it has a converter ─▶ the replicas load it, and fill in its address ─▶ the CRD gets its versions
 import { pause } from '../../lib/base/clock.ts';
-import {
-  conversionAt,
-  convertsAll,
-  needsConverter,
-  NOT_FILLED_IN,
-  versionsOf,
-} from '../../lib/deployment/conversion.ts';
+import { conversionAt, convertsAll, NOT_FILLED_IN, versionsOf } from '../../lib/deployment/conversion.ts';
 import type { CrdCheck } from '../../lib/deployment/crd-check.ts';
 import { patchCrd } from '../../lib/deployment/crd-requests.ts';
 import { find } from '../../lib/deployment/requests.ts';
 import { crdPath } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
-import { hasConverter } from '../../lib/validation/crd-change.ts';
+import { hasConverter, needsConverter } from '../../lib/validation/crd-change.ts';
 import type { Crd } from '../../lib/validation/schema.ts';
 
 const LOOK_MS = { soonest: 100, latest: 2000 };

@@ -34,7 +34,7 @@ export interface RunnerParts {
   onSpans?: (spans: ForeignSpan[]) => void;
 }
 
-type RunnerScope = TurnScope & { sampleGate: SampleGate; logKeeper: LogKeeper; neighbours: Neighbours };
+type RunnerScope = TurnScope & { sampleGate: SampleGate; logKeeper: LogKeeper };
 
 /** The wait before a key is tried again when the store refused or failed its turn. */
 const TURN_RETRY_MS = 250;
@@ -89,7 +89,6 @@ export class FunctionRunner {
       responses: new LRUCache({ max: 256, ttl: 10_000 }),
       fetchedSecrets: new FetchedSecrets(),
       neighbours,
-      crowded: () => neighbours.busy(name, clock.now()),
       listPace: new ListPace(clock),
       missingKinds: new LRUCache({ max: 256, ttl: 1000 }),
       warnedOfNoOwner: new Set(),

@@ -26,7 +26,7 @@ import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
 import { LimitWaits } from './limit-waits.ts';
 import type { LogKeeper } from './log-keeper.ts';
-import { patienceOf, RequestPace, type ListPace } from './neighbours.ts';
+import { patienceOf, RequestPace, type ListPace, type Neighbours } from './neighbours.ts';
 import { ShortList } from './short-list.ts';
 
 /** What all runs of one function on one runner share. */
@@ -47,8 +47,8 @@ export interface FunctionScope {
   /** The latest responses to its writes, by object id. They save the next run a live read. */
   responses: LRUCache<string, Stored>;
   fetchedSecrets: FetchedSecrets;
-  /** Whether another function on this replica has work. */
-  crowded: () => boolean;
+  /** Shared by all functions of this replica. */
+  neighbours: Neighbours;
   listPace: ListPace;
   /** The optional kinds that discovery has just been found to lack. */
   missingKinds: LRUCache<string, true>;
@@ -140,7 +140,8 @@ export class Run {
 
   /** How much longer its floods may wait for other functions. */
   get patienceMs(): number {
-    return this.scope.crowded() ? this.#patientUntil - this.scope.clock.now() : 0;
+    const now = this.scope.clock.now();
+    return this.scope.neighbours.busy(this.scope.manifest.name, now) ? this.#patientUntil - now : 0;
   }
 
   /** Whether the API server has let this run down, so that its failure says nothing of the function's code. */

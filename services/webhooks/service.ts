@@ -315,7 +315,7 @@ export class Webhooks {
       return !wrote;
     } catch (error) {
       // A new version is served only after its converter is, so that is no cause for a warning.
-      const early = converters.length > 0 && isApiError(error, 404) && error.status.reason === 'KindNotInstalled';
+      const early = converters.length > 0 && isApiError(error, 404) && error.reason === 'KindNotInstalled';
       // A conflict is another replica doing the same.
       if (!isApiError(error, 409)) this.#tell(served, messageOf(error), !early);
       return error instanceof NotDeployed && !wrote;
