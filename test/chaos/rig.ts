@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -27,6 +28,7 @@ import {
 } from './plan.ts';
 import { now } from './records.ts';
 import { TOKEN } from './triggers.ts';
+import { collections, FUNCTIONS } from './workload.ts';
 
 export interface Servers extends Backends {
   cluster: Cluster;
@@ -105,17 +107,39 @@ export class Rig {
   /**
    * Starts the garbage collector, or replaces one whose watches were broken. It finds new kinds only every 30 s, and
    * backs off for as long after a few breaks. Meanwhile it would not know of new children, and fail to orphan them.
+   *
+   * A collector that has just started may act on an owner before it has taken in the children, and then deletes those
+   * that it should have orphaned. So the old one ends the orphaning in hand, and the new one first shows that it is awake.
    */
   async renewCollector(): Promise<void> {
     if (!this.#collectorDisturbed) return;
     const { cluster } = this.#servers;
+    const orphaning = async (): Promise<boolean> =>
+      (await cluster.api('GET', collections(this.#options.namespace).items)).items.some(({ metadata }: any) =>
+        metadata.finalizers?.includes('orphan'),
+      );
+    if (this.#collector)
+      await waitFor(async () => !(await orphaning()), { what: 'orphaning to end', timeout: 120_000 });
     await this.#collector?.kill();
     const served = async (): Promise<boolean> =>
       (await cluster.kubectl(['api-resources', '-o', 'name'])).includes('items.chaos.example.com');
     await waitFor(served, { what: 'Items to be in discovery' });
     const programs = await ensurePrograms(['kube-controller-manager']);
     this.#collector = await startControllers(programs['kube-controller-manager'], cluster.kubeconfig);
+    await Promise.all(FUNCTIONS.map((owner) => this.#haveCollected(collections('default')[owner])));
     this.#collectorDisturbed = false;
+  }
+
+  /** Makes an object whose owner does not exist, and waits until the collector has deleted it. */
+  async #haveCollected(collection: string): Promise<void> {
+    const { cluster } = this.#servers;
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'nobody', uid: randomUUID() }];
+    const { metadata } = await cluster.api('POST', collection, {
+      metadata: { generateName: 'probe-', ownerReferences },
+    });
+    await waitFor(async () => !(await cluster.get(`${collection}/${metadata.name}`)), {
+      what: 'the collector to start',
+    });
   }
 
   /** Resolves when the fault is over and what it hit is running again. */
