@@ -8,11 +8,14 @@ import type { DryRun } from './dry-run.ts';
 import { sentence, shown } from './place.ts';
 import type { FromChild } from './protocol.ts';
 import { Redaction } from './redaction.ts';
-import { Subprocess } from './subprocess.ts';
+import { Subprocess, type SubprocessListener } from './subprocess.ts';
 import type { Bundle } from './types.ts';
+import { WaitingProcess } from './waiting-process.ts';
 
 const LOAD_TIMEOUT_MS = 30_000;
 const TICK_MS = 200;
+/** How long a process that has described a bundle waits for the first run. */
+const KEEP_MS = 1000;
 
 export interface DescribeOptions {
   env: Record<string, string | undefined>;
@@ -22,6 +25,13 @@ export interface DescribeOptions {
   /** For the module to load. */
   timeoutMs?: number;
   dryRun?: DryRun;
+}
+
+export interface InspectOptions extends DescribeOptions {
+  /** From `startDescriber`, with the same options. */
+  describer?: WaitingProcess;
+  /** Is given that process afterwards, if it can go on to serve a function of the bundle. */
+  keep?: (loaded: WaitingProcess) => void;
 }
 
 export interface DescribedFunction {
@@ -43,6 +53,13 @@ export async function describeBundle(bundle: Bundle, options: DescribeOptions): 
   return functions.map(({ manifest, crds }) => ({ manifest, crds }));
 }
 
+/** A process for `inspectBundle`, which can start while the bundle is being made. */
+export function startDescriber({ env, secrets, memoryMb }: DescribeOptions): WaitingProcess {
+  return new WaitingProcess(
+    (listener) => new Subprocess({ env, redaction: new Redaction(secrets), memoryMb }, listener),
+  );
+}
+
 export function noFunction(label: string, instead = 'missing'): UserError {
   return new UserError(
     `${label} holds no function: its default export is ${instead}. Write \`export default defineFunction({ … })\`, or export an array of them.`,
@@ -52,7 +69,7 @@ export function noFunction(label: string, instead = 'missing'): UserError {
 /** `locate` turns a place in the bundle's source map into one that the user can open. */
 export async function inspectBundle(
   bundle: Bundle,
-  options: DescribeOptions,
+  options: InspectOptions,
   label: string,
   locate: (place: string) => string = (place) => place,
 ): Promise<BundleContents> {
@@ -84,31 +101,36 @@ type ChildReply = Extract<FromChild, { type: 'described' | 'unloadable' }>;
 /** The process's answer, or how it ended without one. */
 function evaluate(
   { code, entry }: Bundle,
-  options: DescribeOptions,
+  options: InspectOptions,
   redaction: Redaction,
 ): Promise<ChildReply | string> {
-  const { env, memoryMb, timeoutMs = LOAD_TIMEOUT_MS } = options;
+  const { env, memoryMb, keep, timeoutMs = LOAD_TIMEOUT_MS } = options;
   return new Promise((resolve) => {
     let answer: ChildReply | undefined;
     let lastWords = '';
     let waitedMs = 0;
-    const subprocess = new Subprocess({
-      env,
-      redaction,
-      memoryMb,
+    let printed = false;
+    const listener: SubprocessListener = {
       onMessage(message) {
-        if (message.type !== 'described' && message.type !== 'unloadable') return;
+        if (message.type !== 'described' && message.type !== 'unloadable') return void (printed = true);
         answer ??= message;
-        subprocess.kill('has answered');
+        // What a module prints as it loads belongs in the log, and only a new process would print it again.
+        if (!keep || !started || printed || answer.type !== 'described') return subprocess.kill('has answered');
+        clearInterval(watchdog);
+        keep(new WaitingProcess((next) => subprocess.handTo(next), KEEP_MS));
+        resolve(answer);
       },
       onOutput(stream, line) {
+        printed = true;
         if (stream === 'stderr') lastWords = line.slice(0, 300);
       },
       onGone(cause) {
         clearInterval(watchdog);
         resolve(answer ?? (lastWords && cause.startsWith('exited') ? `${cause} after printing "${lastWords}"` : cause));
       },
-    });
+    };
+    const started = options.describer?.take(listener);
+    const subprocess = started ?? new Subprocess({ env, redaction, memoryMb }, listener);
     const watchdog = setInterval(() => {
       subprocess.enforceMemoryCap();
       if ((waitedMs += TICK_MS) > timeoutMs) subprocess.kill(`was still at it after ${formatDuration(timeoutMs)}`);

@@ -6,7 +6,7 @@ import { inMib, LOG_CHARS_PER_SECOND, LOG_LINES_PER_SECOND } from './limits.ts';
 import type { HostOptions, HostTimings } from './options.ts';
 import type { CallError, FromChild } from './protocol.ts';
 import { Redaction } from './redaction.ts';
-import { Subprocess } from './subprocess.ts';
+import { Subprocess, type SubprocessListener } from './subprocess.ts';
 import type { Invocation, Outcome } from './types.ts';
 
 /** An idle process is checked on every tenth tick only. */
@@ -59,15 +59,14 @@ export class FunctionProcess {
     this.#events = events;
     const { name, bundle, env, secrets, memoryMb, log, dryRun, debugPort } = options;
     this.#container = options.container ?? containerMemory;
-    this.#subprocess = new Subprocess({
-      env,
-      redaction: new Redaction(secrets),
-      memoryMb,
+    const listener: SubprocessListener = {
       onMessage: (message) => this.#receive(message),
       onOutput: (stream, line) => log[stream === 'stdout' ? 'info' : 'warn']({ function: name, stream }, line),
       onDropped: (lines) => this.#onDropped(lines),
       onGone: (cause) => this.#onGone(cause),
-    });
+    };
+    this.#subprocess =
+      options.loaded?.take(listener) ?? new Subprocess({ env, redaction: new Redaction(secrets), memoryMb }, listener);
     this.#subprocess.send({ type: 'load', code: bundle.code, entry: bundle.entry, name, dryRun, debugPort });
     this.#watchdog = setInterval(() => this.#tick(), timings.tickMs);
   }

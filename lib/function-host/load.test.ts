@@ -1,9 +1,13 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
+import { waitFor } from '../../test/support/wait.ts';
 import { UserError } from '../base/errors.ts';
+import { silentLog } from '../base/log.ts';
+import { noTelemetry } from '../telemetry/telemetry.ts';
+import { createFunctionHost } from './host.ts';
 import { describeBundle, LoadError, loadFunctions, type LoadOptions } from './load.ts';
 
 const root = realpathSync(mkdtempSync(join(tmpdir(), 'evenkeel-load-')));
@@ -184,4 +188,51 @@ test('a failed load names the files whose edit may mend it', async () => {
   const error = await load(join(dir, 'f.ts')).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(LoadError);
   expect(error.inputs).toEqual([join(dir, 'b.ts'), join(dir, 'f.ts')]);
+});
+
+describe('the process that described a file', () => {
+  /** The file notes each process that evaluates it. */
+  async function described(options: Partial<LoadOptions>, more = '') {
+    const note = "(await import('node:fs')).appendFileSync(import.meta.dirname + '/pids', process.pid + ' ');";
+    const dir = project({ 'f.ts': `${fn('a')} ${note} ${more}` });
+    const { functions, loaded } = await load(join(dir, 'f.ts'), options);
+    const { bundle } = functions[0]!;
+    const pids = () => readFileSync(join(dir, 'pids'), 'utf8').trim().split(' ').map(Number);
+    const run = async () => {
+      const parts = { env: {}, idleTimeoutMs: 60_000, log: silentLog, telemetry: noTelemetry };
+      const host = createFunctionHost({ name: 'a', bundle, loaded: loaded.get(bundle), ...parts });
+      const object: any = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x' } };
+      const calls = { call: async () => {}, log() {} };
+      const invocation = { handler: 'reconcile', object, attempt: 1, timeoutMs: 60_000, isolate: false } as const;
+      expect(await host.invoke({ ...invocation, ...calls }).outcome).toEqual({ type: 'done' });
+      await host.close();
+    };
+    return { pids, run };
+  }
+  const ended = (pid: number) => waitFor(() => (expect(() => process.kill(pid, 0)).toThrow('ESRCH'), true));
+
+  test('serves the first run, with no second evaluation, and only once', async () => {
+    const { pids, run } = await described({ toRun: true });
+    await run();
+    expect(pids()).toHaveLength(1);
+    await run();
+    expect(pids()).toHaveLength(2);
+  });
+
+  test.each([
+    ['no run comes', { toRun: true }],
+    ['the functions are not about to run', {}],
+  ])('ends if %s, and a new one serves', async (_, options) => {
+    const { pids, run } = await described(options);
+    await ended(pids()[0]!);
+    await run();
+    expect(new Set(pids()).size).toBe(2);
+  });
+
+  test('is not kept if the file has printed, which a new process must repeat for the log', async () => {
+    const slow = "console.log('hello'); await new Promise((resolve) => setTimeout(resolve, 100));";
+    const { pids, run } = await described({ toRun: true }, slow);
+    await run();
+    expect(pids()).toHaveLength(2);
+  });
 });

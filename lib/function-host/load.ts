@@ -3,16 +3,25 @@ import { dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { UserError } from '../base/errors.ts';
 import { withBundler } from './bundle.ts';
-import { inspectBundle, noFunction, type DescribeOptions } from './describe-bundle.ts';
+import {
+  inspectBundle,
+  noFunction,
+  startDescriber,
+  type DescribeOptions,
+  type InspectOptions,
+} from './describe-bundle.ts';
 import { findFiles, type FoundFile } from './find-files.ts';
 import { shown } from './place.ts';
 import type { Bundle, LoadedFunction } from './types.ts';
+import type { WaitingProcess } from './waiting-process.ts';
 
 export { describeBundle } from './describe-bundle.ts';
 
 export interface LoadOptions extends DescribeOptions {
   /** Bundle npm packages too, so that the code runs on another machine. */
   selfContained?: boolean;
+  /** The functions are about to run, so the first file's process is kept for a moment, and comes back as `loaded`. */
+  toRun?: boolean;
 }
 
 /** `inputs` are the files read before the failure, so that a watcher sees the edit that mends it. */
@@ -25,17 +34,24 @@ export class LoadError extends UserError {
   }
 }
 
+export interface LoadResult {
+  functions: LoadedFunction[];
+  /** Every file of the user's that went into them. */
+  inputs: string[];
+  /** By the bundle that it has loaded. */
+  loaded: Map<Bundle, WaitingProcess>;
+}
+
 interface Candidate extends LoadedFunction {
   file: string;
   definedAt: string[];
 }
 
-/** The functions in these files and folders, and every file of the user's that went into them. */
-export async function loadFunctions(
-  paths: string[],
-  options: LoadOptions,
-): Promise<{ functions: LoadedFunction[]; inputs: string[] }> {
+/** The functions in these files and folders. */
+export async function loadFunctions(paths: string[], options: LoadOptions): Promise<LoadResult> {
   const inputs = new Set<string>();
+  const describer = startDescriber(options);
+  const loaded: LoadResult['loaded'] = new Map();
   try {
     const files = await findFiles(paths);
     const bundled = await withBundler(inputs, (bundler) =>
@@ -48,20 +64,24 @@ export async function loadFunctions(
         return [];
       }),
     );
-    const candidates = await mapInOrder(bundled, ({ file, bundle }) => candidatesOf(file, bundle, options));
+    const candidates = await mapInOrder(bundled, ({ file, bundle }) => {
+      const keep = options.toRun ? (process: WaitingProcess): void => void loaded.set(bundle, process) : undefined;
+      return candidatesOf(file, bundle, { ...options, describer, keep });
+    });
     if (candidates.length === 0) {
       throw new UserError(
         `No function was found in ${paths.join(', ') || 'an empty list of paths'}. A function file is a .ts or .js file with \`export default defineFunction({ … })\`; \`evenkeel init\` writes one.`,
       );
     }
     const functions = distinct(candidates).map(({ manifest, crds, bundle }) => ({ manifest, crds, bundle }));
-    return { functions, inputs: [...inputs].sort() };
+    return { functions, inputs: [...inputs].sort(), loaded };
   } catch (error) {
+    for (const process of [describer, ...loaded.values()]) process.discard();
     throw error instanceof UserError ? new LoadError(error.message, [...inputs].sort()) : error;
   }
 }
 
-async function candidatesOf({ path, named }: FoundFile, bundle: Bundle, options: LoadOptions): Promise<Candidate[]> {
+async function candidatesOf({ path, named }: FoundFile, bundle: Bundle, options: InspectOptions): Promise<Candidate[]> {
   const locate = (place: string): string => resolve(dirname(path), place);
   const { functions, instead } = await inspectBundle(bundle, options, shown(path), locate);
   if (functions.length === 0 && named) throw noFunction(shown(path), instead);

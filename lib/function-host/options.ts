@@ -4,6 +4,7 @@ import type { Telemetry } from '../telemetry/telemetry.ts';
 import type { ContainerMemory } from './container-memory.ts';
 import type { DryRun } from './dry-run.ts';
 import type { Bundle } from './types.ts';
+import type { WaitingProcess } from './waiting-process.ts';
 
 export const TIMINGS = {
   /** How often a busy process is pinged and its memory read. */
@@ -26,6 +27,8 @@ export type HostTimings = typeof TIMINGS;
 export interface HostOptions {
   name: string;
   bundle: Bundle;
+  /** It has loaded this bundle, with these options, and serves in place of the first new process. */
+  loaded?: WaitingProcess;
   /** The whole environment of the process. */
   env: Record<string, string | undefined>;
   /** The Secrets behind `env`, whose values are kept out of all that the process reports. */

@@ -41,7 +41,7 @@ export interface LoadFailure {
 }
 
 export type ToChild =
-  /** Always first. With `name` the process serves that function; without, it describes them all. */
+  /** Always first. With `name` the process serves that function; without, it describes them all, and may then be given one. */
   | { type: 'load'; code: string; entry?: string; name?: string; dryRun?: DryRun; debugPort?: number }
   | RunRequest
   | { type: 'reply'; call: number; value?: unknown; error?: CallError }

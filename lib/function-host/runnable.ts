@@ -3,6 +3,7 @@ import type { Manifest } from '../manifest/manifest.ts';
 import type { DryRun } from './dry-run.ts';
 import type { RolloutReport } from '../store/report.ts';
 import type { Bundle } from './types.ts';
+import type { WaitingProcess } from './waiting-process.ts';
 
 /** What a ReconcileFunction says of its function's keys. It changes with no change of revision. */
 export interface Rollout {
@@ -14,11 +15,13 @@ export interface Rollout {
   report: RolloutReport;
 }
 
-/** A function as a runner is given it. `revision` changes with any of the other fields but the client and the rollout. */
+/** A function as a runner is given it. `revision` changes with any of the other fields but the client, `loaded` and the rollout. */
 export interface RunnableFunction {
   manifest: Manifest;
   revision: string;
   bundle: Bundle;
+  /** The process that described the bundle, in this same environment. */
+  loaded?: WaitingProcess;
   /** The whole environment of its process. */
   env: Record<string, string>;
   /** The Secrets behind `env`, whose values are kept out of logs and errors. */

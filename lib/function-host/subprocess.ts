@@ -20,6 +20,9 @@ export interface SubprocessOptions {
   env: Record<string, string | undefined>;
   redaction: Redaction;
   memoryMb?: number;
+}
+
+export interface SubprocessListener {
   onMessage(message: FromChild): void;
   onOutput(stream: 'stdout' | 'stderr', line: string): void;
   /** It printed more than its share, and this many lines were dropped. */
@@ -36,25 +39,33 @@ export class Subprocess {
   readonly gone: Promise<void>;
   readonly #redaction: Redaction;
   readonly #memoryMb: number | undefined;
+  #listener: SubprocessListener;
   #child: ChildProcess | undefined;
   #channel: Channel<FromChild, ToChild> | undefined;
   #cause: string | undefined;
   #exited = false;
 
-  constructor(options: SubprocessOptions) {
+  constructor(options: SubprocessOptions, listener: SubprocessListener) {
+    this.#listener = listener;
     this.#memoryMb = options.memoryMb;
     this.#redaction = options.redaction;
     this.gone = this.#live(options)
       .catch((error: unknown) => `could not be started: ${messageOf(error)}`)
       .then((cause) => {
         this.#exited = true;
-        options.onGone(cause);
+        this.#listener.onGone(cause);
       });
   }
 
   /** False as soon as its end is certain, which is before `onGone`. */
   get alive(): boolean {
     return !this.#exited && this.#cause === undefined;
+  }
+
+  /** From now on, this listener hears of it in place of the last. */
+  handTo(listener: SubprocessListener): this {
+    this.#listener = listener;
+    return this;
   }
 
   /** Throws, and sends nothing, if it is a result that is too large. */
@@ -109,7 +120,7 @@ export class Subprocess {
     return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
   }
 
-  async #live({ env, memoryMb, onMessage, onOutput, onDropped }: SubprocessOptions): Promise<string> {
+  async #live({ env, memoryMb }: SubprocessOptions): Promise<string> {
     // Left to itself, a busy process's young generation grows to over 100 MiB.
     const flags = ['--max-semi-space-size=8', ...(memoryMb === undefined ? [] : [`--max-old-space-size=${memoryMb}`])];
     // Detached, it is out of reach of a terminal's Ctrl-C, and leads a group that holds whatever it starts.
@@ -126,9 +137,9 @@ export class Subprocess {
     const guard = startGuard(pid);
 
     let heapFull = false;
-    const budget = new LineBudget((lines) => onDropped?.(lines));
-    readLines(child.stdout!, this.#redaction.text, budget, (line) => onOutput('stdout', line));
-    readLines(child.stderr!, this.#redaction.text, budget, (line) => onOutput('stderr', line));
+    const budget = new LineBudget((lines) => this.#listener.onDropped?.(lines));
+    readLines(child.stdout!, this.#redaction.text, budget, (line) => this.#listener.onOutput('stdout', line));
+    readLines(child.stderr!, this.#redaction.text, budget, (line) => this.#listener.onOutput('stderr', line));
     child.stderr!.on('data', (text: string) => (heapFull ||= HEAP_FULL.test(text)));
     const onGarbage = (): void => this.kill('wrote to file descriptor 3, which belongs to the platform');
     this.#channel = new Channel<FromChild, ToChild>(
@@ -137,7 +148,7 @@ export class Subprocess {
         const message = this.#redacted(raw);
         if (!message) return onGarbage();
         if (message.type === 'dying') this.#cause ??= `died of an uncaught exception: ${message.message}`;
-        onMessage(message);
+        this.#listener.onMessage(message);
       },
       onGarbage,
     );

@@ -1,54 +1,39 @@
-import { messageOf } from '../../lib/base/errors.ts';
-import { digest } from '../../lib/base/json.ts';
-import { createLog, type Logger } from '../../lib/base/log.ts';
-import { within } from '../../lib/base/within.ts';
-import { find, ignoring } from '../../lib/deployment/requests.ts';
-import { LocalConverters } from '../../lib/function-host/converters.ts';
+// Functions are bundled and described in other processes. This file imports little, so that those start at once, and
+// this process loads the rest of its own code meanwhile.
+import type { Logger } from '../../lib/base/log.ts';
 import { functionEnv } from '../../lib/function-host/env.ts';
-import { LoadError, loadFunctions } from '../../lib/function-host/load.ts';
-import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
-import type { LoadedFunction } from '../../lib/function-host/types.ts';
-import { crdPath } from '../../lib/kube/crd.ts';
-import type { Role } from '../../lib/store/report.ts';
-import { hasConverter, needsConverter } from '../../lib/validation/crd-change.ts';
-import type { Crd } from '../../lib/validation/schema.ts';
-import { importBackend } from './backend.ts';
-import { confine } from './confine.ts';
-import { crdsOf, installCrdsAtStart, installOnceConverted } from './crds.ts';
+import { loadFunctions, type LoadResult } from '../../lib/function-host/load.ts';
 import type { ProcessFlags } from './flags.ts';
-import type { Platform, PlatformFlags } from './platform.ts';
-import { reloadOnEdit } from './reload.ts';
-import { untilSignalled, type Teardown } from './teardown.ts';
-import { expectWebhookFlags, sayWhatStays } from './webhooks.ts';
+import type { PlatformFlags } from './platform.ts';
+import type { FunctionFiles, RunFlags } from './run-functions.ts';
+import { untilSignalled } from './teardown.ts';
+
+export type { RunFlags };
 
 export interface DevFlags extends ProcessFlags, Pick<PlatformFlags, 'triggerListen'> {
   inspect?: boolean;
 }
 
-export interface RunFlags extends PlatformFlags {
-  namespace?: string;
-  installCrds?: boolean;
-  forceCrds?: boolean;
-  watch?: boolean;
-  inspect?: boolean;
+async function loadFiles(paths: string[], { inspect }: DevFlags): Promise<FunctionFiles> {
+  // A debugger must be listening before the function's code loads.
+  const load = (): Promise<LoadResult> => loadFunctions(paths, { env: functionEnv(process.env), toRun: !inspect });
+  return { paths, first: await load(), load };
 }
 
-/** A lone copy has its converter at once. Among others, it must get ready before they have it too. */
-const CONVERTER_WAIT_MS = 3000;
-/** Node's own default. */
-const FIRST_DEBUG_PORT = 9229;
-
-type Loaded = Awaited<ReturnType<typeof loadFunctions>>;
-
-const load = (paths: string[]): Promise<Loaded> => loadFunctions(paths, { env: functionEnv(process.env) });
+const openLog = async ({ logLevel }: DevFlags): Promise<Logger> =>
+  (await import('../../lib/base/log.ts')).createLog(logLevel, process.stdout.isTTY);
 
 export function run(paths: string[], flags: RunFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
-    const log = await createLog(flags.logLevel, process.stdout.isTTY);
-    // Functions are bundled and described in other processes, so this one loads its own code meanwhile.
-    const [loaded] = await Promise.all([load(paths), import('./platform.ts'), importBackend(flags)]);
-    expectWebhookFlags(loaded.functions, flags);
-    const platform = await start(paths, loaded, flags, log, teardown);
+    const [files, log, { runFunctions }, { expectWebhookFlags, sayWhatStays }] = await Promise.all([
+      loadFiles(paths, flags),
+      openLog(flags),
+      import('./run-functions.ts'),
+      import('./webhooks.ts'),
+      import('./backend.ts').then(({ importBackend }) => importBackend(flags)),
+    ]);
+    expectWebhookFlags(files.first.functions, flags);
+    const platform = await runFunctions(files, flags, log, teardown);
     teardown.add(() => sayWhatStays(platform.webhooks, log));
     platform.ready();
   });
@@ -56,8 +41,11 @@ export function run(paths: string[], flags: RunFlags): Promise<void> {
 
 export function dev(paths: string[], flags: DevFlags): Promise<void> {
   return untilSignalled(async (teardown) => {
-    const log = await createLog(flags.logLevel, process.stdout.isTTY);
-    const loaded = await load(paths);
+    const [files, log, { runFunctions }] = await Promise.all([
+      loadFiles(paths, flags),
+      openLog(flags),
+      import('./run-functions.ts'),
+    ]);
     const { startControllers, startControlPlane } = await import('../../lib/control-plane/control-plane.ts');
     const { findControllerManager } = await import('../../lib/control-plane/controller-manager.ts');
     const manager = await findControllerManager((message) => log.warn(message));
@@ -67,9 +55,8 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
     const { kubeconfig } = plane;
     log.info({ kubeconfig }, 'control plane is up');
     if (process.stdout.isTTY) console.log(`\n  export KUBECONFIG=${kubeconfig}\n`);
-    const platform = await start(
-      paths,
-      loaded,
+    const platform = await runFunctions(
+      files,
       {
         ...flags,
         kubeconfig,
@@ -87,84 +74,4 @@ export function dev(paths: string[], flags: DevFlags): Promise<void> {
     teardown.add(() => controllers?.kill());
     platform.ready();
   });
-}
-
-async function start(
-  paths: string[],
-  loaded: Loaded,
-  flags: RunFlags,
-  log: Logger,
-  teardown: Teardown,
-): Promise<Platform> {
-  const roles: Role[] = ['ingest', 'dispatch', 'runner', 'console'];
-  // Port 0 is opened only once a function needs it.
-  if (flags.webhookListen?.port || flags.triggerListen?.port) roles.push('webhooks');
-  const { startPlatform } = await import('./platform.ts');
-  const platform = await startPlatform(flags, roles, log, teardown, { create: flags.installCrds ?? false });
-  const { client } = platform;
-  const env = functionEnv(process.env);
-  let serving = '';
-  let superseded = new AbortController();
-  teardown.add(() => superseded.abort());
-
-  const installCrds = async (functions: LoadedFunction[], runnable: RunnableFunction[]): Promise<Crd[]> => {
-    const crds = crdsOf(functions);
-    // At a restart, the CRD check may be unable to read the objects until their converter is back.
-    const converted = platform.webhooks && !serving ? crds.filter(hasConverter) : [];
-    const live = await Promise.all(
-      converted.map(({ metadata }) => find<Crd>(client, crdPath(metadata.name)).catch(ignoring(403))),
-    );
-    if (live.some((crd) => crd && needsConverter(crd))) await platform.webhooks?.setFunctions(runnable);
-    const converters = new LocalConverters(functions, { env, log });
-    return installCrdsAtStart(client, crds, log, { force: flags.forceCrds, converters }).finally(() =>
-      converters.close(),
-    );
-  };
-  /** A function keeps its port through reloads, so that a debugger can attach again by itself. */
-  const debugPorts = new Map<string, number>();
-
-  const serve = async (functions: LoadedFunction[]): Promise<void> => {
-    const runnable = functions.map(({ bundle, manifest: whole }) => {
-      const manifest = confine(whole, flags.namespace);
-      if (flags.inspect && !debugPorts.has(manifest.name))
-        debugPorts.set(manifest.name, FIRST_DEBUG_PORT + debugPorts.size);
-      const debugPort = debugPorts.get(manifest.name);
-      return { manifest, bundle, env, client, debugPort, revision: digest([bundle.digest, manifest], 12) };
-    });
-    const revisions = runnable.map(({ revision }) => revision).join();
-    if (revisions === serving) return;
-    expectWebhookFlags(functions, flags);
-    superseded.abort();
-    const { signal } = (superseded = new AbortController());
-    const waiting = flags.installCrds ? await installCrds(functions, runnable) : [];
-    // Admission comes first, so that it judges the first run's writes too.
-    await platform.webhooks?.setFunctions(runnable);
-    await within(CONVERTER_WAIT_MS, Promise.all(waiting.map((crd) => installOnceConverted(client, crd, log, signal))));
-    await platform.runner?.setFunctions(runnable);
-    await platform.triggers?.setFunctions(runnable);
-    for (const { manifest } of platform.triggers ? [] : runnable) {
-      if (manifest.triggers)
-        log.warn({ function: manifest.name }, 'its triggers are not served. Add --trigger-listen HOST:PORT');
-    }
-    serving = revisions;
-    for (const { manifest, revision } of runnable) log.info({ function: manifest.name, revision }, 'function loaded');
-  };
-
-  await serve(loaded.functions);
-  if (flags.watch) {
-    let { inputs } = loaded;
-    const reload = async (): Promise<string[]> => {
-      try {
-        const next = await load(paths);
-        inputs = next.inputs;
-        await serve(next.functions);
-      } catch (error) {
-        log.error(`reload failed, so the earlier code keeps running: ${messageOf(error)}`);
-        if (error instanceof LoadError) return [...inputs, ...error.inputs];
-      }
-      return inputs;
-    };
-    teardown.add(reloadOnEdit(paths, inputs, reload));
-  }
-  return platform;
 }

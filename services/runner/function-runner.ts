@@ -76,6 +76,7 @@ export class FunctionRunner {
       host: createFunctionHost({
         name,
         bundle,
+        loaded: fn.loaded,
         env,
         secrets,
         memoryMb,

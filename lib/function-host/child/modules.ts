@@ -7,7 +7,14 @@ const libFile = (path: string): string => new URL(`../../${path}${extname(import
 
 const OPENTELEMETRY = '@opentelemetry/api';
 
+interface BundleSource {
+  code: string;
+  entry?: string;
+  name?: string;
+}
+
 let usesOpenTelemetry = false;
+let imported: Promise<unknown> | undefined;
 
 export function importsOpenTelemetry(): boolean {
   return usesOpenTelemetry;
@@ -16,11 +23,13 @@ export function importsOpenTelemetry(): boolean {
 /**
  * Evaluates a bundle as if it were its entry file, and returns its default export. Whoever imports `evenkeel`,
  * its kinds or schemas, or the OpenTelemetry API gets the platform's copy, whatever is installed beside the function.
+ * A process has one bundle: if it is asked to serve what it has described, nothing is evaluated again.
  */
-export async function importBundle(
-  { code, entry, name }: { code: string; entry?: string; name?: string },
-  sdkUrl = libFile('sdk/index'),
-): Promise<unknown> {
+export function importBundle(bundle: BundleSource, sdkUrl = libFile('sdk/index')): Promise<unknown> {
+  return (imported ??= evaluate(bundle, sdkUrl));
+}
+
+async function evaluate({ code, entry, name }: BundleSource, sdkUrl: string): Promise<unknown> {
   const url = `${pathToFileURL(entry ?? `/evenkeel/${name ?? 'function'}.mjs`).href}?bundle`;
   const known = new Map([
     [url, url],
