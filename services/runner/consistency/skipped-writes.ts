@@ -32,6 +32,8 @@ export class SkippedWrites {
 
   changesNothing(objectId: string, write: Wanted, stored: Stored): boolean {
     if (this.#holds(write, stored)) return true;
+    // Most keys have learnt nothing, and the digest of a large write is dear.
+    if (Object.keys(this.#learnt).length + Object.keys(this.#learntEarlier).length === 0) return false;
     const key = digest([objectId, write]);
     const known = this.#learnt[key] ?? this.#learntEarlier[key];
     if (known === undefined || known !== touchedPart(write.body, stored, write.manager ?? this.#manager)) return false;
