@@ -77,6 +77,8 @@ export class BullFunctionQueue {
   readonly jobReadyKey: string;
   /** The scripts add to this one to ask any worker for a refill. */
   readonly refillWantedKey: string;
+  /** Called when jobs for fresh keys have been sent, and before Redis has answered. For this process's workers. */
+  readonly onJobsSent = new Set<() => void>();
   readonly #redis: Redis;
   readonly #base: string;
   readonly #moveTimeoutMs: number;
@@ -163,6 +165,8 @@ export class BullFunctionQueue {
 
   async #addAtOnce(keys: string[]): Promise<void> {
     const ids = keys.map(idOf);
+    // BullMQ sends an add after a few promises of its own have settled. The next tick comes after all of those.
+    for (const listener of this.onJobsSent) queueMicrotask(() => process.nextTick(listener));
     const [reply] = await Promise.all([
       this.#redis.eval(START_MOVE, 1, this.#base, this.#moveTimeoutMs, ...ids),
       this.#addJobs(

@@ -55,6 +55,8 @@ export class BullWorker implements Worker {
   #stallCheckAt = 0;
   #warnAt = 0;
   #onFreeSlot: (() => void) | undefined;
+  /** The fetches that are under way. There is one round of them at a time, so that they cannot overfill the slots. */
+  #fetching: Promise<boolean[]> | undefined;
   #closed: Promise<void> | undefined;
 
   constructor(options: WorkerOptions) {
@@ -91,13 +93,16 @@ export class BullWorker implements Worker {
     });
     this.#refiller.request();
     this.#loop = this.#fillSlots();
+    queue.onJobsSent.add(this.#fetchIfIdle);
   }
 
   close(): Promise<void> {
     return (this.#closed ??= (async () => {
       this.#stop.abort();
+      this.#options.queue.onJobsSent.delete(this.#fetchIfIdle);
       this.#blocking.disconnect();
       await this.#loop;
+      await this.#fetching;
       await Promise.all(this.#slots);
       this.#locks.close();
       await this.#refiller.close();
@@ -123,8 +128,14 @@ export class BullWorker implements Worker {
           this.#refiller.request();
           continue;
         }
+        await this.#fetching;
         const count = Math.min(burst, concurrency - this.#slots.size);
-        const found = await Promise.all(Array.from({ length: count }, () => this.#fillSlot()));
+        if (count === 0 || signal.aborted) {
+          // It took the signal and cannot act on it. A refill gives it again, if a job is still waiting.
+          this.#refiller.request();
+          continue;
+        }
+        const found = await this.#fetch(count);
         burst = found.includes(false) ? 1 : count * 2;
         if (burst === 1 && this.#refiller.hasLine) this.#refiller.request();
       } catch (error) {
@@ -132,6 +143,20 @@ export class BullWorker implements Worker {
         await pause(RETRY_MS, signal);
       }
     }
+  }
+
+  /**
+   * A worker with nothing to do asks for a job in the same write that adds it, and so starts it two round trips sooner
+   * than one that waits for the signal. A busy one leaves it to the signal, which goes to each worker in turn.
+   */
+  readonly #fetchIfIdle = (): void => {
+    if (this.#slots.size === 0 && !this.#fetching && !this.#stop.signal.aborted) void this.#fetch(1);
+  };
+
+  /** Resolves to whether each fetch found a job. */
+  #fetch(count: number): Promise<boolean[]> {
+    const fetches = Array.from({ length: count }, () => this.#fillSlot());
+    return (this.#fetching = Promise.all(fetches).finally(() => (this.#fetching = undefined)));
   }
 
   #reconnected(): Promise<void> {

@@ -172,8 +172,8 @@ export class RedisStore implements StateStore {
     return { items, cursor: objects && page.cursor !== undefined ? `${page.cursor} ${size.limit}` : page.cursor };
   }
 
-  async commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined> {
-    const reply = await this.#run('commit', commitArguments(lease, commit));
+  async commit(lease: Lease, commit: Commit, onSent?: () => void): Promise<Wake[] | undefined> {
+    const reply = await this.#run('commit', commitArguments(lease, commit), onSent);
     return reply ? toWakes(reply) : undefined;
   }
 
@@ -340,10 +340,10 @@ export class RedisStore implements StateStore {
     return `${this.#root}:f:${name}:${part}`;
   }
 
-  async #run<T>(name: keyof typeof scripts, args: (string | number)[]): Promise<T> {
+  async #run<T>(name: keyof typeof scripts, args: (string | number)[], onSent?: () => void): Promise<T> {
     try {
       for (const spare of this.#spares.splice(0)) scripts.spare(this.#redis, [this.#root], spare).catch(() => {});
-      return (await scripts[name](this.#redis, [this.#root], args)) as T;
+      return (await scripts[name](this.#redis, [this.#root], args, onSent)) as T;
     } catch (error) {
       throw messageOf(error).startsWith('SUPERSEDED') ? new Superseded(`superseded at ${name}`) : error;
     }

@@ -147,6 +147,9 @@ export interface SourceCache {
   load(source: string, names: string[]): Promise<{ state: SourceState; digests: (Digest | undefined)[] }>;
   scan(source: string, cursor: string | undefined, objects: boolean): Promise<Page<Scanned>>;
   peek(source: string, name: string): Promise<CachedObject | undefined>;
-  /** Throws `Superseded` under a lost lease; resolves to nothing when only the term is over. */
-  commit(lease: Lease, commit: Commit): Promise<Wake[] | undefined>;
+  /**
+   * Throws `Superseded` under a lost lease; resolves to nothing when only the term is over. A store with a server calls
+   * `onSent` each time that it has sent the commit, so that the caller can send more without waiting for the answer.
+   */
+  commit(lease: Lease, commit: Commit, onSent?: () => void): Promise<Wake[] | undefined>;
 }

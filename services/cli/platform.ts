@@ -1,6 +1,6 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
-import { Receipts } from '../../lib/event-log/receipts.ts';
+import { Shortcut } from '../../lib/event-log/shortcut.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import { needs } from '../../lib/replicas/hand-over.ts';
 import { Membership } from '../../lib/replicas/membership.ts';
@@ -72,11 +72,11 @@ export async function startPlatform(
   const triggers = own || roles.includes('webhooks') ? await startTriggers(flags, parts, membership) : undefined;
   const runner = roles.includes('runner') ? new Runner(parts, membership) : undefined;
   const { onApiServerBack } = reach;
-  const receipts = new Receipts(backend.eventLog);
+  const shortcut = new Shortcut(backend.eventLog);
   const stopIngest = roles.includes('ingest')
-    ? startIngest({ ...parts, receipts, onApiServerBack }, membership)
+    ? startIngest({ ...parts, shortcut, onApiServerBack }, membership)
     : undefined;
-  const stopDispatch = roles.includes('dispatch') ? startDispatch({ ...parts, receipts }, membership) : undefined;
+  const stopDispatch = roles.includes('dispatch') ? startDispatch({ ...parts, shortcut }, membership) : undefined;
   teardown.add(async () => {
     unready = () => 'shutting down';
     // Peers take the sources over at once, while the runs in hand finish here.

@@ -2,11 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
-import type { Receipts } from '../../lib/event-log/receipts.ts';
+import type { Shortcut } from '../../lib/event-log/shortcut.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import { describeSource } from '../../lib/manifest/manifest.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
-import type { WorkQueue } from '../../lib/queue/queue.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { UNKNOWN_CRD } from '../../lib/store/crd-check.ts';
 import { chunks } from '../../lib/store/pages.ts';
@@ -14,20 +13,18 @@ import { nameOf, splitName } from '../../lib/store/names.ts';
 import { KIND_GONE, type Commit, type Lease, type SourceState } from '../../lib/store/source-cache.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { digestOf, type EventContext } from './wakes.ts';
-import { Outbox } from './outbox.ts';
+import { Outbox, type OutboxParts } from './outbox.ts';
+import { Recall, type RecentDigests } from './recall.ts';
 import type { Reconciler, SourceNeeds } from './needs.ts';
 import { findReshaped } from './reshaped.ts';
 import { changeOf, CommitBuilder } from './commit-builder.ts';
 
-export interface DispatchParts {
+export interface DispatchParts extends OutboxParts {
   store: StateStore;
   eventLog: EventLog;
-  receipts?: Pick<Receipts, 'subscribe'>;
-  queue: WorkQueue;
+  shortcut?: Pick<Shortcut, 'subscribe'>;
   log: Logger;
-  telemetry: Telemetry;
   clock: Clock;
 }
 
@@ -55,27 +52,30 @@ export class Dispatcher {
   readonly #parts: DispatchParts;
   readonly #needs: SourceNeeds;
   readonly #id: string;
+  readonly #recall: Recall;
   readonly #outbox: Outbox;
   #views: View[] = [];
   #warnedAt = -Infinity;
 
-  constructor(parts: DispatchParts, needs: SourceNeeds, lease: Lease) {
+  constructor(parts: DispatchParts, needs: SourceNeeds, lease: Lease, recent?: RecentDigests) {
     this.#parts = parts;
     this.#needs = needs;
     this.#id = needs.source.id;
-    this.#outbox = new Outbox(lease, parts);
+    this.#recall = new Recall(parts.store, this.#id, recent);
+    this.#outbox = new Outbox(lease, parts, this.#recall);
   }
 
   async run(state: SourceState, signal: AbortSignal): Promise<void> {
     await this.adopt(state);
-    const { receipts, eventLog } = this.#parts;
-    for await (const batch of (receipts ?? eventLog).subscribe(this.#id, signal)) await this.apply(batch);
+    const { shortcut, eventLog } = this.#parts;
+    for await (const batch of (shortcut ?? eventLog).subscribe(this.#id, signal)) await this.apply(batch);
     await this.#outbox.flush();
   }
 
   /** Runs before the first batch: builds the views that are new, and queues all keys of newly activated revisions. */
   async adopt(state: SourceState): Promise<void> {
     const { views, reconcilers } = this.#needs;
+    this.#recall.start(state);
     this.#views = await Promise.all(views.map(compileView));
     const wanted = views.map(({ id }) => id);
     const missing = wanted.filter((id) => !state.views.includes(id));
@@ -101,7 +101,7 @@ export class Dispatcher {
     const { store, telemetry, clock, log } = this.#parts;
     const { term, sequence, events } = batch;
     const names = events.map(({ object }) => nameOf(object.metadata));
-    const { state, digests } = await store.load(this.#id, names);
+    const { state, digests } = await this.#recall.load(batch, names);
     if (term !== state.term || sequence <= state.sequence) return;
     if (sequence > state.sequence + 1) {
       log.info({ source: describeSource(this.#needs.source) }, 'the event log lost batches: watching again');

@@ -1,6 +1,23 @@
 import type { WorkQueue } from '../../lib/queue/queue.ts';
 import { WAKE_LIMIT, type Commit, type Lease, type SourceCache, type Wake } from '../../lib/store/source-cache.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import type { Recall } from './recall.ts';
+
+export interface OutboxParts {
+  store: SourceCache;
+  queue: WorkQueue;
+  telemetry: Telemetry;
+  /** The store and the queue are in Redis, behind one connection. So what is sent first is carried out first. */
+  inRedis?: boolean;
+}
+
+const idOf = ({ lane, functionName, key }: Wake): string => `${lane} ${functionName} ${key}`;
+
+/** The wakes that need no answer from the store: a live change always wakes its object's own keys. */
+function certainWakes({ signals = [], state }: Commit): Wake[] {
+  if (!state?.checkpoint) return [];
+  return signals.flatMap(({ lane, keys }) => keys.map(([functionName, key]) => ({ functionName, key, lane })));
+}
 
 /**
  * Sends commits to the store, and adds the keys that they wake to the queue. The store keeps each wake until a later
@@ -8,20 +25,36 @@ import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
  */
 export class Outbox {
   readonly #lease: Lease;
-  readonly #to: { store: SourceCache; queue: WorkQueue; telemetry: Telemetry };
+  readonly #to: OutboxParts;
+  readonly #recall: Pick<Recall, 'note'>;
   #queued: Wake[] = [];
 
-  constructor(lease: Lease, to: { store: SourceCache; queue: WorkQueue; telemetry: Telemetry }) {
+  constructor(lease: Lease, to: OutboxParts, recall: Pick<Recall, 'note'>) {
     this.#lease = lease;
     this.#to = to;
+    this.#recall = recall;
   }
 
-  /** False if the commit's term is over, in which case nothing was changed. */
+  /** False if the commit's term is over. Nothing was changed then, but its own keys may run once for nothing. */
   async commit(commit: Commit): Promise<boolean> {
-    const wakes = await this.#to.store.commit(this.#lease, { ...commit, handed: this.#queued });
+    const early = this.#to.inRedis ? certainWakes(commit) : [];
+    let adding: Promise<void> | undefined;
+    const addBehind = (): void => {
+      adding = this.#enqueue(early);
+      // If the commit fails too, nobody waits for this.
+      adding.catch(() => {});
+    };
+    const step = { ...commit, handed: this.#queued };
+    const wakes = await this.#to.store.commit(this.#lease, step, early.length > 0 ? addBehind : undefined);
+    this.#recall.note(commit, wakes !== undefined);
     if (!wakes) return false;
     this.#queued = [];
-    if (wakes.length > 0) await this.#enqueue(wakes);
+    if (wakes.length > 0) {
+      const added = new Set(adding && early.map(idOf));
+      await Promise.all([adding, this.#enqueue(wakes.filter((wake) => !added.has(idOf(wake))))]);
+      for (const [name, { length }] of Map.groupBy(wakes, ({ functionName }) => functionName))
+        this.#to.telemetry.keysQueued(name, length);
+    }
     this.#queued = wakes;
     return wakes.length < WAKE_LIMIT || this.commit({});
   }
@@ -35,7 +68,6 @@ export class Outbox {
     const groups = Map.groupBy(wakes, ({ lane, functionName }) => `${lane} ${functionName}`);
     const adds = [...groups.values()].map((group) => {
       const { functionName, lane } = group[0]!;
-      this.#to.telemetry.keysQueued(functionName, group.length);
       return this.#to.queue.add(
         functionName,
         group.map(({ key }) => key),

@@ -1,6 +1,6 @@
 import { pause } from '../../lib/base/clock.ts';
 import type { Batch, EventLog } from '../../lib/event-log/event-log.ts';
-import type { Receipts } from '../../lib/event-log/receipts.ts';
+import type { Shortcut } from '../../lib/event-log/shortcut.ts';
 import { dependsOnCrd } from '../../lib/kube/crd.ts';
 import type { KubeClient } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
@@ -18,7 +18,7 @@ export interface IngestParts {
   client: KubeClient;
   store: SourceCache;
   eventLog: EventLog;
-  receipts?: Pick<Receipts, 'inFlight'>;
+  shortcut?: Pick<Shortcut, 'publish' | 'inFlight' | 'handled'>;
   log: Logger;
   telemetry: Telemetry;
   onApiServerBack?: TermOptions['onApiServerBack'];
@@ -29,7 +29,7 @@ const LOG_POLL_MS = 100;
 const REST = { perResync: 20, minMs: 1000, maxMs: 60_000 };
 
 /** Watches this replica's share of the sources. Returns the way to stop. */
-export function startIngest({ store, receipts, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
+export function startIngest({ store, shortcut, ...parts }: IngestParts, membership: Membership): () => Promise<void> {
   const knownKinds = createKnownKinds();
   /** The ids of the sources that some function cannot do without. */
   let required = new Set<string>();
@@ -44,7 +44,7 @@ export function startIngest({ store, receipts, ...parts }: IngestParts, membersh
     };
     const publish = async (id: string, batch: Batch): Promise<void> => {
       delivery.due(Date.now());
-      await parts.eventLog.publish(id, batch).then(
+      await (shortcut ?? parts.eventLog).publish(id, batch).then(
         () => delivery.published(),
         (error: unknown) => {
           delivery.published(error);
@@ -71,7 +71,8 @@ export function startIngest({ store, receipts, ...parts }: IngestParts, membersh
             cached: sync !== '',
             optional: () => !required.has(source.id),
             crd: dependsOnCrd(source) ? { recorded, activations, nothingToRead } : undefined,
-            inFlight: (sequence) => receipts?.inFlight(source.id, term, sequence, signal),
+            inFlight: (sequence) => shortcut?.inFlight(source.id, term, sequence, signal),
+            handled: () => shortcut?.handled(source.id, term) ?? 0,
             restMs: () => Math.min(REST.maxMs, Math.max(REST.minMs, (resyncs.get(source.id) ?? 0) / REST.perResync)),
             async progress() {
               const { state } = await store.load(source.id, []);

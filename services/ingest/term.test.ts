@@ -84,6 +84,15 @@ test('events pile up while dispatch has the last batch in hand, and never wait f
   expect(batches.at(-1)!.events).toHaveLength(9);
 });
 
+test('the window opens with no call to the store when dispatch in this process has handled the batches', async () => {
+  let [asked, handled] = [0, 0];
+  const { send, batches } = await start({ progress: async () => (asked++, 0), handled: () => handled });
+  for (; handled < 3 * WINDOW; handled++) await send();
+  expect([batches.length, asked]).toEqual([3 * WINDOW, 0]);
+  for (let i = 0; i < 2 * WINDOW; i++) await send();
+  expect(batches).toHaveLength(4 * WINDOW);
+});
+
 test('heartbeats rest once dispatch has applied the last, and start again after a change or a loss', async () => {
   let applied = Infinity;
   const { send, clock, batches } = await start({ progress: async () => applied, restMs: () => 60_000 });

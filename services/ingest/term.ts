@@ -14,6 +14,8 @@ export interface TermOptions extends Omit<WatchOptions, 'sink'> {
   progress: () => Promise<number | undefined>;
   /** While that batch is known to be on its way, a promise for when that may have changed. */
   inFlight?: (sequence: number) => Promise<void> | undefined;
+  /** The last sequence that dispatch in this process is done with, or 0. It opens the window with no call to the store. */
+  handled?: () => number;
   /** The time between heartbeats once dispatch has applied everything. They are what makes it look at its clock. */
   restMs?: () => number;
 }
@@ -88,6 +90,7 @@ class Publisher {
     let pollMs = 0;
     let waitedFor = 0;
     while (!signal.aborted) {
+      if (this.#ahead.length >= WINDOW) this.#forgetUpTo(this.#options.handled?.() ?? 0);
       const blocked = this.#ahead.length >= WINDOW;
       if (!blocked && !this.#batcher.empty && !this.#batcher.full && waitedFor < this.#sequence) {
         waitedFor = this.#sequence;
@@ -160,8 +163,12 @@ class Publisher {
     this.#askedAt = this.#clock.now();
     if (applied === undefined) return false;
     this.#resting = mayRest && applied >= this.#sequence;
-    this.#ahead = this.#ahead.filter((sequence) => sequence > applied);
+    this.#forgetUpTo(applied);
     return true;
+  }
+
+  #forgetUpTo(done: number): void {
+    this.#ahead = this.#ahead.filter((sequence) => sequence > done);
   }
 
   /** Until there is an update, or a heartbeat may be due. The timer is left running, so an event costs none. */

@@ -343,6 +343,26 @@ describe.each([
     expect((await server.commands.keys('*')).filter((key) => !kept.includes(key))).toEqual([]);
   });
 
+  test('an idle worker takes the key that its own process adds, and a busy one leaves the next to a peer', async () => {
+    const connection = await openRedis({ url: redis.url, prefix: 'test', log });
+    const [peer, atPeer] = [new BullQueue(connection, { log, lockMs: HOUR }), [] as string[]];
+    try {
+      peer.work('fn', 1, async ({ key }) => void atPeer.push(key));
+      work(1, () => gate.promise);
+      await waitFor(async () => (await server.commands.info('clients')).includes('blocked_clients:2'));
+      await queue.add('fn', ['a'], 'fresh');
+      await waitFor(() => runs.length + atPeer.length === 1);
+      for (const key of ['b', 'c', 'd']) {
+        await queue.add('fn', [key], 'fresh');
+        await waitFor(() => atPeer.includes(key));
+      }
+      expect(runs).toEqual(['a']);
+    } finally {
+      await peer.close();
+      await connection.close();
+    }
+  });
+
   test('every lane waits, in order, where the first release looks for its backlog', async () => {
     for (const lane of LANES) await queue.add('fn', names(3, lane), lane);
     const line = await server.commands.zrangebyscore('{test:queue:fn}:runs:backlog', '-inf', '+inf');
