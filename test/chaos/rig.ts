@@ -6,7 +6,7 @@ import { startControllers } from '../../lib/control-plane/control-plane.ts';
 import { ensurePrograms } from '../../lib/control-plane/programs.ts';
 import type { ServerProcess } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { launch, ROOT, startBackends, type Backends, type Launched } from '../support/evenkeel.ts';
+import { launch, ROOT, startBackends, startEvenkeel, type Backends, type Launched } from '../support/evenkeel.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { redisCommand } from '../support/inspect-servers.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
@@ -75,6 +75,8 @@ export class Rig {
   readonly #busy = new Map<string, Promise<void>>();
   /** By replica: the file that it runs, and runs again after a fault. */
   readonly #files: string[] = [];
+  /** It only watches, so that the two stages of some sources are in different processes, and events cross the log. */
+  #ingest?: Launched;
   #collector?: ServerProcess;
   #collectorDisturbed = true;
   #defaultsSet = 0;
@@ -102,6 +104,11 @@ export class Rig {
     this.#files.push(...this.#links.map(() => file));
     // Installing the CRDs also undoes an earlier run's edits.
     await Promise.all(this.#links.map((_, replica) => this.#startReplica(replica, { installCrds: true })));
+    const { mode, namespace } = this.#options;
+    const flags = ['--kubeconfig', this.#api.kubeconfig, '--lease', `${LEASE_MS}ms`, '--log-level', 'debug'];
+    this.#ingest = await startEvenkeel(['serve', 'ingest', ...flags, ...this.#servers.flags(mode, namespace)]);
+    this.#launched.push([REPLICAS, this.#ingest]);
+    this.#expectRunning(this.#ingest);
   }
 
   /**
@@ -181,7 +188,7 @@ export class Rig {
 
   async stop(): Promise<void> {
     await Promise.allSettled(this.#busy.values());
-    await Promise.all(this.#replicas.map((replica) => this.#end(replica, 'SIGKILL')));
+    await Promise.all([...this.#replicas, this.#ingest].map((each) => each && this.#end(each, 'SIGKILL')));
     await this.#collector?.kill();
     await Promise.all([this.#api, ...this.#links.flatMap(Object.values)].map((proxy) => proxy.stop()));
     for (const [replica, { pid, stdout, stderr }] of this.#launched) {
@@ -326,6 +333,12 @@ export class Rig {
     if (signal === 'SIGTERM' && code !== 0) this.crashes.push(`process ${process.pid} exited with ${code} at SIGTERM`);
   }
 
+  #expectRunning(process: Launched): void {
+    void process.exited.then((code) => {
+      if (!this.#told.has(process)) this.crashes.push(`process ${process.pid} exited with ${code}`);
+    });
+  }
+
   /** A replica that starts while a server is away exits, and is started again, as a kubelet would. */
   async #startReplica(replica: number, { installCrds = false } = {}): Promise<void> {
     const { mode, namespace, dir, broken } = this.#options;
@@ -345,12 +358,7 @@ export class Rig {
       this.#launched.push([replica, process]);
       const ready = (): boolean => process.logs.some(({ msg }) => msg === 'ready');
       await waitFor(() => ready() || !process.running(), { what: `replica ${replica} to be ready` });
-      if (ready()) {
-        void process.exited.then((code) => {
-          if (!this.#told.has(process)) this.crashes.push(`process ${process.pid} exited with ${code}`);
-        });
-        return;
-      }
+      if (ready()) return this.#expectRunning(process);
       if (now() > deadline) throw new Error(`Replica ${replica} does not start: ${process.stderr()}`);
     }
   }

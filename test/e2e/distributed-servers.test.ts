@@ -6,8 +6,9 @@ import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { retryPortRace, startServer } from '../../lib/control-plane/server-process.ts';
+import { assign } from '../../lib/replicas/leadership.ts';
 import { createAuthority } from '../support/certificates.ts';
-import { cli, writeFiles } from '../support/evenkeel.ts';
+import { cli, startEvenkeel, writeFiles } from '../support/evenkeel.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';
 import { redisCommand, redisEntries } from '../support/inspect-servers.ts';
 import { freePort, startNats, startRedis, type TestServer } from '../support/servers.ts';
@@ -92,6 +93,32 @@ test("another cluster's store and a later format are refused, and left as they w
   await refused(cluster.kubeconfig, /format 2.*reads format 1.*Upgrade/);
 });
 
+/** Events cross the event log only between two processes. Who gets a source follows from random ids, so it tries several. */
+async function moveWatchOfSecrets(replica: Replica, flags: string[]): Promise<void> {
+  const idOf = ({ logs }: Pick<Replica, 'logs'>) => logs.find(({ msg }) => msg === 'connected to the cluster').replica;
+  const { sources } = await replica.status();
+  const secrets = sources.find(({ kind }: any) => kind === 'Secret').id;
+  for (;;) {
+    const ingest = await startEvenkeel([
+      'serve',
+      'ingest',
+      '--kubeconfig',
+      servers.cluster.kubeconfig,
+      '--lease',
+      '12s',
+      ...flags,
+    ]);
+    onTestFinished(async () => void (await ingest.stop('SIGKILL')));
+    const leaders = assign(
+      sources.map(({ id }: any) => id),
+      [replica, ingest].map(idOf),
+    );
+    if (leaders.get(secrets) === idOf(ingest)) break;
+    await ingest.stop('SIGTERM');
+  }
+  await waitFor(() => !replica.leads().includes('secrets'));
+}
+
 test.each(SHARED_MODES)("a Secret's data never reaches Redis, NATS, the log or the API, %s", async (mode) => {
   const { cluster, backends } = servers;
   // Batches are deleted once applied, so all traffic is recorded as well as what is left at the end.
@@ -123,6 +150,7 @@ test.each(SHARED_MODES)("a Secret's data never reaches Redis, NATS, the log or t
   await site.create(['careless'], { secret: 'late', fail: true });
   const replica = await site.start({ env: { EVENKEEL_LOG_LEVEL: 'debug' } });
   await site.recorded({ token: tokens[0] });
+  await moveWatchOfSecrets(replica, backends.flags(mode, site.prefix));
   await apply('late', tokens[1]!, 'data');
   await site.recorded({ token: tokens[1] });
   await apply('early', tokens[2]!, 'data');

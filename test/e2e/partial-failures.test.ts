@@ -119,15 +119,14 @@ test('keys that wait while their runners take none make the verdict stuck', asyn
   const replica = await site.start();
   await site.converged();
   const acl = (rule: string) => redisCommand(servers.backends.redis.url, 'ACL', 'SETUSER', 'default', rule);
-  onTestFinished(() => acl('+bzpopmin'));
-  // Workers wait for keys with this command. Heartbeats and batches do not use it.
-  await acl('-bzpopmin');
-  await redisCommand(servers.backends.redis.url, 'CLIENT', 'KILL', 'TYPE', 'normal');
+  onTestFinished(() => acl('+rpoplpush'));
+  // BullMQ takes a job with this command. Heartbeats and batches do not use it.
+  await acl('-rpoplpush');
   await site.edit('one', { text: 'waiting' });
   await judged(replica, { state: 'stuck', cause: expect.stringContaining('its runners take none') });
   const warnings = replica.logs.filter(({ level, msg }) => level === 'warn' && msg === 'A queue command failed');
-  expect(warnings).toMatchObject([{ error: expect.stringMatching(/NOPERM.*bzpopmin/) }]);
-  await acl('+bzpopmin');
+  expect(warnings).toMatchObject([{ error: expect.stringMatching(/rpoplpush/) }]);
+  await acl('+rpoplpush');
   await site.converged();
   await judged(replica, { state: 'healthy' });
 });
