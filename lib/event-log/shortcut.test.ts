@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { waitFor } from '../../test/support/wait.ts';
+import { KEPT_BATCHES } from './batches.ts';
 import type { Batch } from './event-log.ts';
 import { MemoryEventLog } from './memory.ts';
 import { Shortcut } from './shortcut.ts';
@@ -42,6 +43,7 @@ test('events go straight to a subscriber in this process, and heartbeats through
   const { saw } = subscribe();
   await publish(1);
   await publish(2);
+  await waitFor(() => shortcut.handled('s', 't') === 2);
   await publish(3, []);
   await saw(1, 2, 3);
   await publish(4);
@@ -73,7 +75,8 @@ test('while the log is away nothing passes, so that the outage shows', async () 
 test.each(['is stopped', 'throws'])('what a subscriber that %s has not finished goes to the next', async (how) => {
   const gate = Promise.withResolvers<void>();
   const first = subscribe(shortcut, ({ sequence }) => sequence === 2 && gate.promise);
-  for (const sequence of [1, 2, 3]) await publish(sequence);
+  for (const sequence of [1, 2]) await publish(sequence);
+  await publish(3, []);
   await first.saw(1, 2);
   if (how === 'throws') gate.reject(new Error('failed'));
   else {
@@ -83,6 +86,13 @@ test.each(['is stopped', 'throws'])('what a subscriber that %s has not finished 
   await first.done.catch(() => {});
   await publish(4);
   await subscribe(log).saw(2, 3, 4);
+});
+
+test('heartbeats behind a subscriber that hangs are bounded', async () => {
+  subscribe(shortcut, () => new Promise(() => {}));
+  await publish(1);
+  for (let sequence = 2; sequence <= KEPT_BATCHES + 1; sequence++) await publish(sequence, []);
+  expect(logged).toEqual([KEPT_BATCHES + 1]);
 });
 
 test('a batch from the log stays there until it has been handled', async () => {

@@ -1,3 +1,4 @@
+import { KEPT_BATCHES } from './batches.ts';
 import type { Batch, EventLog } from './event-log.ts';
 import { Notifier } from './notifier.ts';
 
@@ -21,17 +22,20 @@ class Reader {
     this.arrivals.notify();
   }
 
-  /** Whether every earlier batch of its term is here already, so that it would overtake none. */
-  isNext({ term, sequence }: Place): boolean {
-    return sequence === 1 || (this.lastArrived?.term === term && this.lastArrived.sequence === sequence - 1);
+  /** Whether the batch may skip the log. Every earlier one of its term must be here already, so that it overtakes none. */
+  takes({ term, sequence, events }: Batch): boolean {
+    const next = sequence === 1 || (this.lastArrived?.term === term && this.lastArrived.sequence === sequence - 1);
+    if (!next || this.line.length >= KEPT_BATCHES) return false;
+    // An empty one stays with those that are waiting. They may yet go to the log, and must not find it there before them.
+    return events.length > 0 || this.line.some(({ consume }) => !consume);
   }
 }
 
 /**
  * The event log, as ingest and dispatch see it. When both lead a source in one process, its events pass by reference,
- * and so are not encoded, sent to a server and parsed again. Ingest's window bounds how many wait here.
+ * and so are not encoded, sent to a server and parsed again.
  *
- * Batches with no events still go through the log, and so does everything while its server is away. So a log that
+ * The heartbeats of an idle source still go through the log, and so does everything while its server is away. So a log that
  * is broken shows at once, and not only on the day that the two stages are led by different replicas.
  */
 export class Shortcut {
@@ -44,7 +48,7 @@ export class Shortcut {
 
   async publish(source: string, batch: Batch): Promise<void> {
     const reader = this.#readers.get(source);
-    if (batch.events.length > 0 && reader?.isNext(batch) && this.#log.healthy()) reader.add(batch);
+    if (reader?.takes(batch) && this.#log.healthy()) reader.add(batch);
     else await this.#log.publish(source, batch);
   }
 

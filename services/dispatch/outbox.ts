@@ -13,9 +13,12 @@ export interface OutboxParts {
 
 const idOf = ({ lane, functionName, key }: Wake): string => `${lane} ${functionName} ${key}`;
 
-/** The wakes that need no answer from the store: a live change always wakes its object's own keys. */
-function certainWakes({ signals = [], state }: Commit): Wake[] {
-  if (!state?.checkpoint) return [];
+/**
+ * The wakes that need no answer from the store: a live change always wakes its object's own keys. Should the commit be
+ * refused, such a key runs once on the cache as it was. An edit that pauses an object must never cause that.
+ */
+function certainWakes({ signals = [], changes = [], state }: Commit): Wake[] {
+  if (!state?.checkpoint || changes.some(({ digest }) => digest?.paused)) return [];
   return signals.flatMap(({ lane, keys }) => keys.map(([functionName, key]) => ({ functionName, key, lane })));
 }
 
@@ -35,7 +38,7 @@ export class Outbox {
     this.#recall = recall;
   }
 
-  /** False if the commit's term is over. Nothing was changed then, but its own keys may run once for nothing. */
+  /** False if the commit's term is over. Nothing in the store was changed then. */
   async commit(commit: Commit): Promise<boolean> {
     const early = this.#to.inRedis ? certainWakes(commit) : [];
     let adding: Promise<void> | undefined;
@@ -55,7 +58,8 @@ export class Outbox {
       for (const [name, { length }] of Map.groupBy(wakes, ({ functionName }) => functionName))
         this.#to.telemetry.keysQueued(name, length);
     }
-    this.#queued = wakes;
+    // The store hands back only so many wakes, and an early one may not be among them.
+    this.#queued = adding && wakes.length >= WAKE_LIMIT ? [...wakes, ...early] : wakes;
     return wakes.length < WAKE_LIMIT || this.commit({});
   }
 

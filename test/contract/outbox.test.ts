@@ -4,7 +4,7 @@ import { silentLog as log } from '../../lib/base/log.ts';
 import { BullQueue } from '../../lib/queue/bullmq.ts';
 import { openRedis, type RedisServer } from '../../lib/redis/server.ts';
 import { RedisStore } from '../../lib/store/redis.ts';
-import type { Commit, Lease } from '../../lib/store/source-cache.ts';
+import { WAKE_LIMIT, type Commit, type Lease } from '../../lib/store/source-cache.ts';
 import { noTelemetry as telemetry } from '../../lib/telemetry/telemetry.ts';
 import { Outbox } from '../../services/dispatch/outbox.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
@@ -66,6 +66,23 @@ test('the keys of a sync wait for its end', async () => {
   expect(found).toEqual([]);
   await outbox.commit({ state: { checkpoint: '1' } });
   await waitFor(async () => (await queue.depth('fn')).waiting === 1);
+});
+
+test('an edit that pauses an object queues nothing unless its commit is accepted', async () => {
+  const digest = { uid: 'u', resourceVersion: '1', sync: 's', seenAt: 0, tags: [], views: {}, paused: true as const };
+  const commit = { ...wake('a', { checkpoint: '1' }), changes: [{ name: 'a', digest, tag: [], untag: [] }] };
+  expect(await outbox.commit({ ...commit, term: 'over' })).toBe(false);
+  expect(found).toEqual([]);
+  expect(await outbox.commit(commit)).toBe(true);
+  expect(found).toHaveLength(1);
+});
+
+test('with more wakes than the store hands back at once, none is added twice', async () => {
+  const commit = wake('a', { checkpoint: '1' });
+  commit.signals![0]!.keys = Array.from({ length: WAKE_LIMIT + 1 }, (_, index) => ['fn', `key-${index}`]);
+  await outbox.commit(commit);
+  expect(found).toHaveLength(1);
+  expect(await store.commit(lease, {})).toEqual([]);
 });
 
 test('an add that fails leaves the wake in the store', async () => {
