@@ -13,8 +13,6 @@ export interface Backend {
   store: StateStore;
   eventLog: EventLog;
   queue: WorkQueue;
-  /** The store and the queue are, behind one connection. */
-  inRedis: boolean;
   /** How long a silent replica keeps its leases. */
   leaseMs: number;
 }
@@ -52,7 +50,7 @@ export async function openBackend(
       import('../../lib/queue/memory.ts'),
     ]);
     const [eventLog, queue] = [teardown.closing(new MemoryEventLog()), teardown.closing(new MemoryQueue())];
-    return { mode: 'embedded', store: new MemoryStore(), eventLog, queue, inRedis: false, leaseMs };
+    return { mode: 'embedded', store: new MemoryStore(), eventLog, queue, leaseMs };
   }
 
   const [{ openRedis }, { RedisStore }, { BullQueue }] = await importRedis();
@@ -69,7 +67,6 @@ export async function openBackend(
     eventLog: teardown.closing(eventLog),
     queue: teardown.closing(new BullQueue(server, { log, lockMs: leaseMs })),
     store: new RedisStore(server, await clusterIdentity(client, log)),
-    inRedis: true,
     leaseMs,
   };
 }

@@ -76,7 +76,9 @@ export async function startPlatform(
   const stopIngest = roles.includes('ingest')
     ? startIngest({ ...parts, shortcut, onApiServerBack }, membership)
     : undefined;
-  const stopDispatch = roles.includes('dispatch') ? startDispatch({ ...parts, shortcut }, membership) : undefined;
+  const stopDispatch = roles.includes('dispatch')
+    ? startDispatch({ ...parts, shortcut, inRedis: !embedded }, membership)
+    : undefined;
   teardown.add(async () => {
     unready = () => 'shutting down';
     // Peers take the sources over at once, while the runs in hand finish here.
