@@ -115,9 +115,15 @@ export class CarefulStart {
     const failing = fair && state === 'Serving' && most(results, isFailing);
     watch.failingMs = failing ? (watch.failingMs === undefined ? 0 : watch.failingMs + step) : undefined;
 
+    const verdict = verdictOf(results, watch.elapsedMs, watch.failingMs ?? 0);
     const retry = now - watch.retriedAt >= RETRY_AFTER_OUTAGE_MS;
     if (retry) watch.retriedAt = now;
-    const due = results.filter((each) => each.is === 'undecided' && (each.why === 'queued' || (each.why && retry)));
+    const due = results.filter((each) => {
+      if (each.is !== 'undecided') return false;
+      // Each retry from here has doubled the key's backoff, so one that the verdict did not wait for gets a last one.
+      if (verdict.is === 'passed' && each.error !== undefined) return true;
+      return each.why === 'queued' || (each.why === 'outage' && retry);
+    });
     // They go ahead of the backlog, which holds every key of the function.
     if (due.length > 0 && state !== 'Paused')
       await queue.add(
@@ -125,7 +131,6 @@ export class CarefulStart {
         due.map(({ key }) => key),
         'fresh',
       );
-    const verdict = verdictOf(results, watch.elapsedMs, watch.failingMs ?? 0);
     const pending = verdict.is === 'pending' || (verdict.is === 'failed' && !fair);
     return pending ? { is: 'pending', outage: watch.outage } : verdict;
   }

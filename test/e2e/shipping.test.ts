@@ -154,7 +154,8 @@ describe.concurrent('a careful start', { timeout: 300_000 }, () => {
     expect((await fn.ready()).message).toMatch(/waits for the API server .* etcd is away/);
     outage.remove();
     expect(await deploying).toMatchObject({ code: 0 });
-    expect(await fn.said('item-0')).toBe(2);
+    // One key of the two is enough for the verdict.
+    await waitFor(async () => (await fn.said('item-0')) === 2 && (await fn.said('item-1')) === 2);
   });
 
   test("a revision that only follows a Secret's edit stays, and the function is Degraded until it is mended", async () => {
