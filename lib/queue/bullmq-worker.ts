@@ -6,6 +6,7 @@ import { messageOf } from '../base/errors.ts';
 import { isOutage } from '../redis/diagnose.ts';
 import { LONGEST_BLOCK_MS, type RedisServer } from '../redis/server.ts';
 import type { Logger } from '../base/log.ts';
+import { throttle } from '../base/throttle.ts';
 import { Refiller } from './refiller.ts';
 import { MORE_IN_LINE, type BullFunctionQueue } from './bullmq-function-queue.ts';
 import { JobLockRenewer, type JobLock } from './locks.ts';
@@ -50,10 +51,10 @@ export class BullWorker implements Worker {
   readonly #slots = new Set<Promise<void>>();
   readonly #loop: Promise<void>;
   readonly #id = randomUUID();
+  readonly #mayWarn = throttle(WARN_EVERY_MS);
   #tokens = 0;
   #handling = 0;
   #stallCheckAt = 0;
-  #warnAt = 0;
   #onFreeSlot: (() => void) | undefined;
   /** The fetches that are under way. There is one round of them at a time, so that they cannot overfill the slots. */
   #fetching: Promise<boolean[]> | undefined;
@@ -238,8 +239,7 @@ export class BullWorker implements Worker {
     // A job whose lock has run out is routine too: it goes to another worker.
     const routine =
       isOutage(error) || /^(Missing (lock|key)|Lock mismatch)|is not in the active state/.test(messageOf(error));
-    const level = routine || performance.now() < this.#warnAt ? 'debug' : 'warn';
-    if (level === 'warn') this.#warnAt = performance.now() + WARN_EVERY_MS;
+    const level = !routine && this.#mayWarn(performance.now()) ? 'warn' : 'debug';
     this.#options.log[level]({ error: messageOf(error) }, 'A queue command failed');
   }
 }

@@ -1,6 +1,7 @@
 import { Redis, type Command, type RedisOptions } from 'ioredis';
 import { messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
+import { throttle } from '../base/throttle.ts';
 import { explainFailure, FULL_ADVICE, inspectServer, RedisAway } from './diagnose.ts';
 import { readCaFile } from './server-url.ts';
 import { parseRedisUrl } from './url.ts';
@@ -90,11 +91,10 @@ export async function openRedis({ url, prefix, caFile, mayBeAway, log }: RedisSe
   const { address, options } = parseRedisUrl(url, caFile === undefined ? undefined : await readCaFile(caFile, 'Redis'));
   const connections = new Set<Redis>();
   let closed = false;
-  let warnedAt = -Infinity;
+  const mayWarnOfFull = throttle(FULL_WARNING_EVERY_MS);
 
   const reconnectOnError = ({ message }: Error): boolean => {
-    if (message.includes('OOM command') && performance.now() - warnedAt > FULL_WARNING_EVERY_MS) {
-      warnedAt = performance.now();
+    if (message.includes('OOM command') && mayWarnOfFull(performance.now())) {
       log.warn({ redis: address }, `Redis is full. ${FULL_ADVICE}`);
     }
     // After a failover this server is no longer the master. Connecting again, by name or Sentinel, finds the new one.
@@ -134,7 +134,8 @@ export async function openRedis({ url, prefix, caFile, mayBeAway, log }: RedisSe
     });
     const warning = inspectServer(address, info);
     if (warning) log.warn({ redis: address }, warning);
-    if (warning?.includes(FULL_ADVICE)) warnedAt = performance.now();
+    // That counts as this minute's warning.
+    if (warning?.includes(FULL_ADVICE)) mayWarnOfFull(performance.now());
   } catch (error) {
     if (!mayBeAway || !(error instanceof RedisAway)) {
       await close();

@@ -13,6 +13,7 @@ import { nameOf, splitName } from '../../lib/store/names.ts';
 import { KIND_GONE, type Commit, type Lease, type SourceState } from '../../lib/store/source-cache.ts';
 import type { StateStore } from '../../lib/store/store.ts';
 import type { Logger } from '../../lib/base/log.ts';
+import { throttle } from '../../lib/base/throttle.ts';
 import { digestOf, type EventContext } from './wakes.ts';
 import { Outbox, type OutboxParts } from './outbox.ts';
 import { Recall, type RecentDigests } from './recall.ts';
@@ -55,7 +56,7 @@ export class Dispatcher {
   readonly #recall: Recall;
   readonly #outbox: Outbox;
   #views: View[] = [];
-  #warnedAt = -Infinity;
+  readonly #mayWarn = throttle(WHERE_WARNING_EVERY_MS);
 
   constructor(parts: DispatchParts, needs: SourceNeeds, lease: Lease, recent?: RecentDigests) {
     this.#parts = parts;
@@ -238,9 +239,7 @@ export class Dispatcher {
   #context(sync: string): EventContext {
     const now = this.#parts.clock.now();
     const onWhereError: EventContext['onWhereError'] = ({ spec }, { metadata }, error) => {
-      const level = now - this.#warnedAt >= WHERE_WARNING_EVERY_MS ? 'warn' : 'debug';
-      if (level === 'warn') this.#warnedAt = now;
-      this.#parts.log[level](
+      this.#parts.log[this.#mayWarn(now) ? 'warn' : 'debug'](
         {
           source: describeSource(this.#needs.source),
           object: nameOf(metadata),

@@ -15,6 +15,7 @@ import { isRecord } from '../../base/json.ts';
 import type { Snapshot } from '../families.ts';
 import type { Logger } from '../../base/log.ts';
 import type { OtelSettings } from '../settings.ts';
+import { throttle } from '../../base/throttle.ts';
 import { within } from '../../base/within.ts';
 import { metricReaders } from './metrics.ts';
 import { SpanIds, Spans } from './spans.ts';
@@ -38,10 +39,9 @@ export interface Sdk {
 
 /** Starts the OpenTelemetry SDK, which is one to a process and reads `process.env` for its settings. */
 export function startSdk({ settings, log, clock, collect, exportFailed }: SdkOptions): Sdk {
-  let warnedAt = -Infinity;
+  const mayWarn = throttle(WARN_EVERY_MS);
   const warn = (error: string): void => {
-    if (clock.now() - warnedAt < WARN_EVERY_MS) return;
-    warnedAt = clock.now();
+    if (!mayWarn(clock.now())) return;
     log.warn({ error }, 'telemetry is being dropped: check the collector and OTEL_EXPORTER_OTLP_*. Functions carry on');
   };
   const failed = (error: unknown): void => {

@@ -2,6 +2,7 @@ import type { Clock } from '../../../lib/base/clock.ts';
 import { messageOf } from '../../../lib/base/errors.ts';
 import { own } from '../../../lib/base/json.ts';
 import type { Logger } from '../../../lib/base/log.ts';
+import { throttle } from '../../../lib/base/throttle.ts';
 import type { RunnableFunction } from '../../../lib/function-host/runnable.ts';
 import type { Cause } from '../../../lib/store/key-state.ts';
 import type { TriggerReport } from '../../../lib/store/report.ts';
@@ -45,7 +46,7 @@ export class TriggerRoute implements Route {
   #allowance = { left: ALLOWANCE.burst, at: 0 };
   /** The wake of every key that is under way, and the one that the requests since its start share. */
   #pass: { current: Promise<unknown>; next?: Promise<number> } = { current: Promise.resolve() };
-  #warnedAt = -Infinity;
+  readonly #mayWarn = throttle(WARN_EVERY_MS);
 
   constructor(
     parts: RouteParts,
@@ -99,8 +100,7 @@ export class TriggerRoute implements Route {
     if (code === 202) return;
     const at = clock.now();
     this.report.lastRefusal = { at, code, message: detail.slice(0, DETAIL_CHARACTERS).toWellFormed() };
-    if (at - this.#warnedAt < WARN_EVERY_MS) return;
-    this.#warnedAt = at;
+    if (!this.#mayWarn(at)) return;
     log.warn({ function: name, trigger: this.#name, code, error: detail }, 'a request to a trigger was refused');
   }
 
