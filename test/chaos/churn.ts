@@ -14,6 +14,8 @@ export interface Footprint {
   streamMessages: number;
   /** The replica and its function process. */
   residentBytes: number;
+  /** What the replica still holds after a full garbage collection. */
+  retainedBytes: number;
 }
 
 const WAVE = 100;
@@ -33,7 +35,8 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
   const namespace = await cluster.namespace();
   const file = join(ROOT, 'test/chaos/functions/churn.ts');
   const args = ['run', file, '--kubeconfig', cluster.kubeconfig, '-n', namespace, '--lease', '30s'];
-  const instance = await startEvenkeel([...args, ...flags(mode, namespace)]);
+  const env = { NODE_OPTIONS: `--expose-gc --import=${new URL('heap-probe.ts', import.meta.url).href}` };
+  const instance = await startEvenkeel([...args, ...flags(mode, namespace)], { env });
   const path = `/api/v1/namespaces/${namespace}/configmaps`;
   let made = 0;
 
@@ -54,6 +57,15 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
     return names;
   }
 
+  async function retainedBytes(): Promise<number> {
+    const from = instance.stderr().length;
+    instance.signal('SIGUSR2');
+    const answer = await waitFor(() => /retained (\d+)\n/.exec(instance.stderr().slice(from)), {
+      what: 'the heap probe',
+    });
+    return Number(answer[1]);
+  }
+
   async function footprint(): Promise<Footprint> {
     // Log lines outlive their objects on purpose, so only those past their bound count.
     const entries = Object.entries(await redisEntries(redis.url, namespace)).map(([key, count]) =>
@@ -65,6 +77,7 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
       redisBytes: await redisMemory(redis.url),
       streamMessages: sum((await natsStreams(nats.url, namespace)).map(({ messages }) => messages)),
       residentBytes: residentBytes(instance.pid),
+      retainedBytes: await retainedBytes(),
     };
   }
 

@@ -1,7 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../../lib/base/duration.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import { waitFor } from '../support/wait.ts';
 import { runChaos } from './chaos.ts';
 import { startChurn, type Footprint } from './churn.ts';
 import type { ChaosMode } from './plan.ts';
@@ -72,14 +71,17 @@ async function churn(servers: Servers, mode: ChaosMode, objects: number): Promis
       await load.comeAndGo(step);
       rows[`after ${(done += step)}`] = await load.backTo(start);
     }
-    // V8 gives its heap back only once the process has been idle for a while.
-    const near = async (): Promise<boolean> => {
-      const { redisBytes, residentBytes } = (rows.idle = await load.footprint());
-      return redisBytes < start.redisBytes + 2 * MIB && residentBytes < start.residentBytes * 1.5;
-    };
-    const passed = await waitFor(near, { timeout: 120_000 }).catch(() => false);
+    // The first half is left for code to be compiled, and for heaps and bounded caches to reach their size.
+    const steps = Object.values(rows);
+    const [middle, end] = [steps[Math.floor(steps.length / 2)]!, steps.at(-1)!];
+    const grown = [
+      end.redisBytes > start.redisBytes + 2 * MIB && 'Redis',
+      end.retainedBytes > middle.retainedBytes + 2 * MIB && "the replica's heap",
+      end.residentBytes > middle.residentBytes * 1.25 && 'resident memory',
+    ].filter(Boolean);
+    const passed = grown.length === 0;
     console.table(rows);
-    console.log(passed ? 'Back near the start' : 'FAILED: memory did not come back');
+    console.log(passed ? 'Nothing is left behind' : `FAILED: ${grown.join(' and ')} kept growing`);
     return passed;
   } finally {
     await load.stop();
