@@ -142,7 +142,12 @@ function apiServerArgs(dir: string, etcdUrl: string, port: number): string[] {
   ];
 }
 
+/** A kind that cannot be listed, such as one whose converter fails, keeps the collector from ever having read them all. */
+const COLLECTOR_PATIENCE_MS = 10_000;
+
+/** Waits until the garbage collector has read the cluster. Before that it may delete children that it should orphan. */
 export function startControllers(program: string, kubeconfig: string): Promise<ServerProcess> {
+  let startedAt: number | undefined;
   return startServer({
     program,
     args: [
@@ -153,7 +158,11 @@ export function startControllers(program: string, kubeconfig: string): Promise<S
       '--kube-api-qps=200',
       '--kube-api-burst=400',
     ],
-    ready: (output) => /(Started|Starting) (\w+ )?controller/i.test(output),
+    ready(output) {
+      if (/(Started|Starting) (\w+ )?controller/i.test(output)) startedAt ??= performance.now();
+      if (output.includes('Proceeding to collect garbage')) return true;
+      return startedAt !== undefined && performance.now() - startedAt > COLLECTOR_PATIENCE_MS;
+    },
   });
 }
 
