@@ -162,6 +162,7 @@ describe.each(MODES)('ctx, %s', (mode) => {
   test("a Secret comes with its data, follows its changes, and stays out of the run's log and errors", async () => {
     const body = { metadata: { name: 'key', labels: { mine: 'yes' } }, stringData: { value: 'hunter2hunter2' } };
     await cluster.api('POST', p.core('secrets'), body);
+    await p.idle();
     const probe = await p.make({
       run: `const value = atob((await ctx.get(Secret, 'key')).data.value);
         const [listed] = await ctx.list(Secret, { labelSelector: 'mine=yes' });

@@ -52,6 +52,7 @@ describe('replicator', () => {
     const [home, chosen, other] = await Promise.all([cluster.namespace(), cluster.namespace(), cluster.namespace()]);
     await label(home, { [TRUSTED]: 'true' });
     await label(chosen, { wants: home });
+    await settled();
     const at = (namespace: string) => core(namespace, `${kind}/item`);
     const create = (namespace: string, fields: object, annotations?: object) =>
       cluster.api('POST', core(namespace, kind), { metadata: { name: 'item', annotations }, ...fields });

@@ -184,6 +184,16 @@ describe('reloader', () => {
   }
   async function sample(): Promise<string> {
     const namespace = await cluster.namespace();
+    // A workload that ran before these were cached would take their arrival for a change.
+    await cluster.api('POST', core(namespace, 'configmaps'), {
+      metadata: { name: 'settings' },
+      data: { COLOUR: 'blue' },
+    });
+    await cluster.api('POST', core(namespace, 'secrets'), {
+      metadata: { name: 'credentials' },
+      stringData: { password: 'change-me' },
+    });
+    await settled();
     await examples.applySample('reloader', namespace);
     await settled();
     return namespace;
@@ -228,6 +238,7 @@ describe('reloader', () => {
     const namespace = await sample();
     const annotations = { 'reloader.evenkeel.dev/enabled': null };
     const { metadata } = await cluster.api('PATCH', workload(namespace, 'agent'), { metadata: { annotations } });
+    await settled();
     await cluster.api('PATCH', core(namespace, 'configmaps/settings'), { data: { COLOUR: 'red' } });
     expect(await restarts(namespace)).toEqual({ web: 1, store: 0, agent: 0 });
     const { items } = await cluster.get(core(namespace, 'secrets?fieldSelector=type=reloader.evenkeel.dev/digests'));

@@ -68,8 +68,11 @@ test.each([
   ] as const) {
     sever(sick.links[server], how, true);
     await editAll(site, `during ${how}`);
-    await judged(well, { state: 'degraded', cause: expect.stringContaining('Its peers have taken its work over') });
-    expect((await verdictOf(well)).findings).toMatchObject([{ reason: server, replica: idOf(sick) }]);
+    await judged(well, {
+      state: 'degraded',
+      cause: expect.stringContaining('Its peers have taken its work over'),
+      findings: [{ reason: server, replica: idOf(sick) }],
+    });
     await waitFor(async () => (await leaders()).every((id) => id === idOf(well)));
     expect((await fetch(`${sick.url}/healthz`)).status).toBe(200);
     if (server === 'api-server') {

@@ -15,7 +15,9 @@ export default defineFunction({
   reads: [Secret],
   async reconcile({ data }, ctx) {
     if (data.secret) {
-      const password = atob((await ctx.get(Secret, data.secret)).data.password);
+      const secret = await ctx.get(Secret, data.secret);
+      if (!secret) return;
+      const password = atob(secret.data.password);
       ctx.log.warn('\\u001b[2Jgot ' + password, { password, long: 'x'.repeat(5000) });
       throw new TerminalError('refused ' + password);
     }
