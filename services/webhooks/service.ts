@@ -39,6 +39,8 @@ const LOOK_MS = { soon: 500, late: 10_000 };
 const NOTICE_MS = 500;
 /** For a change to reach every API server and load balancer: of a replica's readiness, or of the trusted authorities. */
 const SPREAD_MS = 5000;
+/** A deploy changes a CRD or a configuration a moment before the revision that suits it serves. */
+const DEPLOY_MS = 5000;
 const BEAT_WAIT_MS = 1000;
 const DENIALS_KEPT = 10;
 
@@ -47,6 +49,8 @@ interface Served {
   report: WebhookReport;
   /** The problem that was last logged. */
   told?: string;
+  /** Since when it has lacked something that a deploy makes. */
+  lackingSince?: number;
 }
 
 /** Answers the API server's calls to the functions that this replica has been given, and has it make them. */
@@ -306,6 +310,8 @@ export class Webhooks {
       ]);
       wrote = tries.some((each) => each.status === 'fulfilled' && each.value);
       const errors = tries.flatMap((each) => (each.status === 'rejected' ? [each.reason as unknown] : []));
+      const lacking = errors.some((error) => error instanceof NotDeployed);
+      served.lackingSince = lacking ? (served.lackingSince ?? this.#parts.clock.now()) : undefined;
       if (errors.length > 0) throw errors.find((error) => !(error instanceof NotDeployed)) ?? errors[0];
       if (wrote) await pause(NOTICE_MS, this.#stopped.signal);
       if (unloaded) this.#tell(served, unloaded, true);
@@ -316,8 +322,12 @@ export class Webhooks {
     } catch (error) {
       // A new version is served only after its converter is, so that is no cause for a warning.
       const early = converters.length > 0 && isApiError(error, 404) && error.reason === 'KindNotInstalled';
+      const deploying =
+        error instanceof NotDeployed &&
+        !this.#options.own &&
+        this.#parts.clock.now() - served.lackingSince! < DEPLOY_MS;
       // A conflict is another replica doing the same.
-      if (!isApiError(error, 409)) this.#tell(served, messageOf(error), !early);
+      if (!isApiError(error, 409)) this.#tell(served, messageOf(error), !early && !deploying);
       return error instanceof NotDeployed && !wrote;
     }
   }

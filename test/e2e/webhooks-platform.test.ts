@@ -308,6 +308,17 @@ test('migrate resumes, passes admission by, and keeps who owns what; only then m
   });
 }, 300_000);
 
+test('a configuration that stays missing draws a warning, which the removal of a converter did not', async () => {
+  const missing = 'is missing, so mutate is not called';
+  const warning = () => replicas.flatMap(({ logs }) => logs).find(({ msg }) => msg.includes(missing));
+  expect(replicas.map((each) => each.stdout()).join('')).not.toContain('names no converter');
+  await cluster.api('DELETE', MUTATING);
+  await waitFor(async () => JSON.stringify((await cluster.get(FUNCTION)).status.conditions).includes(missing));
+  expect(await waitFor(warning)).toMatchObject({ level: 'warn' });
+  await succeeds('deploy', admitting(V2, 'last'));
+  expect((await cluster.get(MUTATING)).webhooks).toHaveLength(1);
+});
+
 test('with the platform down, undeploy unregisters first, and leaves nothing behind', async () => {
   await Promise.all([platform, ...replicas].map((each) => each.stop('SIGKILL')));
   expect(await refusalOf(apply('v2', 'after', 'new', { configMap: 'none' }))).toContain('failed calling webhook');
