@@ -94,7 +94,10 @@ export async function startTestCluster(
     cleanups.push(() => instance.stop());
     const url = await withLog(instance, instance.ready());
     const [stray] = await applySeeds(client, ofOwnKinds);
-    if (stray) throw new UserError(`${stray.kind} (${stray.apiVersion}) is not installed. Add its CRD to \`objects\`.`);
+    if (stray)
+      throw new UserError(
+        `${stray.kind} (${stray.apiVersion}) is not installed. Correct its apiVersion, or add its CRD to \`objects\`.`,
+      );
 
     // Last, because the garbage collector looks for new kinds only twice a minute.
     const controllers = manager === undefined ? undefined : await startControllers(manager, kubeconfig);
