@@ -91,28 +91,25 @@ describe('the stopwatch', () => {
     expect(await secondsToVerdict(() => 'Forbidden')).toBe(DEADLINE_MS / 1000);
   });
 
-  test.each([false, true])(
-    'leaves no key in the backoff of an outage when it passes (running: %s)',
-    async (running) => {
-      const runs: any = {
-        'ns/first': ran({ outcome: 'success' }, 0),
-        'ns/late': { ...ran({ outage: true }, 30), running },
-      };
-      const store = {
-        load: async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] }),
-        inspect: async (_: string, key: string) => runs[key],
-      };
-      const added: string[] = [];
-      const queue = { add: (_: string, keys: string[]) => added.push(...keys) };
-      const start = new CarefulStart({ store, queue, membership: { installation: { replicas: [] } } } as any, () => 0);
-      const { is } = await start.judge(
-        { revision: 'new', spec: { manifest } } as Revision,
-        Object.keys(runs),
-        'Serving',
-      );
-      expect([is, added]).toEqual(['passed', ['ns/late']]);
-    },
-  );
+  test.each([
+    ['waiting', false, 'Serving'],
+    ['running', true, 'Serving'],
+    ['paused', false, 'Paused'],
+  ] as const)('leaves no key in the backoff of an outage when it passes (%s)', async (_, running, state) => {
+    const runs: any = {
+      'ns/first': ran({ outcome: 'success' }, 0),
+      'ns/late': { ...ran({ outage: true }, 30), running },
+    };
+    const store = {
+      load: async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] }),
+      inspect: async (_: string, key: string) => runs[key],
+    };
+    const added: string[] = [];
+    const queue = { add: (_: string, keys: string[]) => added.push(...keys) };
+    const start = new CarefulStart({ store, queue, membership: { installation: { replicas: [] } } } as any, () => 0);
+    const { is } = await start.judge({ revision: 'new', spec: { manifest } } as Revision, Object.keys(runs), state);
+    expect([is, added]).toEqual(['passed', ['ns/late']]);
+  });
 });
 
 test('Degraded turns once a quarter of the keys have failed for a while, and not for a blip', async () => {

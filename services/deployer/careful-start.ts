@@ -125,7 +125,7 @@ export class CarefulStart {
       return each.why === 'queued' || (each.why === 'outage' && retry);
     });
     // They go ahead of the backlog, which holds every key of the function.
-    if (due.length > 0 && state !== 'Paused')
+    if (due.length > 0 && (state !== 'Paused' || verdict.is === 'passed'))
       await queue.add(
         manifest.name,
         due.map(({ key }) => key),
