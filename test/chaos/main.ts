@@ -73,7 +73,7 @@ async function churn(servers: Servers, mode: ChaosMode, objects: number): Promis
     }
     // The first half is left for code to be compiled, and for heaps and bounded caches to reach their size.
     const steps = Object.values(rows);
-    const [middle, end] = [steps[Math.floor(steps.length / 2)]!, steps.at(-1)!];
+    const [middle, end] = [steps[Math.floor((steps.length - 1) / 2)]!, steps.at(-1)!];
     const grown = [
       end.redisBytes > start.redisBytes + 2 * MIB && 'Redis',
       end.retainedBytes > middle.retainedBytes + 2 * MIB && "the replica's heap",

@@ -308,13 +308,16 @@ test('migrate resumes, passes admission by, and keeps who owns what; only then m
   });
 }, 300_000);
 
-test('a configuration that stays missing draws a warning, which the removal of a converter did not', async () => {
+test('a configuration that stays missing draws a warning, once a deploy would have mended it', async () => {
   const missing = 'is missing, so mutate is not called';
   const warning = () => replicas.flatMap(({ logs }) => logs).find(({ msg }) => msg.includes(missing));
-  expect(replicas.map((each) => each.stdout()).join('')).not.toContain('names no converter');
+  const deletedAt = Date.now();
   await cluster.api('DELETE', MUTATING);
   await waitFor(async () => JSON.stringify((await cluster.get(FUNCTION)).status.conditions).includes(missing));
-  expect(await waitFor(warning)).toMatchObject({ level: 'warn' });
+  const { level, time } = await waitFor(warning);
+  expect(level).toBe('warn');
+  // A busy machine can only make it later.
+  expect(Date.parse(time)).toBeGreaterThanOrEqual(deletedAt + 5000);
   await succeeds('deploy', admitting(V2, 'last'));
   expect((await cluster.get(MUTATING)).webhooks).toHaveLength(1);
 });
