@@ -13,6 +13,7 @@ import type { SourceCache } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import type { ForeignSpan } from '../../lib/telemetry/foreign-span.ts';
 import { logFault, type Logger } from '../../lib/base/log.ts';
+import { throttle } from '../../lib/base/throttle.ts';
 import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { FetchedSecrets } from './consistency/secrets.ts';
 import { NOT_WAITING } from './ctx/outside.ts';
@@ -54,7 +55,8 @@ export class FunctionRunner {
   #activation = '';
   #current = false;
   #rollout: Rollout | undefined;
-  #fault: (Trouble & { at: number; loggedAt: number }) | undefined;
+  #fault: (Trouble & { at: number }) | undefined;
+  readonly #mayLogFault = throttle(FAULT_MS);
 
   static async create(
     parts: RunnerParts,
@@ -192,16 +194,14 @@ export class FunctionRunner {
     const { log, clock } = this.#scope;
     const at = clock.now();
     const message = messageOf(error).slice(0, FAULT_CHARACTERS);
-    const { since = at, loggedAt = -Infinity } = this.#recentFault() ?? {};
-    const due = at - loggedAt >= FAULT_MS;
-    if (due) logFault(log, error, 'handling a key', { key: job.key });
-    this.#fault = { since, message, at, loggedAt: due ? at : loggedAt };
+    if (this.#mayLogFault(at)) logFault(log, error, 'handling a key', { key: job.key });
+    this.#fault = { since: this.#recentFault()?.since ?? at, message, at };
     return takeTurn(this.#scope, this.#activation, job, `Evenkeel itself failed: ${message}`).catch(
       () => FAULT_RETRY_MS,
     );
   }
 
-  #recentFault(): (Trouble & { loggedAt: number }) | undefined {
+  #recentFault(): Trouble | undefined {
     return this.#fault && this.#scope.clock.now() - this.#fault.at < FAULT_MS ? this.#fault : undefined;
   }
 }
