@@ -14,8 +14,6 @@ export interface Footprint {
   streamMessages: number;
   /** The replica and its function process. */
   residentBytes: number;
-  /** What the replica still holds after a full garbage collection. */
-  retainedBytes: number;
 }
 
 const WAVE = 100;
@@ -57,6 +55,7 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
     return names;
   }
 
+  /** What the replica still holds after a full garbage collection. */
   async function retainedBytes(): Promise<number> {
     const from = instance.stderr().length;
     instance.signal('SIGUSR2');
@@ -77,12 +76,12 @@ export async function startChurn({ cluster, redis, nats, flags }: Servers, mode:
       redisBytes: await redisMemory(redis.url),
       streamMessages: sum((await natsStreams(nats.url, namespace)).map(({ messages }) => messages)),
       residentBytes: residentBytes(instance.pid),
-      retainedBytes: await retainedBytes(),
     };
   }
 
   return {
     footprint,
+    retainedBytes,
     async create(count: number): Promise<void> {
       for (let done = 0; done < count; done += WAVE) await createWave();
     },

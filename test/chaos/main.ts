@@ -64,12 +64,13 @@ async function churn(servers: Servers, mode: ChaosMode, objects: number): Promis
   const load = await startChurn(servers, mode);
   try {
     const start = await load.baseline();
-    const rows: Record<string, Footprint> = { start };
+    const row = async (footprint: Footprint) => ({ ...footprint, retainedBytes: await load.retainedBytes() });
+    const rows: Record<string, Footprint & { retainedBytes: number }> = { start: await row(start) };
     const tenth = Math.ceil(objects / 1000) * 100;
     for (let done = 0; done < objects;) {
       const step = Math.min(tenth, objects - done);
       await load.comeAndGo(step);
-      rows[`after ${(done += step)}`] = await load.backTo(start);
+      rows[`after ${(done += step)}`] = await row(await load.backTo(start));
     }
     // The first half is left for code to be compiled, and for heaps and bounded caches to reach their size.
     const steps = Object.values(rows);
