@@ -52,6 +52,7 @@ describe('the stopwatch', () => {
   const definition = defineFunction({ name: 'fn', for: { apiVersion: 'v1', kind: 'ConfigMap' }, reconcile() {} });
   const { manifest } = describeFunction(definition);
   const view = bindingsOf(manifest)[0].view.id;
+  const load = async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] });
 
   /** The seconds until a sample whose one key keeps failing has a verdict, with a look each second. */
   async function secondsToVerdict(stateAt: (second: number) => Reason | 'cut off' | 'drawing a 500'): Promise<number> {
@@ -63,7 +64,7 @@ describe('the stopwatch', () => {
       },
     };
     const store = {
-      load: async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] }),
+      load,
       inspect: async () => ran({ outage: stateAt(second) === 'drawing a 500' }),
     };
     const parts: any = { store, queue: { add() {} }, membership: { installation: { replicas: [replica] } } };
@@ -101,7 +102,7 @@ describe('the stopwatch', () => {
       'ns/late': { ...ran({ outage: true }, 30), running },
     };
     const store = {
-      load: async () => ({ state: { checkpoint: '1', views: [view] }, digests: [{ views: { [view]: '' } }] }),
+      load,
       inspect: async (_: string, key: string) => runs[key],
     };
     const added: string[] = [];
