@@ -40,6 +40,7 @@ export const LONGEST_BLOCK_MS = 5_000;
 const SILENCE_MS = 4_000;
 const START_MS = 15_000;
 const FULL_WARNING_EVERY_MS = 60_000;
+const UNREACHABLE = 'Redis is not reachable';
 
 const retryDelay = (attempt: number): number => Math.min(attempt * 50, 400) + Math.floor(Math.random() * 50);
 
@@ -78,8 +79,11 @@ class Connection extends Redis {
         socket.cork();
         setImmediate(() => socket.uncork());
       }
+      // If the connection breaks now, ioredis's own words would point users to an option that they cannot set.
+      const { reject } = command;
+      command.reject = (error) => reject(error.name === 'MaxRetriesPerRequestError' ? new Error(UNREACHABLE) : error);
     } else if (this.status !== 'connect' && this.status !== 'end') {
-      command.reject(new Error('Redis is not reachable'));
+      command.reject(new Error(UNREACHABLE));
       return command.promise;
     }
     return super.sendCommand(command, pipeline);

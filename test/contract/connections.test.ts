@@ -115,6 +115,16 @@ test('Redis takes a user, password and database, and an outage is one warning an
   expect(JSON.stringify(lines)).not.toContain('hunter2');
 });
 
+test('a command that an outage cuts off fails in the same words as one sent during it', async () => {
+  const redis = await stopping(startRedis());
+  const { commands } = await redisAt(redis.url);
+  const cutOff = Promise.allSettled([commands.blpop('never', 0), commands.pipeline().ping().exec()]);
+  await redis.kill();
+  const error = new Error('Redis is not reachable');
+  expect(await cutOff).toMatchObject([{ reason: error }, { value: [[error]] }]);
+  await expect(commands.ping()).rejects.toThrow(error);
+});
+
 test('a Redis user who may not run INFO is told what to allow', async () => {
   const args = ['--user', 'app', 'on', '>hunter2', '~*', '&*', '+@all', '-@dangerous'];
   const { port } = await stopping(startRedis({ args }));
