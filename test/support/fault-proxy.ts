@@ -14,6 +14,8 @@ export interface SeenRequest {
   type: 'watch' | 'streaming-list' | 'list' | 'page' | 'probe' | 'other';
   /** Whether the answer is still on its way. */
   open: boolean;
+  /** The connection closed before the answer had ended. */
+  dropped?: boolean;
   /** Of the real server's answer, if the request got that far. */
   answer?: { code: number; headers: IncomingHttpHeaders };
 }
@@ -159,6 +161,7 @@ export async function startFaultProxy(cluster: Upstream, { token }: { token?: st
     response.on('error', () => {});
     response.on('close', () => {
       seen.open = false;
+      seen.dropped = !response.writableEnded;
       streams.delete(stream);
     });
 

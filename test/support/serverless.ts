@@ -31,10 +31,13 @@ export interface Source {
   says?: string;
   /** More fields of an Item's spec. */
   spec?: string;
+  /** The condition for the Items that it runs on. */
+  where?: string;
 }
 
 /** A file with a function of each name, which copies an Item's `spec.value` to its status. */
-export function itemSource(names: string[], { top = '', fields = '', says = 'null', spec = '' }: Source = {}): string {
+export function itemSource(names: string[], source: Source = {}): string {
+  const { top = '', fields = '', says = 'null', spec = '', where } = source;
   return `import { defineFunction, defineResource, z } from 'evenkeel';
 import { ConfigMap } from 'evenkeel/kinds';
 ${top}
@@ -46,7 +49,7 @@ const Item = defineResource({
 });
 export default ${JSON.stringify(names)}.map((name) => defineFunction({
   name,
-  for: { resource: Item, changed: ['generation'] },
+  for: { resource: Item, changed: ['generation']${where ? `, where: ${JSON.stringify(where)}` : ''} },
   ${fields}
   async reconcile(item, ctx) {
     await ctx.patchStatus({ value: item.spec.value, said: JSON.stringify(${says}) });
