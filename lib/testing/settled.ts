@@ -1,4 +1,5 @@
 import { isApiError } from '../kube/api-error.ts';
+import { isCollectorFinalizer } from '../kube/finalizers.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject, OwnerReference } from '../kube/types.ts';
 import { unlessMissing } from './client.ts';
@@ -31,9 +32,6 @@ interface ReportedFunction {
 }
 
 const METADATA = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json' };
-
-/** The finalizers with which the garbage collector marks its own work. */
-const COLLECTING = ['foregroundDeletion', 'orphan'];
 
 async function ask<T>(url: string, route: string, query: Record<string, string>): Promise<T> {
   const response = await fetch(`${url}/api/v1/${route}?${new URLSearchParams(query)}`);
@@ -115,7 +113,7 @@ async function assertCollected(objects: KubeObject[], kube: KubeClient): Promise
   };
   for (const { metadata } of objects) {
     const { name, namespace, ownerReferences, deletionTimestamp, finalizers = [] } = metadata;
-    if (deletionTimestamp && finalizers.some((each) => COLLECTING.includes(each))) {
+    if (deletionTimestamp && finalizers.some(isCollectorFinalizer)) {
       throw new Error(`The garbage collector is still at work on ${name}.`);
     }
     if (deletionTimestamp || !ownerReferences?.length) continue;

@@ -132,10 +132,11 @@ describe.each(MODES)('a deletion, %s', (mode) => {
       for (const probe of [finalizing, reconciling]) {
         await probe.delete(policy);
         await waitFor(async () => (await probe.get()).metadata.finalizers.length === 1);
-        await waitFor(() =>
-          cluster.api('PATCH', p.core('configmaps', `${probe.name}-cleanup`), { data: { done: 'yes' } }),
-        );
-        await gone(probe);
+        // The last step of a foreground deletion may take the first Job, and the function then makes another.
+        const finish = () =>
+          cluster.api('PATCH', p.core('configmaps', `${probe.name}-cleanup`), { data: { done: 'yes' } });
+        await waitFor(finish);
+        await waitFor(async () => ((await probe.get()) ? void (await finish()) : true));
         if (policy === 'Orphan') expect(await owners(probe.name)).toEqual({ uid: probe.uid });
         else await waitFor(async () => !(await child(probe.name)) && !(await child(`${probe.name}-cleanup`)));
         expect(probe.errors()).toEqual([]);
@@ -195,30 +196,55 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     expect(await owners(probe.name)).toEqual({ uid: metadata.uid });
   });
 
-  test("a patch of finalizers from an older copy leaves the collector's `orphan` on", async () => {
-    const release = `await gate('orphaning'); say((await ctx.patch(Probe, object, { metadata: { finalizers: [] } })).metadata.finalizers)`;
-    const probe = await made(
-      {
-        run: `${APPLY} if (object.spec.n && !globalThis[object.metadata.uid]) { globalThis[object.metadata.uid] = true; ${release} }`,
-      },
-      'Probe',
-      HOLD,
-    );
-    await p.idle();
-    await probe.edit({ n: 1 });
-    await waitFor(async () => (await child(probe.name)).data.n === '1');
-    // The collector is quick, so it is kept waiting until the patch is in.
+  /** The collector is quick, so it is kept waiting while `act` runs. */
+  const withoutCollector = async (act: () => Promise<unknown>) => {
     const { pid } = (await collector)!;
     process.kill(pid, 'SIGSTOP');
-    try {
-      await probe.delete('Orphan');
-      p.open('orphaning');
-      await probe.says(['orphan']);
-    } finally {
-      process.kill(pid, 'SIGCONT');
-    }
-    await gone(probe);
-    expect(await owners(probe.name)).toEqual({ uid: probe.uid });
+    await act().finally(() => process.kill(pid, 'SIGCONT'));
+  };
+  /** One run takes its own finalizer off, with a list made from the copy that it had before the gate. */
+  const releasing = (when: string) => ({
+    run: `${APPLY} if (${when} && !globalThis[object.metadata.uid]) {
+      globalThis[object.metadata.uid] = true;
+      say(object.metadata.finalizers);
+      await gate(object.metadata.name);
+      const finalizers = object.metadata.finalizers.filter((each) => each !== 'example.com/hold');
+      say((await ctx.patch(Probe, object, { metadata: { finalizers } })).metadata.finalizers);
+    }`,
+  });
+
+  describe.each([
+    ['Orphan', 'orphan'],
+    ['Foreground', 'foregroundDeletion'],
+  ])('under the policy %s, a patch of finalizers from an older copy', (policy, finalizer) => {
+    test(`does not take the collector's ${finalizer} off`, async () => {
+      const probe = await made(releasing('object.spec.n'), 'Probe', HOLD);
+      await p.idle();
+      await probe.edit({ n: 1 });
+      await probe.says(HOLD.finalizers);
+      await withoutCollector(async () => {
+        await probe.delete(policy);
+        p.open(probe.name);
+        await probe.says([finalizer]);
+      });
+      await gone(probe);
+      if (policy === 'Orphan') expect(await owners(probe.name)).toEqual({ uid: probe.uid });
+      else expect(await child(probe.name)).toBeUndefined();
+    });
+
+    test('does not put it back once the collector is done', async () => {
+      const finalizers = [...HOLD.finalizers, 'example.com/other'];
+      const probe = await made(releasing('object.metadata.deletionTimestamp'), 'Probe', { finalizers });
+      await p.idle();
+      await withoutCollector(async () => {
+        await probe.delete(policy);
+        await probe.says([...finalizers, finalizer]);
+      });
+      await waitFor(async () => !(await probe.get()).metadata.finalizers.includes(finalizer));
+      p.open(probe.name);
+      await waitFor(() => probe.said().length + probe.errors().length > 1);
+      expect([probe.said().at(-1), probe.errors()]).toEqual([['example.com/other'], []]);
+    });
   });
 
   test("a restored child that names its owner's old UID is taken over, and keeps its other owners", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Children, childWrite, hasNameOf, referenceIn, stateOfPrimary } from './ownership.ts';
+import { Children, childWrite, hasNameOf, referenceIn, sparingCollector, stateOfPrimary } from './ownership.ts';
 
 const primary = (metadata: object = {}): any => ({
   apiVersion: 'example.com/v2',
@@ -66,4 +66,23 @@ test('a reference names the primary in any version of its group, and a directive
     false,
   ]);
   expect(referenceIn({ metadata: { ownerReferences: [{ uid: 'u', $patch: 'delete' }] } }, 'u')).toBeUndefined();
+});
+
+test.each([
+  [['a/b', 'orphan'], null, ['orphan']],
+  [['a/b', 'foregroundDeletion'], [], ['foregroundDeletion']],
+  [
+    ['foregroundDeletion', 'a/b'],
+    ['foregroundDeletion', 'a/b'],
+    ['foregroundDeletion', 'a/b'],
+  ],
+  [['a/b', 'orphan'], ['foregroundDeletion'], ['orphan']],
+  // Any other is sent, so that a function never believes in a finalizer that the API server would have refused.
+  [['a/b'], ['a/b', 'orphan', 'c/d'], ['a/b', 'c/d']],
+])('to a terminating object that holds %j, the finalizers %j are sent as %j', (held, finalizers, sent) => {
+  const patch = { metadata: { finalizers, labels: { a: 'b' } } };
+  expect(sparingCollector(patch, primary({ deletionTimestamp: 'now', finalizers: held }))).toEqual({
+    metadata: { finalizers: sent, labels: { a: 'b' } },
+  });
+  expect(sparingCollector(patch, primary({ finalizers: held }))).toBe(patch);
 });

@@ -1,4 +1,5 @@
 import { digest, isRecord } from '../../../lib/base/json.ts';
+import { isCollectorFinalizer } from '../../../lib/kube/finalizers.ts';
 import { groupOf } from '../../../lib/kube/paths.ts';
 import type { KubeObject, OwnerReference } from '../../../lib/kube/types.ts';
 import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
@@ -106,15 +107,17 @@ export function referenceIn(object: { metadata?: unknown } | undefined, uid: str
 }
 
 /**
- * A patch that replaces the list of finalizers, with the collector's `orphan` kept. A function makes its list from a copy
- * that may be older than the deletion, and without that finalizer the children would be deleted after all.
+ * A patch that replaces the list of finalizers, with the collector's own as a terminating object has them now. A function
+ * makes its list from a copy that may be older. Taking one off would end the deletion early or doom the orphans, and the
+ * API server refuses a patch that puts one back.
  */
-export function keepingOrphan(patch: Record<string, unknown>, { metadata }: KubeObject): Record<string, unknown> {
+export function sparingCollector(patch: Record<string, unknown>, { metadata }: KubeObject): Record<string, unknown> {
   const given = patch.metadata as { finalizers: unknown };
   const list = given.finalizers ?? [];
-  const orphaning = metadata.deletionTimestamp && metadata.finalizers?.includes('orphan');
-  if (!orphaning || !Array.isArray(list) || list.includes('orphan')) return patch;
-  return { ...patch, metadata: { ...given, finalizers: [...list, 'orphan'] } };
+  if (!metadata.deletionTimestamp || !Array.isArray(list)) return patch;
+  const now = metadata.finalizers?.filter(isCollectorFinalizer) ?? [];
+  const kept = list.filter((each) => !isCollectorFinalizer(each) || now.includes(each));
+  return { ...patch, metadata: { ...given, finalizers: [...kept, ...now.filter((each) => !kept.includes(each))] } };
 }
 
 /** Whether it refers to the primary or to an earlier object of its name, such as the one in a backup. */

@@ -11,7 +11,7 @@ import { fieldsOfJsonPatch } from '../fights.ts';
 import type { Call, Run } from '../run.ts';
 import { CONDITIONAL_ATTEMPTS, holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
 import { guardedPatch, notFound, replaced } from './guarded-patch.ts';
-import { hasNameOf, keepingOrphan, referenceIn, referencesOf, referenceTo } from './ownership.ts';
+import { hasNameOf, referenceIn, referencesOf, referenceTo, sparingCollector } from './ownership.ts';
 
 /** `ctx.apply`, `create`, `patch` and `delete`. */
 
@@ -247,9 +247,9 @@ export async function patch(
   return writeAsChild(call, address, child, async (given, { stored: before, announced }, onlyAt) => {
     if (replacesFinalizers && before && !onlyAt) {
       const guard = { uid: uid ?? before.object.metadata.uid, stored: before, type, fields: given };
-      return (await guardedPatch(call, address, guard, (object) => keepingOrphan(given, object))).object;
+      return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, object))).object;
     }
-    const fields = replacesFinalizers && before ? keepingOrphan(given, before.object) : given;
+    const fields = replacesFinalizers && before ? sparingCollector(given, before.object) : given;
     // Another object of the same name must not excuse the write.
     const other = uid && before && uid !== before.object.metadata.uid;
     const body = uid ? { ...fields, metadata: { ...(fields.metadata as object), uid } } : fields;
