@@ -25,12 +25,12 @@ const FOR_A_FEW_TESTS = ['helm', 'docker-compose', 'prometheus', 'promtool', 'ch
 
 const VITEST = ['node_modules/vitest/vitest.mjs', 'run'];
 const TSC = 'node_modules/typescript/bin/tsc';
-const CHECKS = {
+/** Each keeps one core busy, so they run side by side. */
+const STATIC_CHECKS = {
   lint: ['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'],
   formatting: ['node_modules/prettier/bin/prettier.cjs', '--check', '.'],
   types: [TSC],
   'toolchain types': [TSC, '--project', 'infra/toolchain'],
-  tests: VITEST,
 };
 
 /** @type {Record<string, { needs: ProgramName[], run(args: string[]): Promise<number> }>} */
@@ -61,14 +61,20 @@ async function test(args) {
   }
   if (args.length > 0) return node([...VITEST, ...args]);
 
-  const failed = [];
-  for (const [name, command] of Object.entries(CHECKS)) {
-    console.log(`Checking ${name}`);
-    if ((await node(command)) !== 0) failed.push(name);
-  }
-  failed.push(...missing);
+  const failed = [...(await check(STATIC_CHECKS)), ...(await check({ tests: VITEST })), ...missing];
   console.log(failed.length > 0 ? `Failed: ${failed.join(', ')}` : 'All checks passed');
   return failed.length > 0 ? 1 : 0;
+}
+
+/**
+ * Runs these at once, and gives the names of those that failed.
+ * @param {Record<string, string[]>} commands
+ */
+async function check(commands) {
+  const names = Object.keys(commands);
+  console.log(`Checking ${names.join(', ')}`);
+  const codes = await Promise.all(Object.values(commands).map(node));
+  return names.filter((_, index) => codes[index] !== 0);
 }
 
 /** @param {ProgramName} name */

@@ -11,6 +11,8 @@ export interface ControlPlaneOptions {
   controllers?: boolean;
   /** Further kube-apiserver flags. */
   apiServerArgs?: string[];
+  /** Its environment variables. It inherits none. */
+  apiServerEnv?: Record<string, string>;
   /** Further users, as name → bearer token. They have no rights until a role is bound to them. */
   tokens?: Record<string, string>;
   /** Told about programs that have to be installed first. Default: lines on stderr. */
@@ -62,6 +64,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       apiServer = await startServer({
         program: programs['kube-apiserver'],
         args: [...apiServerArgs(dir, etcdUrl, port), ...(options.apiServerArgs ?? [])],
+        env: options.apiServerEnv,
         ready: async () => {
           const access = { port, token, ca: await readFile(caFile) };
           // The default namespace is made a moment after the server calls itself ready.

@@ -32,7 +32,8 @@ export class Rig {
   #last = nameOf(0);
 
   static async start(): Promise<Rig> {
-    const cluster = await startCluster();
+    // The API server's work counts in the wall times, so it runs untuned.
+    const cluster = await startCluster({ apiServerEnv: {} });
     await cluster.api('POST', '/api/v1/namespaces', { metadata: { name: NAMESPACE } });
     await cluster.api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', WIDGET_CRD);
     await waitFor(() => cluster.api('GET', `${WIDGETS}?resourceVersion=0`), { what: 'Widgets to be served' });
