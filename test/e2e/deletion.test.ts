@@ -44,9 +44,17 @@ describe.each(MODES)('a deletion, %s', (mode) => {
   const gone = (probe: { get(): Promise<unknown> }) => waitFor(async () => !(await probe.get()));
   const holdPrimaries = () => p.proxy.hold(({ path }) => path.endsWith('/probes'));
   const holdChildren = () => p.proxy.hold(({ path }) => path.endsWith('/configmaps'));
+  /** The collector deletes a child that it learns of after its owner was orphaned. It learns of them in order. */
+  const collectorCaughtUp = async () => {
+    const path = '/api/v1/namespaces/default/configmaps';
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Secret', name: 'none', uid: crypto.randomUUID() }];
+    const { metadata } = await cluster.api('POST', path, { metadata: { generateName: 'garbage-', ownerReferences } });
+    await gone({ get: () => cluster.get(`${path}/${metadata.name}`) });
+  };
   const made = async (spec: object, kind?: string, metadata?: object) => {
     const probe = await p.make(spec, kind, metadata);
     const { uid } = (await waitFor(() => child(probe.name))).metadata;
+    await collectorCaughtUp();
     return { ...probe, uid };
   };
   const owners = async (name: string) => {
@@ -77,6 +85,7 @@ describe.each(MODES)('a deletion, %s', (mode) => {
   ])("%s adopts no orphan while the primary's cache lags", async (_, run) => {
     const probe = await made({ run: `${run} say(object.metadata.deletionTimestamp ? 'late' : 'early')` });
     await waitFor(async () => (await owners(probe.name)).ownerReferences);
+    await collectorCaughtUp();
     await p.idle();
     const runs = probe.said().length;
     holdPrimaries();
@@ -247,9 +256,43 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     });
   });
 
+  test('a function that has seen a foreground deletion can end it', async () => {
+    const run =
+      'if (object.metadata.deletionTimestamp) await ctx.patch(Probe, object, { metadata: { finalizers: null } })';
+    const probe = await made({ run: `${APPLY} ${run}` });
+    await withoutCollector(async () => {
+      await probe.delete('Foreground');
+      await gone(probe);
+    });
+    expect(probe.errors()).toEqual([]);
+  });
+
+  test("a patch of finalizers at a version that the cache lacks gets none of the collector's from the cache", async () => {
+    const run = `${APPLY} if (object.metadata.finalizers.includes('orphan') && !globalThis[object.metadata.uid]) {
+      globalThis[object.metadata.uid] = true;
+      say('waiting');
+      await gate(object.metadata.name);
+      const path = '/apis/test.example.com/v1/namespaces/' + object.metadata.namespace + '/probes/' + object.metadata.name;
+      const { resourceVersion } = (await ctx.request('GET', path)).metadata;
+      await ctx.patch(Probe, object, { metadata: { resourceVersion, finalizers: [] } });
+    }`;
+    const probe = await made({ run }, 'Probe', HOLD);
+    await withoutCollector(async () => {
+      await probe.delete('Orphan');
+      await probe.says('waiting');
+      holdPrimaries();
+    });
+    await waitFor(async () => (await probe.get()).metadata.finalizers.length === 1);
+    p.open(probe.name);
+    await waitFor(async () => probe.errors().length > 0 || !(await probe.get()));
+    expect(probe.errors()).toEqual([]);
+  });
+
   test("a restored child that names its owner's old UID is taken over, and keeps its other owners", async () => {
     const other = (await cluster.api('POST', p.core('serviceaccounts'), { metadata: { name: 'other' } })).metadata;
-    const probe = await p.make({ run: `await gate('restored'); ${APPLY} say('done')` });
+    const cached = `const it = await ctx.get(ConfigMap, object.metadata.name);
+      if (!it?.metadata.ownerReferences.some(({ name }) => name === 'other')) return;`;
+    const probe = await p.make({ run: `${cached} ${APPLY} say('done')` });
     const old = { apiVersion: 'test.example.com/v1', kind: 'Probe', name: probe.name, uid: crypto.randomUUID() };
     // The collector deletes a child whose only owner does not exist, so a finalizer holds it for the test.
     const ownerReferences = [{ ...old, controller: true }];
@@ -261,7 +304,6 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     await cluster.api('PATCH', p.core('configmaps', probe.name), {
       metadata: { ownerReferences: [...ownerReferences, second] },
     });
-    p.open('restored');
     await probe.says('done');
     const now = await owners(probe.name);
     expect([now.uid, now.ownerReferences.map(({ uid }: any) => uid), probe.errors()]).toEqual([

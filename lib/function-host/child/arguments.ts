@@ -67,11 +67,11 @@ export function checkSize(line: string): void {
   throw new RangeError(`its arguments are over the limit of ${inMib(MAX_CALL_CHARS)}. Send less at a time.`);
 }
 
-/** All that the runner needs of an object that only names a target. */
+/** All that the runner needs of an object that only names a target: which it is, and when it was read. */
 function identityOf(object: unknown): unknown {
   if (!isRecord(object) || !isRecord(object.metadata)) return object;
-  const { name, namespace, uid } = object.metadata;
-  return { metadata: { name, namespace, uid } };
+  const { name, namespace, uid, resourceVersion, deletionTimestamp } = object.metadata;
+  return { metadata: { name, namespace, uid, resourceVersion, deletionTimestamp } };
 }
 
 /** A report often tells of a failure. Its words are made fit to send, so that the report does not fail too. */

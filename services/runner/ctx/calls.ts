@@ -125,7 +125,7 @@ const verbs: Record<CtxMethod, Verb> = {
     oneOf(given.type ?? 'merge', 'type', ['merge', 'json', 'strategic']);
     optionalText(given.subresource, 'subresource');
     const [address, { metadata }] = await subject(call, resource, object);
-    return patch(call, address, metadata.uid, change, given as PatchOptions);
+    return patch(call, address, metadata, change, given as PatchOptions);
   },
   async delete(call, [resource, object, options]) {
     optionsOf('delete', options);

@@ -68,21 +68,29 @@ test('a reference names the primary in any version of its group, and a directive
   expect(referenceIn({ metadata: { ownerReferences: [{ uid: 'u', $patch: 'delete' }] } }, 'u')).toBeUndefined();
 });
 
+const COPIES = {
+  older: { resourceVersion: '1' },
+  terminating: { resourceVersion: '2', deletionTimestamp: 'now' },
+  'name-only': {},
+};
+
 test.each([
-  [['a/b', 'orphan'], null, ['orphan']],
-  [['a/b', 'foregroundDeletion'], [], ['foregroundDeletion']],
-  [
-    ['foregroundDeletion', 'a/b'],
-    ['foregroundDeletion', 'a/b'],
-    ['foregroundDeletion', 'a/b'],
-  ],
-  [['a/b', 'orphan'], ['foregroundDeletion'], ['orphan']],
+  [['a/b', 'orphan'], null, 'older', ['orphan']],
+  [['a/b', 'orphan'], [], 'terminating', ['orphan']],
+  [['a/b', 'foregroundDeletion'], [], 'older', ['foregroundDeletion']],
+  [['a/b', 'foregroundDeletion'], null, 'terminating', []],
+  [['a/b', 'foregroundDeletion'], null, 'name-only', []],
+  [['foregroundDeletion', 'a/b'], ['foregroundDeletion', 'a/b'], 'terminating', ['foregroundDeletion', 'a/b']],
+  [['a/b', 'orphan'], ['foregroundDeletion'], 'terminating', ['orphan']],
   // Any other is sent, so that a function never believes in a finalizer that the API server would have refused.
-  [['a/b'], ['a/b', 'orphan', 'c/d'], ['a/b', 'c/d']],
-])('to a terminating object that holds %j, the finalizers %j are sent as %j', (held, finalizers, sent) => {
-  const patch = { metadata: { finalizers, labels: { a: 'b' } } };
-  expect(sparingCollector(patch, primary({ deletionTimestamp: 'now', finalizers: held }))).toEqual({
-    metadata: { finalizers: sent, labels: { a: 'b' } },
-  });
-  expect(sparingCollector(patch, primary({ finalizers: held }))).toBe(patch);
-});
+  [['a/b'], ['a/b', 'orphan', 'c/d'], 'terminating', ['a/b', 'c/d']],
+] as const)(
+  'to a terminating object that holds %j, the finalizers %j (%s copy) are sent as %j',
+  (held, finalizers, copy, sent) => {
+    const patch = { metadata: { finalizers, labels: { a: 'b' } } };
+    expect(sparingCollector(patch, COPIES[copy], primary({ deletionTimestamp: 'now', finalizers: held }))).toEqual({
+      metadata: { finalizers: sent, labels: { a: 'b' } },
+    });
+    expect(sparingCollector(patch, COPIES[copy], primary({ finalizers: held }))).toBe(patch);
+  },
+);

@@ -1,7 +1,7 @@
 import { digest, isRecord } from '../../../lib/base/json.ts';
 import { isCollectorFinalizer } from '../../../lib/kube/finalizers.ts';
 import { groupOf } from '../../../lib/kube/paths.ts';
-import type { KubeObject, OwnerReference } from '../../../lib/kube/types.ts';
+import type { KubeObject, Metadata, OwnerReference } from '../../../lib/kube/types.ts';
 import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
 
 /**
@@ -107,17 +107,23 @@ export function referenceIn(object: { metadata?: unknown } | undefined, uid: str
 }
 
 /**
- * A patch that replaces the list of finalizers, with the collector's own as a terminating object has them now. A function
- * makes its list from a copy that may be older. Taking one off would end the deletion early or doom the orphans, and the
- * API server refuses a patch that puts one back.
+ * A patch that replaces the list of finalizers, mended for what the collector has done since the function read `copy`.
+ * The API server refuses a patch that puts back one that the collector has taken off. Without `orphan` the children
+ * would be deleted after all. `foregroundDeletion` may go, to free a stuck deletion, but not from an older copy.
  */
-export function sparingCollector(patch: Record<string, unknown>, { metadata }: KubeObject): Record<string, unknown> {
+export function sparingCollector(
+  patch: Record<string, unknown>,
+  copy: Partial<Metadata>,
+  { metadata }: KubeObject,
+): Record<string, unknown> {
   const given = patch.metadata as { finalizers: unknown };
   const list = given.finalizers ?? [];
   if (!metadata.deletionTimestamp || !Array.isArray(list)) return patch;
-  const now = metadata.finalizers?.filter(isCollectorFinalizer) ?? [];
-  const kept = list.filter((each) => !isCollectorFinalizer(each) || now.includes(each));
-  return { ...patch, metadata: { ...given, finalizers: [...kept, ...now.filter((each) => !kept.includes(each))] } };
+  const held = metadata.finalizers?.filter(isCollectorFinalizer) ?? [];
+  const unaware = copy.resourceVersion && !copy.deletionTimestamp;
+  const missing = held.filter((each) => !list.includes(each) && (each === 'orphan' || unaware));
+  const kept = list.filter((each) => !isCollectorFinalizer(each) || held.includes(each));
+  return { ...patch, metadata: { ...given, finalizers: [...kept, ...missing] } };
 }
 
 /** Whether it refers to the primary or to an earlier object of its name, such as the one in a backup. */

@@ -218,10 +218,11 @@ async function beforePatch(call: Call, address: Address, wanted: Wanted): Promis
 export async function patch(
   call: Call,
   address: Address,
-  uid: string | undefined,
+  copy: Given['metadata'],
   change: unknown,
   { type = 'merge', subresource }: PatchOptions,
 ): Promise<KubeObject> {
+  const { uid } = copy;
   if (type === 'json') {
     if (!Array.isArray(change)) throw new Error("A patch of type 'json' is an array of operations.");
     return jsonPatch(call, address, uid, change, subresource);
@@ -239,17 +240,19 @@ export async function patch(
     return (await guardedPatch(call, address, guard, () => wanted.body)).object;
   }
 
-  const finalizers = isRecord(change.metadata) ? change.metadata.finalizers : undefined;
+  const { finalizers, resourceVersion } = isRecord(change.metadata) ? change.metadata : ({} as Partial<Metadata>);
   const replacesFinalizers = finalizers === null || (finalizers !== undefined && type === 'merge');
   let found = await beforePatch(call, address, wanted);
-  if (replacesFinalizers && !found.stored) found = await readBeforeWrite(call, address, { live: true });
+  // A version that the function names replaces our own guard, so the list must be mended from that very version.
+  const unseen = !found.stored || (resourceVersion && resourceVersion !== found.stored.object.metadata.resourceVersion);
+  if (replacesFinalizers && unseen) found = await readBeforeWrite(call, address, { live: true });
   const child = { verb: 'patch', body: wanted.body, found } as const;
   return writeAsChild(call, address, child, async (given, { stored: before, announced }, onlyAt) => {
     if (replacesFinalizers && before && !onlyAt) {
       const guard = { uid: uid ?? before.object.metadata.uid, stored: before, type, fields: given };
-      return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, object))).object;
+      return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, copy, object))).object;
     }
-    const fields = replacesFinalizers && before ? sparingCollector(given, before.object) : given;
+    const fields = replacesFinalizers && before ? sparingCollector(given, copy, before.object) : given;
     // Another object of the same name must not excuse the write.
     const other = uid && before && uid !== before.object.metadata.uid;
     const body = uid ? { ...fields, metadata: { ...(fields.metadata as object), uid } } : fields;
