@@ -228,7 +228,8 @@ export default defineFunction({ name: 'bad', reconcile: (_, ctx) => ctx.limit('a
 });
 
 test('dns: 200 keys on 3 replicas draw no 429, a webhook mends a record in one run, and deletion cleans up', async () => {
-  const [namespace, provider] = await Promise.all([cluster.namespace(), startProvider({ perSecond: 40 })]);
+  // It saves up enough for the 48 runs that may be under way, in case this process reads all their requests at once.
+  const [namespace, provider] = await Promise.all([cluster.namespace(), startProvider({ perSecond: 50 })]);
   onTestFinished(provider.stop);
   const flags = ['--kubeconfig', cluster.kubeconfig, '-n', namespace, '--install-crds', '--lease', '30s', ...LISTEN];
   const args = ['run', DNS, ...flags, ...backends.flags('redis')];

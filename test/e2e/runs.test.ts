@@ -145,7 +145,10 @@ describe.each(MODES)('when a key runs, %s', (mode) => {
   });
 
   test('no more than `concurrency` keys run at once', async () => {
-    const run = 'globalThis.inside = (globalThis.inside ?? 0) + 1; await sleep(200); say(globalThis.inside--)';
+    const run = `globalThis.inside = (globalThis.inside ?? 0) + 1;
+      while (!(globalThis.full ||= globalThis.inside >= 3)) await sleep(10);
+      await sleep(200);
+      say(globalThis.inside--)`;
     const probes = await Promise.all(Array.from({ length: 9 }, () => p.make({ run }, 'Hasty')));
     await p.idle();
     expect(Math.max(...probes.flatMap((probe) => probe.said()))).toBe(3);
@@ -180,7 +183,7 @@ describe.each(MODES)('when a key runs, %s', (mode) => {
   test('debounce folds a burst into fewer runs, and never starves a busy key', async () => {
     const probe = await p.make({ n: 0, run: 'say(object.spec.n)' }, 'Calm');
     let n = 0;
-    await waitFor(async () => (await probe.edit({ n: ++n })) && probe.runs().length > 0);
+    await waitFor(async () => (await probe.edit({ n: ++n })) && n >= 10 && probe.runs().length > 0);
     await probe.says(n);
     expect(probe.runs().length).toBeLessThan(n);
   });

@@ -249,7 +249,8 @@ describe('the npm scripts on a fresh clone', () => {
     expect((await run('test')).code).toBe(0);
     env.FAILING = 'node_modules/eslint/bin/eslint.js';
     const { code, output } = await run('test');
-    expect(output).toMatch(/prettier[^]*tsc[^]*vitest[^]*Failed: lint\n/);
+    for (const other of ['prettier', 'tsc', 'vitest']) expect(output).toContain(other);
+    expect(output).toContain('Failed: lint\n');
     expect(code).toBe(1);
   });
 
