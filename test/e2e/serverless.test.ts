@@ -110,8 +110,8 @@ test('a revision that cannot load leaves the old one serving, with its rights, a
   );
 
   expect(await Promise.all(runners.map((runner) => runner.stop()))).toEqual([0, 0]);
-  // One that is removed while no runner is up is forgotten as soon as one is.
-  expect((await removed.undeploy('--orphan', '--timeout', '1s')).code).toBe(0);
+  // One that is removed while no runner is up is forgotten as soon as one is. The first look outlasts the timeout.
+  expect((await removed.undeploy('--orphan', '--timeout', '1ms')).code).toBe(0);
   expect(await statusOf(removed.name)).toBeDefined();
   runners = await Promise.all(['runner', 'runner'].map(serve));
   await waitFor(async () => !(await statusOf(removed.name)) && watches(removed.namespace).length === 0);
