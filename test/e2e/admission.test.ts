@@ -94,11 +94,12 @@ test.each([
   ['crash', 'exited with code 3'],
 ])('a handler that does %s is answered for as failurePolicy says, and hurts no other', async (act, cause) => {
   const lax = { ...gate(act, { act }), kind: 'Lax' };
-  const [strict, lenient, other] = await Promise.all([
+  const [strict, other] = await Promise.all([
     tryGate(act),
-    refusalOf(post(pathOf('laxes'), lax)),
     refusalOf(post('/api/v1/namespaces/default/secrets', { metadata: { name: act } })),
   ]);
+  // Afterwards, since two that spin at once would leave a small machine no core to answer with.
+  const lenient = await refusalOf(post(pathOf('laxes'), lax));
   expect(strict).toMatch(new RegExp(`500.*denied the request: function "gate" failed: .*${cause}`));
   expect([lenient, other]).toEqual([undefined, undefined]);
   await waitFor(async () => (await tryGate('')) === undefined);

@@ -177,7 +177,7 @@ describe.each(MODES)('%s', (mode) => {
         if (ctx.attempt < 3) throw new Error('not yet');
       }`).replace('for: ConfigMap', "for: { resource: ConfigMap, labelSelector: 'in=scope' }"),
     });
-    const flags = ['-n', namespace, ...backends.flags(mode)];
+    const flags = ['-n', namespace, '--lease', '30s', ...backends.flags(mode)];
     await cluster.api('POST', held.replace('/held', ''), { metadata: { name: 'held', labels: { in: 'scope' } } });
     const first = await start(path, ...flags);
     await waitFor(async () => (await cluster.get(held)).metadata.finalizers);

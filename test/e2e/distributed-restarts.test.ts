@@ -117,14 +117,20 @@ test.each(MODES.filter((mode) => mode !== 'redis'))(
     await waitFor(async () => (await status()).functions[0].queue.waiting >= CROWD - slots);
 
     // Dispatch hands an event's key to the queue before it applies the next event.
-    for (const name of ['item-5000', 'item-5001']) {
+    const started = new Set(site.runs());
+    const [urgent, next] = names(CROWD)
+      .slice(CROWD / 2)
+      .filter((name) => !started.has(name));
+    for (const name of [urgent!, next!]) {
       const { resourceVersion } = (await edit(name, `urgent ${mode}`)).metadata;
       await waitFor(async () => Number((await status()).sources[0].checkpoint) >= Number(resourceVersion));
     }
-    site.open('drain');
-    await site.recorded({ name: 'item-5000', text: `urgent ${mode}` });
-    const position = site.journal().findIndex(({ name, text }) => name === 'item-5000' && text === `urgent ${mode}`);
+    // One replica alone, since the journal has the order of the queue only within one process.
+    site.open('drain', replicas[0]);
+    await site.recorded({ name: urgent, text: `urgent ${mode}` });
+    const position = site.journal().findIndex(({ name, text }) => name === urgent && text === `urgent ${mode}`);
     expect(position).toBeLessThan(100);
+    site.open('drain');
 
     let edits = 0;
     await waitFor(

@@ -73,6 +73,8 @@ test("another cluster's store and a later format are refused, and left as they w
   const first = await site.start();
   await site.converged();
   await first.stop();
+  // BullMQ may have left a key that expires by itself.
+  await waitFor(async () => (await redis('KEYS', `{${site.prefix}:*stalled-check`)).length === 0);
   const root = `{${site.prefix}:store}`;
   const snapshot = () => Promise.all([redis('HGETALL', root), redisEntries(backends.redis.url, site.prefix)]);
   const refused = async (kubeconfig: string, message: RegExp) => {

@@ -9,6 +9,7 @@ import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, startEvenkeel, writeFiles, type Instance } from '../support/evenkeel.ts';
 import { applyNote, startNotes } from '../support/notes.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
+import { spread } from '../support/spread.ts';
 import { startTcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -33,6 +34,7 @@ describe('two replicas', () => {
       startNotes(cluster, namespace, ['--redis', redis.url]),
       startNotes(cluster, namespace, ['--redis', redis.url]),
     ]);
+    await spread([a, b]);
   });
   afterAll(() => Promise.all([a?.stop('SIGKILL'), b?.stop('SIGKILL')]));
 

@@ -133,19 +133,22 @@ describe('Prometheus, scraping two replicas through faults', () => {
   });
 
   test('the dashboards count once what both replicas report', async () => {
+    // Each state is steady, but one scrape that times out hides a replica's series until the next.
+    const shows = (panel: string, values: number[]) =>
+      expect.poll(async () => (await shown(panel)).sort(), { timeout: 60_000 }).toEqual(values);
     const gate = join(cluster.dir, 'gate');
     await until('count(evenkeel_failing_keys{controller="observed"} == 2) == 2');
-    expect(await shown('Failing keys')).toEqual([2]);
-    expect((await shown('Replicas')).sort()).toEqual([1, 2, 2, 2, 2]);
-    expect(await shown('Sources not live')).toEqual([1]);
-    await expect.poll(() => shown('Health'), { timeout: 60_000 }).toEqual([2]);
+    await shows('Failing keys', [2]);
+    await shows('Replicas', [1, 2, 2, 2, 2]);
+    await shows('Sources not live', [1]);
+    await shows('Health', [2]);
 
     await cluster.api('DELETE', `${maps()}/object-failing`);
     await until('count(evenkeel_failing_keys{controller="observed"} == 1) == 2');
     for (let made = 0; made < 7; made++) await create(`gated-${made}`, { gate });
     await until('sum(controller_runtime_active_workers) == 4 and count(workqueue_depth == 3) == 2');
-    expect(await shown('Waiting keys')).toEqual([3]);
-    expect((await shown('Concurrency in use')).sort()).toEqual([0, 0, 1]);
+    await shows('Waiting keys', [3]);
+    await shows('Concurrency in use', [0, 0, 1]);
     await until('sum(workqueue_unfinished_work_seconds) > max(workqueue_longest_running_processor_seconds)');
     await writeFile(gate, '');
   });

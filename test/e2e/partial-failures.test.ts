@@ -5,6 +5,7 @@ import { cli, startEvenkeel } from '../support/evenkeel.ts';
 import { natsStreams, redisCommand, withJetStream } from '../support/inspect-servers.ts';
 import { newFunction } from '../support/serverless.ts';
 import { startNats, startNatsCluster } from '../support/servers.ts';
+import { spread } from '../support/spread.ts';
 import { startTcpProxy, type TcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';
 import { names, useServers, type Installation, type Replica } from './fixtures/distributed/installation.ts';
@@ -39,6 +40,7 @@ async function pair() {
   await site.converged();
   const leaders = async (): Promise<string[]> =>
     (await replicas[0].status()).sources.map(({ replica }: any) => replica);
+  await spread(replicas);
   await waitFor(async () => new Set(await leaders()).size === 2 && (await verdictOf(replicas[0])).state === 'healthy');
   const idOf = (replica: Replica): string => replica.said(/connected to the cluster/)[0].replica;
   const items = (await replicas[0].status()).sources.find(({ kind }: any) => kind === 'Item');

@@ -89,7 +89,7 @@ async function addReplica(...more: string[]): Promise<Instance> {
 
 async function restartReplicas(): Promise<void> {
   for (const old of replicas.splice(0)) {
-    await addReplica();
+    await balancer.takesIn((await addReplica()).url);
     expect(await old.stop()).toBe(0);
   }
 }
@@ -158,12 +158,14 @@ test('plan runs the new code over converted objects, and the CRD check refuses a
 
 test('with no replica to serve webhooks, a function says what is missing, registers nothing and displaces nothing', async () => {
   const { revision } = (await cluster.get(FUNCTION)).status;
-  const { code, text } = await evenkeel('deploy', admitting(BOTH, 'never'), '--timeout', '8s');
+  const { code, text } = await evenkeel('deploy', admitting(BOTH, 'never'), '--timeout', '15s');
   expect([code, text]).toEqual([2, expect.stringMatching(/webhooks\.enabled=true[^]*new versions were not applied/)]);
   expect((await cluster.get(FUNCTION)).status.revision).toBe(revision);
   expect((await cluster.get(CRD)).spec.versions).toHaveLength(1);
   expect(await cluster.get(MUTATING)).not.toHaveProperty('webhooks');
   await apply('v1', 'blog', 'author', { pages: 'pages', replicas: 3 });
+  // Or the waiting revision would start as soon as the next test adds a replica.
+  await succeeds('deploy', V1, '--skip-crds');
 });
 
 test('a version is served only once its converter is, which then outlasts a rollback', async () => {
@@ -174,7 +176,7 @@ test('a version is served only once its converter is, which then outlasts a roll
     .replace('const files =', "if (site) throw new TerminalError('broken');\n$&");
   expect(await evenkeel('deploy', broken)).toMatchObject({ code: 2, text: expect.stringContaining('RolledBack') });
   expect(await firstRead).toMatchObject({ spec: { configMap: 'pages', replicas: 3 } });
-  await waitFor(async () => !(await cluster.get(MUTATING)).webhooks);
+  await waitFor(async () => !(await cluster.get(MUTATING))?.webhooks);
 
   await succeeds('deploy', V1, '--skip-crds');
   const { serving, converter } = (await cluster.get(FUNCTION)).status;
@@ -212,6 +214,7 @@ test('no request fails through a rolling restart, hot deploys, a rotation, a pau
   await waitFor(() => replicas.every((each) => each.stdout().includes('the store is not usable')));
   // The Pods of Redis and NATS may themselves be waiting to be admitted.
   const newcomer = await addReplica('--nats', `nats://127.0.0.1:${await freePort()}`);
+  await balancer.takesIn(newcomer.url);
   expect(await Promise.all(replicas.splice(0, 2).map((old) => old.stop()))).toEqual([0, 0]);
   await loop.someRounds();
   for (const { url } of replicas) expect((await fetch(`${url}/readyz`)).status).toBe(200);

@@ -3,6 +3,7 @@ import { request } from 'node:https';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream';
 import type { Cluster } from './cluster.ts';
+import { waitFor } from './wait.ts';
 
 const API = '/apis/admissionregistration.k8s.io/v1';
 
@@ -44,23 +45,26 @@ export interface Balancer {
   url: string;
   /** The replicas behind it: the port of their webhooks, and the address of their probes. */
   members: Set<{ port: number; url: string }>;
+  /** Waits until it sends calls to the member with this probe address. */
+  takesIn(url: string): Promise<unknown>;
   stop(): void;
 }
 
 /** Does what a Service does: each new connection goes to the next replica that was ready when last asked. */
 export async function startBalancer(): Promise<Balancer> {
   const members: Balancer['members'] = new Set();
-  let ready: number[] = [];
+  const passing = new Map<string, number>();
   let turn = 0;
-  const probing = setInterval(async () => {
-    const probe = ({ url, port }: { url: string; port: number }) =>
+  const probing = setInterval(() => {
+    for (const { url, port } of members) {
       fetch(`${url}/readyz`).then(
-        ({ ok }) => (ok ? [port] : []),
-        () => [],
+        ({ ok }) => (ok ? passing.set(url, port) : passing.delete(url)),
+        () => passing.delete(url),
       );
-    ready = (await Promise.all([...members].map(probe))).flat();
+    }
   }, 100);
   const server = createServer({ noDelay: true }, (incoming) => {
+    const ready = [...passing.values()];
     if (ready.length === 0) return void incoming.destroy();
     pipeline(
       incoming,
@@ -71,7 +75,8 @@ export async function startBalancer(): Promise<Balancer> {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { url, members, stop: () => (clearInterval(probing), void server.close()) };
+  const takesIn = (member: string) => waitFor(() => passing.has(member));
+  return { url, members, takesIn, stop: () => (clearInterval(probing), void server.close()) };
 }
 
 export const tracingTo = ({ url }: { url: string }): Record<string, string> => ({
