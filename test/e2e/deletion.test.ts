@@ -288,6 +288,21 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     expect(probe.errors()).toEqual([]);
   });
 
+  test.each([
+    ['Background', undefined],
+    ['Orphan', ['orphan']],
+  ])("a strategic patch of null finalizers under the policy %s leaves only the collector's", async (policy, left) => {
+    const name = `strategic-${policy.toLowerCase()}`;
+    await cluster.api('POST', p.core('configmaps'), { metadata: { name, ...HOLD } });
+    await withoutCollector(async () => {
+      await cluster.api('DELETE', p.core('configmaps', name), { propagationPolicy: policy });
+      const patch = `{ metadata: { name: '${name}' } }, { metadata: { finalizers: null } }, { type: 'strategic' }`;
+      await (await p.make({ run: `await ctx.patch(ConfigMap, ${patch}); say('done')` })).says('done');
+      expect((await child(name))?.metadata.finalizers).toEqual(left);
+    });
+    await gone({ get: () => child(name) });
+  });
+
   test("a restored child that names its owner's old UID is taken over, and keeps its other owners", async () => {
     const other = (await cluster.api('POST', p.core('serviceaccounts'), { metadata: { name: 'other' } })).metadata;
     const cached = `const it = await ctx.get(ConfigMap, object.metadata.name);

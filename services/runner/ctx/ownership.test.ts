@@ -78,8 +78,8 @@ test.each([
   [['a/b', 'orphan'], null, 'older', ['orphan']],
   [['a/b', 'orphan'], [], 'terminating', ['orphan']],
   [['a/b', 'foregroundDeletion'], [], 'older', ['foregroundDeletion']],
-  [['a/b', 'foregroundDeletion'], null, 'terminating', []],
-  [['a/b', 'foregroundDeletion'], null, 'name-only', []],
+  [['a/b', 'foregroundDeletion'], null, 'terminating', null],
+  [['a/b', 'foregroundDeletion'], null, 'name-only', null],
   [['foregroundDeletion', 'a/b'], ['foregroundDeletion', 'a/b'], 'terminating', ['foregroundDeletion', 'a/b']],
   [['a/b', 'orphan'], ['foregroundDeletion'], 'terminating', ['orphan']],
   // Any other is sent, so that a function never believes in a finalizer that the API server would have refused.
@@ -88,9 +88,11 @@ test.each([
   'to a terminating object that holds %j, the finalizers %j (%s copy) are sent as %j',
   (held, finalizers, copy, sent) => {
     const patch = { metadata: { finalizers, labels: { a: 'b' } } };
-    expect(sparingCollector(patch, COPIES[copy], primary({ deletionTimestamp: 'now', finalizers: held }))).toEqual({
+    expect(
+      sparingCollector(patch, 'merge', COPIES[copy], primary({ deletionTimestamp: 'now', finalizers: held })),
+    ).toEqual({
       metadata: { finalizers: sent, labels: { a: 'b' } },
     });
-    expect(sparingCollector(patch, COPIES[copy], primary({ finalizers: held }))).toBe(patch);
+    expect(sparingCollector(patch, 'merge', COPIES[copy], primary({ finalizers: held }))).toBe(patch);
   },
 );

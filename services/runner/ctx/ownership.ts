@@ -113,17 +113,22 @@ export function referenceIn(object: { metadata?: unknown } | undefined, uid: str
  */
 export function sparingCollector(
   patch: Record<string, unknown>,
+  type: 'merge' | 'strategic',
   copy: Partial<Metadata>,
   { metadata }: KubeObject,
 ): Record<string, unknown> {
-  const given = patch.metadata as { finalizers: unknown };
-  const list = given.finalizers ?? [];
+  const { finalizers, ...others } = patch.metadata as { finalizers: unknown };
+  const list = finalizers ?? [];
   if (!metadata.deletionTimestamp || !Array.isArray(list)) return patch;
   const held = metadata.finalizers?.filter(isCollectorFinalizer) ?? [];
   const unaware = copy.resourceVersion && !copy.deletionTimestamp;
   const missing = held.filter((each) => !list.includes(each) && (each === 'orphan' || unaware));
   const kept = list.filter((each) => !isCollectorFinalizer(each) || held.includes(each));
-  return { ...patch, metadata: { ...given, finalizers: [...kept, ...missing] } };
+  if (missing.length === 0 && kept.length === list.length) return patch;
+  if (type === 'merge') return { ...patch, metadata: { ...others, finalizers: [...kept, ...missing] } };
+  // A strategic patch replaces the list only with null. A list in its place would be merged, and take nothing off.
+  const going = metadata.finalizers?.filter((each) => !missing.includes(each));
+  return { ...patch, metadata: { ...others, '$deleteFromPrimitiveList/finalizers': going } };
 }
 
 /** Whether it refers to the primary or to an earlier object of its name, such as the one in a backup. */

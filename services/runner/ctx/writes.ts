@@ -250,9 +250,9 @@ export async function patch(
   return writeAsChild(call, address, child, async (given, { stored: before, announced }, onlyAt) => {
     if (replacesFinalizers && before && !onlyAt) {
       const guard = { uid: uid ?? before.object.metadata.uid, stored: before, type, fields: given };
-      return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, copy, object))).object;
+      return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, type, copy, object))).object;
     }
-    const fields = replacesFinalizers && before ? sparingCollector(given, copy, before.object) : given;
+    const fields = replacesFinalizers && before ? sparingCollector(given, type, copy, before.object) : given;
     // Another object of the same name must not excuse the write.
     const other = uid && before && uid !== before.object.metadata.uid;
     const body = uid ? { ...fields, metadata: { ...(fields.metadata as object), uid } } : fields;
