@@ -36,14 +36,20 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
     await client.request({ method: 'DELETE', path, body: { preconditions: { uid } } }).catch(ignoring(404));
 
     const stripped = new Set<string>();
-    // Counted from before the wait, so that however slow a look is, the timeout cannot come first.
-    const giveUpAt = Date.now() + Math.min(ORPHAN_PATIENCE_MS, flags.timeout / 2);
+    let giveUpAt: number | undefined;
     let held: string[] = [];
-    await awaitFunction(client, name, { timeoutMs: flags.timeout, goal: 'removed' }, async ({ fn, ready }) => {
+    // `--orphan` ends the wait itself, however slow a look is.
+    const timeoutMs = flags.orphan ? Infinity : flags.timeout;
+    await awaitFunction(client, name, { timeoutMs, goal: 'removed' }, async ({ fn, ready }) => {
       // Again at each look, since a run that was under way may have put the finalizer back.
       if (flags.orphan && manifest) await strip(client, manifest, stripped);
       if (fn?.metadata.uid !== uid) return true;
-      if (flags.orphan) return Date.now() >= giveUpAt && dropFinalizer(client, path, fn.metadata, RETIRE_FINALIZER);
+      if (flags.orphan) {
+        giveUpAt ??= Date.now() + Math.min(ORPHAN_PATIENCE_MS, flags.timeout / 2);
+        if (Date.now() < giveUpAt) return false;
+        await dropFinalizer(client, path, fn.metadata, RETIRE_FINALIZER);
+        return true;
+      }
       if (!ready || !manifest) return false;
       const stuck = ready.reason === 'Forbidden' || isFailure(ready.reason);
       if (stuck || ready.reason === 'Finalizing') held = await holderKeys(client, manifest);
