@@ -267,7 +267,10 @@ describe('a crash', () => {
 
   test('ends an endless loop after its timeout', async () => {
     const h = ownHost({ timings: { tickMs: 20, answerMs: 100, blockedMs: 20 } });
-    const outcome = await h.run('spins', { timeoutMs: 300 });
+    // The time counts only once it spins.
+    let excused = 0;
+    const excusedMs = () => (h.lines.some(({ msg }) => /spinning/.test(msg)) ? excused : (excused += 300));
+    const outcome = await h.run('spins', { timeoutMs: 300, excusedMs });
     expect(outcome).toMatchObject({ alone: true, message: expect.stringMatching(/blocked past the timeout of 300ms/) });
     await h.logged(/spinning/);
   });
@@ -351,7 +354,7 @@ describe('a function that does its worst', () => {
 
 describe('the life of a process', () => {
   test('an idle one gets SIGTERM, then SIGKILL, and a job in between starts another', async () => {
-    const h = ownHost({ idleTimeoutMs: 50, timings: { stopMs: 1500 } });
+    const h = ownHost({ idleTimeoutMs: 50 });
     const first = (await h.run('resists')).requeueAfter;
     await h.logged(/got SIGTERM/);
     expect(await h.pid()).not.toBe(first);

@@ -177,7 +177,8 @@ test('the queue follows a Sentinel failover', async () => {
   await master.kill();
   await waitFor(() => queue.add('fn', ['after'], 'fresh').then(() => true));
   await waitFor(() => runs.includes('after'));
-  expect(await server.commands.info('server')).toContain(`tcp_port:${replica.port}`);
+  // Sentinel's own word of the switch may come later, and makes the client connect once more.
+  expect(await waitFor(() => server.commands.info('server'))).toContain(`tcp_port:${replica.port}`);
   expect(JSON.stringify(lines)).not.toContain('hunter2');
 });
 

@@ -255,17 +255,19 @@ describe.each([
   });
 
   test("timers that are due together do not hold up another namespace's edit", async () => {
-    const dueAt = Date.now() + 500;
-    const first = work(50, () => Math.max(1, dueAt - Date.now()));
+    // It holds every key until it is closing, so it leaves nothing but their timers.
+    const release = Promise.withResolvers<number>();
+    const first = work(200, () => release.promise);
     await queue.add('fn', names(200), 'fresh');
     await waitFor(() => new Set(runs).size === 200);
-    await first.close();
+    const closed = first.close();
+    release.resolve(1);
+    await closed;
     await depthIs(200, 0, 0);
     const { full, step } = inRounds(4);
     await full();
     await queue.add('fn', ['other/edit'], 'fresh');
-    // The closed worker may have left jobs of its own, two for each of its slots.
-    for (let round = 0; round < 3 + 100 / 4 && !runs.includes('other/edit'); round++) await step();
+    for (let round = 0; round < 3 && !runs.includes('other/edit'); round++) await step();
     expect(runs).toContain('other/edit');
   });
 

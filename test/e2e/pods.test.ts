@@ -17,6 +17,7 @@ let kubelet: Awaited<ReturnType<typeof startKubelet>>;
 
 function answer({ command: [program, ...words], stdin }: Exec): Ran {
   if (program === 'cut' || program === 'hang') return program;
+  if (program === 'hanging') return { exitCode: kubelet.execs.some(({ command }) => command[0] === 'hang') ? 0 : 1 };
   if (program === 'absent') return { failure: 'executable file not found' };
   if (program === 'yes') return { stdout: 'ü'.repeat(Number(words[0])) };
   return { stdout: stdin ?? words.join('|'), stderr: 'careful', exitCode: program === 'false' ? 3 : 0 };
@@ -96,10 +97,10 @@ test('an exec that gives no exit code throws and is not repeated', async () => {
 });
 
 test('an exec ends with its run', async () => {
-  const before = kubelet.execs.length;
-  const started = `Promise.race([${exec(['hang'])}, ${exec(['echo'])}.then(() => ${exec(['echo'])})])`;
-  await evaluate(started);
-  await waitFor(() => kubelet.execs.length === before + 3 && kubelet.execs.every(({ closed }) => closed));
+  const arrived = `(async () => { while ((await ${exec(['hanging'])}).exitCode !== 0); return true; })()`;
+  await evaluate(`Promise.race([${exec(['hang'])}, ${arrived}])`);
+  expect(kubelet.execs.filter(({ command }) => command[0] === 'hang')).toHaveLength(1);
+  await waitFor(() => kubelet.execs.every(({ closed }) => closed));
 });
 
 test('only a function that declares them has the rights, and only in its namespaces', async () => {
