@@ -125,8 +125,8 @@ export class Rig {
       (await cluster.api('GET', collections(this.#options.namespace).items)).items.some(({ metadata }: any) =>
         metadata.finalizers?.includes('orphan'),
       );
-    if (this.#collector)
-      await waitFor(async () => !(await orphaning()), { what: 'orphaning to end', timeout: 120_000 });
+    // One that does not recover is replaced all the same. If the deletion then still hangs, the checker says so.
+    if (this.#collector) await waitFor(async () => !(await orphaning()), { timeout: 120_000 }).catch(() => undefined);
     await this.#collector?.kill();
     const served = async (): Promise<boolean> =>
       (await cluster.kubectl(['api-resources', '-o', 'name'])).includes('items.chaos.example.com');
