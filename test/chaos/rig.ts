@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,6 +5,7 @@ import { startControllers } from '../../lib/control-plane/control-plane.ts';
 import { ensurePrograms } from '../../lib/control-plane/programs.ts';
 import type { ServerProcess } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
+import { collectorCaughtUp } from '../support/collector.ts';
 import { launch, ROOT, startBackends, startEvenkeel, type Backends, type Launched } from '../support/evenkeel.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { redisCommand } from '../support/inspect-servers.ts';
@@ -133,20 +133,8 @@ export class Rig {
     await waitFor(served, { what: 'Items to be in discovery' });
     const programs = await ensurePrograms(['kube-controller-manager']);
     this.#collector = await startControllers(programs['kube-controller-manager'], cluster.kubeconfig);
-    await Promise.all(FUNCTIONS.map((owner) => this.#haveCollected(collections('default')[owner])));
+    await Promise.all(FUNCTIONS.map((owner) => collectorCaughtUp(cluster, collections('default')[owner])));
     this.#collectorDisturbed = false;
-  }
-
-  /** Makes an object whose owner does not exist, and waits until the collector has deleted it. */
-  async #haveCollected(collection: string): Promise<void> {
-    const { cluster } = this.#servers;
-    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'nobody', uid: randomUUID() }];
-    const { metadata } = await cluster.api('POST', collection, {
-      metadata: { generateName: 'probe-', ownerReferences },
-    });
-    await waitFor(async () => !(await cluster.get(`${collection}/${metadata.name}`)), {
-      what: 'the collector to start',
-    });
   }
 
   /** Resolves when the fault is over and what it hit is running again. */

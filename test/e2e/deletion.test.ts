@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { startControllers } from '../../lib/control-plane/control-plane.ts';
 import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
+import { collectorCaughtUp } from '../support/collector.ts';
 import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
@@ -44,17 +45,11 @@ describe.each(MODES)('a deletion, %s', (mode) => {
   const gone = (probe: { get(): Promise<unknown> }) => waitFor(async () => !(await probe.get()));
   const holdPrimaries = () => p.proxy.hold(({ path }) => path.endsWith('/probes'));
   const holdChildren = () => p.proxy.hold(({ path }) => path.endsWith('/configmaps'));
-  /** The collector deletes a child that it learns of after its owner was orphaned. It learns of them in order. */
-  const collectorCaughtUp = async () => {
-    const path = '/api/v1/namespaces/default/configmaps';
-    const ownerReferences = [{ apiVersion: 'v1', kind: 'Secret', name: 'none', uid: crypto.randomUUID() }];
-    const { metadata } = await cluster.api('POST', path, { metadata: { generateName: 'garbage-', ownerReferences } });
-    await gone({ get: () => cluster.get(`${path}/${metadata.name}`) });
-  };
+  const childrenKnown = () => collectorCaughtUp(cluster, '/api/v1/namespaces/default/configmaps');
   const made = async (spec: object, kind?: string, metadata?: object) => {
     const probe = await p.make(spec, kind, metadata);
     const { uid } = (await waitFor(() => child(probe.name))).metadata;
-    await collectorCaughtUp();
+    await childrenKnown();
     return { ...probe, uid };
   };
   const owners = async (name: string) => {
@@ -85,7 +80,7 @@ describe.each(MODES)('a deletion, %s', (mode) => {
   ])("%s adopts no orphan while the primary's cache lags", async (_, run) => {
     const probe = await made({ run: `${run} say(object.metadata.deletionTimestamp ? 'late' : 'early')` });
     await waitFor(async () => (await owners(probe.name)).ownerReferences);
-    await collectorCaughtUp();
+    await childrenKnown();
     await p.idle();
     const runs = probe.said().length;
     holdPrimaries();
@@ -145,7 +140,11 @@ describe.each(MODES)('a deletion, %s', (mode) => {
         const finish = () =>
           cluster.api('PATCH', p.core('configmaps', `${probe.name}-cleanup`), { data: { done: 'yes' } });
         await waitFor(finish);
-        await waitFor(async () => ((await probe.get()) ? void (await finish()) : true));
+        await waitFor(async () => {
+          if (!(await probe.get())) return true;
+          await finish();
+          return false;
+        });
         if (policy === 'Orphan') expect(await owners(probe.name)).toEqual({ uid: probe.uid });
         else await waitFor(async () => !(await child(probe.name)) && !(await child(`${probe.name}-cleanup`)));
         expect(probe.errors()).toEqual([]);

@@ -249,8 +249,8 @@ describe('the npm scripts on a fresh clone', () => {
     expect((await run('test')).code).toBe(0);
     env.FAILING = 'node_modules/eslint/bin/eslint.js';
     const { code, output } = await run('test');
-    for (const other of ['prettier', 'tsc', 'vitest']) expect(output).toContain(other);
-    expect(output).toContain('Failed: lint\n');
+    expect(output).toMatch(/prettier[^]*vitest[^]*Failed: lint\n/);
+    expect(output).toMatch(/tsc[^]*vitest[^]*Failed: lint\n/);
     expect(code).toBe(1);
   });
 

@@ -1,0 +1,15 @@
+import { randomUUID } from 'node:crypto';
+import type { Cluster } from './cluster.ts';
+import { waitFor } from './wait.ts';
+
+/**
+ * Waits until the garbage collector knows every object of this collection's kind. It deletes a child that it learns of
+ * after its owner was orphaned. It learns of them in order, so this makes one more, with no live owner, and sees it go.
+ */
+export async function collectorCaughtUp(cluster: Cluster, collection: string): Promise<void> {
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'nobody', uid: randomUUID() }];
+  const { metadata } = await cluster.api('POST', collection, { metadata: { generateName: 'probe-', ownerReferences } });
+  await waitFor(async () => !(await cluster.get(`${collection}/${metadata.name}`)), {
+    what: 'the collector to catch up',
+  });
+}
