@@ -10,6 +10,7 @@ const LAYERS = [
   ['lib/base'],
   ['lib/kinds', 'lib/redis', 'lib/control-plane'],
   ['lib/kube', 'lib/queue'],
+  ['lib/ownership'],
   ['lib/manifest'],
   ['lib/store', 'lib/telemetry', 'lib/validation'],
   ['lib/conversion'],

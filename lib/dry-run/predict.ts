@@ -5,7 +5,7 @@ import { isApiError } from '../kube/api-error.ts';
 import type { KubeObject } from '../kube/types.ts';
 import type { Kinds } from './kinds.ts';
 import type { Overlay, Written } from './overlay.ts';
-import { mergePatchBetween } from './patches.ts';
+import { mergePatchBetween } from '../kube/patches.ts';
 import { checkPreconditions, contentOf, simulate, successorOf, timestamp, withStatusOf } from './simulate.ts';
 import type { Write } from './simulate.ts';
 

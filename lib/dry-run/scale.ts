@@ -1,7 +1,7 @@
 // The `scale` subresource, as a view of one field of its object.
 import { isRecord, own } from '../base/json.ts';
 import type { KubeObject } from '../kube/types.ts';
-import { mergePatched } from './patches.ts';
+import { mergePatched } from '../kube/patches.ts';
 import type { Means, Prediction } from './predict.ts';
 import { checkPreconditions, simulate, successorOf, type Write } from './simulate.ts';
 

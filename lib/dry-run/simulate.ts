@@ -8,7 +8,8 @@ import { builtInKind, isBuiltIn } from '../kube/built-in.ts';
 import { failureStatus } from '../kube/http/failures.ts';
 import { isSecret } from '../kube/paths.ts';
 import type { KubeObject, Metadata } from '../kube/types.ts';
-import { fieldsOf, merged, mergePatched } from './patches.ts';
+import { managedFieldsOf } from '../kube/field-set.ts';
+import { afterApply, fieldsOf, merged, mergePatched } from '../kube/patches.ts';
 import type { Target } from './target.ts';
 
 /** A write as a function made it. The body is plain JSON. */
@@ -17,13 +18,6 @@ export interface Write {
   target: Target;
   body: Record<string, unknown>;
   manager?: string;
-}
-
-interface Managed {
-  manager?: string;
-  operation: string;
-  subresource?: string;
-  fieldsV1: Record<string, unknown>;
 }
 
 const SET_BY_THE_SERVER = [
@@ -113,10 +107,10 @@ function patched({ type, target, body, manager }: Write, current: KubeObject | u
   }
   if (type !== 'apply') return { ...body, metadata: { ...(body.metadata as object) } };
 
-  const entries = (current?.metadata.managedFields ?? []) as Managed[];
+  const entries = managedFieldsOf(current?.metadata ?? {});
   const { subresource } = target;
   const last = entries.find((e) => e.manager === manager && e.operation === 'Apply' && e.subresource === subresource);
-  const object = merged(current, body, last?.fieldsV1, isBuiltIn(target)) as KubeObject;
+  const object = afterApply(current, body, { entries, last, keyed: isBuiltIn(target) }) as KubeObject;
   const { apiVersion, kind, metadata, ...content } = contentOf(body);
   const { name, namespace, ...rest } = metadata as Metadata;
   const fieldsV1 = fieldsOf(Object.keys(rest).length > 0 ? { ...content, metadata: rest } : content);

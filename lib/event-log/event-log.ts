@@ -1,10 +1,8 @@
-import type { AppliedFields, KubeObject } from '../kube/types.ts';
+import type { Recorded } from '../kube/types.ts';
 import type { CrdCheck } from '../store/source-cache.ts';
 
-export interface ObjectEvent {
+export interface ObjectEvent extends Recorded {
   type: 'put' | 'delete';
-  object: KubeObject;
-  applied?: AppliedFields;
 }
 
 /**

@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { appliedFields, forFunction, normalize } from './normalize.ts';
+import { forFunction, normalize } from './normalize.ts';
 import type { KubeObject } from './types.ts';
 
 const SECRET = { apiVersion: 'v1', kind: 'Secret', metadataOnly: false };
@@ -56,15 +56,4 @@ test("a function gets a Secret's data unless it asked for metadata only", () => 
     kind: 'Secret',
     metadata: id,
   });
-});
-
-test("applied fields are those of Evenkeel's applies to the object itself", () => {
-  const entry = { manager: 'evenkeel/a', operation: 'Apply', fieldsV1: { 'f:data': {} } };
-  const others = [
-    { ...entry, subresource: 'status', fieldsV1: {} },
-    { ...entry, operation: 'Update', fieldsV1: {} },
-    { ...entry, manager: 'kubectl' },
-  ];
-  expect(appliedFields(raw({ managedFields: [entry, ...others] }))).toEqual({ 'evenkeel/a': { 'f:data': {} } });
-  expect(appliedFields(raw({ managedFields: others }))).toBeUndefined();
 });

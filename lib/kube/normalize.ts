@@ -1,6 +1,5 @@
-import { isRecord } from '../base/json.ts';
 import { isSecret } from './paths.ts';
-import type { AppliedFields, KubeObject, Metadata, ResourceRef } from './types.ts';
+import type { KubeObject, Metadata, ResourceRef } from './types.ts';
 
 type Shape = ResourceRef & { metadataOnly: boolean };
 
@@ -29,21 +28,6 @@ export function normalize(raw: KubeObject, as: Shape): KubeObject {
 /** As `normalize`, but a Secret keeps its data unless `metadataOnly`. Only for handing a live read to a function. */
 export function forFunction(raw: KubeObject, as: Shape): KubeObject {
   return shape(raw, as, as.metadataOnly);
-}
-
-/** What Evenkeel's field managers last applied. Call it before `normalize`, which drops `managedFields`. */
-export function appliedFields(raw: KubeObject): AppliedFields | undefined {
-  const entries = raw.metadata.managedFields;
-  if (!Array.isArray(entries)) return undefined;
-  let applied: AppliedFields | undefined;
-  for (const entry of entries as unknown[]) {
-    if (!isRecord(entry) || entry.operation !== 'Apply' || entry.subresource) continue;
-    const { manager, fieldsV1 } = entry;
-    if (typeof manager === 'string' && manager.startsWith('evenkeel/') && isRecord(fieldsV1)) {
-      (applied ??= {})[manager] = fieldsV1;
-    }
-  }
-  return applied;
 }
 
 function shape(raw: KubeObject, as: ResourceRef, metadataOnly: boolean): KubeObject {

@@ -7,6 +7,12 @@ export function groupOf(apiVersion: string): string {
   return slash < 0 ? '' : apiVersion.slice(0, slash);
 }
 
+/** A kind whatever its version, as in `Deployment.apps`. */
+export function kindOf({ apiVersion, kind }: ResourceRef): string {
+  const group = groupOf(apiVersion);
+  return group ? `${kind}.${group}` : kind;
+}
+
 export function isSecret(ref: ResourceRef): boolean {
   return ref.kind === 'Secret' && ref.apiVersion === 'v1';
 }

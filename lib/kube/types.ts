@@ -1,4 +1,5 @@
 import type { OwnerReference } from '../kinds/objects.ts';
+import type { ManagedFields } from './field-set.ts';
 
 export interface ResourceRef {
   apiVersion: string;
@@ -40,8 +41,27 @@ export interface ResourceInfo extends ResourceRef {
   subresources: string[];
 }
 
-/** Per field manager `evenkeel/…`, the `fieldsV1` of its last server-side apply to the object itself. */
+/**
+ * Per field manager `evenkeel/…`, the `fieldsV1` of its last server-side apply to the object itself. It is empty if that
+ * apply was to another version of the kind, whose fields prove nothing about this one's.
+ */
 export type AppliedFields = Record<string, Record<string, unknown>>;
+
+/** An entry of `managedFields` for the object itself, without its fields. */
+export interface Writer extends Pick<ManagedFields, 'manager' | 'operation'> {
+  /** It set the object's link to its primary: the controller reference, or the mark. */
+  link?: true;
+  /** Those that the platform has added, under a name of the function's own choice. */
+  finalizers?: string[];
+}
+
+/** An object with what the cache keeps of its `managedFields`. */
+export interface Recorded {
+  object: KubeObject;
+  applied?: AppliedFields;
+  /** Only for an object that has a link or such a finalizer. */
+  writers?: Writer[];
+}
 
 export interface ApiRequest {
   method: string;

@@ -1,7 +1,9 @@
 import { digest } from '../base/json.ts';
-import { groupOf, isSecret } from '../kube/paths.ts';
-import type { ResourceRef } from '../kube/types.ts';
+import { isSecret, kindOf } from '../kube/paths.ts';
+import { addedFinalizers } from './finalizers.ts';
 import type { Declaration, Manifest, Source } from './manifest.ts';
+
+export { kindOf };
 
 /** Which of a source's objects a declaration sees, and which changes count. Declarations that agree share a view. */
 export interface ViewSpec {
@@ -25,12 +27,6 @@ export interface Binding {
   view: ViewSpec;
 }
 
-/** A kind whatever its version, as in `Deployment.apps`. */
-export function kindOf({ apiVersion, kind }: ResourceRef): string {
-  const group = groupOf(apiVersion);
-  return group ? `${kind}.${group}` : kind;
-}
-
 /** The primary's binding comes first. */
 export function bindingsOf(manifest: Manifest): [Binding, ...Binding[]] {
   return [
@@ -51,7 +47,7 @@ function bind(manifest: Manifest, role: Binding['role'], declaration: Declaratio
   const metadataOnly = declaration.metadataOnly === true || isSecret(declaration);
   const selectors = { labelSelector: labelSelector || undefined, fieldSelector: fieldSelector || undefined };
   // An object that holds the finalizer must still be seen after a label edit has taken it out of scope.
-  const selectLocally = role === 'for' && manifest.finalizer !== undefined;
+  const selectLocally = role === 'for' && addedFinalizers(manifest).length > 0;
 
   const namespaces = declaration.scope === 'Cluster' ? undefined : declaration.namespaces;
   const places = namespaces ? [...new Set(namespaces)] : [undefined];

@@ -24,6 +24,8 @@ export interface Declaration extends ResourceRef {
   optional?: true;
   /** Only for Pods. */
   subresources?: PodSubresource[];
+  /** Only in `owns`: its children may be in any namespace, or in none. */
+  anywhere?: true;
 }
 
 export type PodSubresource = 'log' | 'exec';
@@ -64,10 +66,13 @@ export interface Schedule {
   timeZone: string;
 }
 
-/**
- * The `for` of a standalone function. It is in no namespace, so nothing watches it, and a replica of a release that knows
- * no such functions passes it by.
- */
+/** What an earlier controller has left, and this function counts as its own. Neither list is empty. */
+export interface TakeOver {
+  fieldManagers?: string[];
+  finalizers?: string[];
+}
+
+/** The `for` of a standalone function. It is in no namespace, so nothing watches it. */
 export const NO_PRIMARY: Declaration = { apiVersion: 'evenkeel.dev/v1', kind: 'None', plural: 'none', namespaces: [] };
 
 /** A function's definition as plain JSON, checked and with defaults filled in. It is stored, so it is versioned. */
@@ -96,6 +101,7 @@ export interface Manifest {
   triggers?: Record<string, Trigger>;
   /** Present when a resource that it declares has `up` and `down`. */
   converts?: Converts[];
+  takeOver?: TakeOver;
 }
 
 /** What one watch covers. Functions that need the same source share it. */

@@ -4,6 +4,8 @@ import { isBuiltIn } from '../kube/built-in.ts';
 import { CRD_GROUP, CRD_PLURAL, crdName, dependsOnCrd } from '../kube/crd.ts';
 import { groupOf } from '../kube/paths.ts';
 import * as builtInKinds from '../kinds/generated/index.ts';
+import { functionOf, isHelm } from '../ownership/managers.ts';
+import { addedFinalizers } from './finalizers.ts';
 import type { Declaration, Manifest, PolicyRule } from './manifest.ts';
 import { POD_SUBRESOURCES } from './pod-subresources.ts';
 
@@ -68,6 +70,33 @@ export function watchRules(manifest: Manifest): Rules {
   return mergeRules(...watches, { cluster: crds, namespaced: {} });
 }
 
+/** Whether it may patch its primaries: for finalizers, and because a CRD may lose its status subresource at any time. */
+export function patchesPrimary(manifest: Manifest): boolean {
+  const { fieldManagers = [], finalizers } = manifest.takeOver ?? {};
+  const inherits = finalizers !== undefined || fieldManagers.some((manager) => functionOf(manager) !== undefined);
+  return addedFinalizers(manifest).length > 0 || inherits || !isBuiltIn(manifest.for);
+}
+
+/** Helm keeps a release's record in a Secret of the release's namespace. Its name has a revision that is not known here. */
+function helmRecords(manifest: Manifest, primary: RbacResource, owned: RbacResource[]): Rules[] {
+  if (!manifest.takeOver?.fieldManagers?.some(isHelm)) return [];
+  return [primary, ...owned]
+    .filter(({ clusterScoped }) => !clusterScoped)
+    .map(({ namespaces }) =>
+      grant({ group: '', plural: 'secrets', clusterScoped: false, namespaces }, ['list', 'patch']),
+    );
+}
+
+/** A namespace that is gone takes its Role along. Its absence is then the only proof that it holds no child. */
+function childNamespaces({ for: primary, owns }: Manifest): Rules {
+  const home = primary.namespaces?.length === 1 ? primary.namespaces[0] : undefined;
+  const resourceNames = owns
+    .flatMap(({ anywhere, namespaces = [] }) => (anywhere && primary.scope !== 'Cluster' ? namespaces : []))
+    .filter((namespace) => namespace !== home);
+  const rule = { apiGroups: [''], resources: ['namespaces'], resourceNames, verbs: ['get'] };
+  return { cluster: resourceNames.length > 0 ? [rule] : [], namespaced: {} };
+}
+
 /** What a function's own identity needs for its `ctx` calls. */
 export function functionRules(manifest: Manifest): Rules {
   const primary = resourceOf(manifest.for, manifest);
@@ -93,11 +122,12 @@ export function functionRules(manifest: Manifest): Rules {
   return mergeRules(
     ...reading,
     grant(primary, ['patch'], 'status'),
-    // A CRD may lose its status subresource at any time, and its status is then written on the object itself.
-    ...(manifest.finalizer || !isBuiltIn(manifest.for) ? [grant(primary, ['patch'])] : []),
+    ...(patchesPrimary(manifest) ? [grant(primary, ['patch'])] : []),
     // Admission may ask for this before it lets an owner reference set blockOwnerDeletion.
     ...(owned.length > 0 ? [grant(primary, ['update'], 'finalizers')] : []),
     ...writing,
+    ...helmRecords(manifest, primary, owned),
+    childNamespaces(manifest),
     ...streams,
     grant(events, ['get', 'create', 'patch']),
     permissions,

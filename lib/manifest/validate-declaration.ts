@@ -18,6 +18,7 @@ export const DECLARATION_OPTIONS = [
   'metadataOnly',
   'optional',
   'subresources',
+  'anywhere',
 ];
 const CHANGED_WORDS = ['generation', 'labels', 'annotations', 'finalizers', 'resourceVersion'];
 const METADATA_FIELDS: unknown[] = ['apiVersion', 'kind', 'metadata'];
@@ -95,6 +96,10 @@ export function checkDeclaration(value: unknown, what: string): Declaration {
   }
   if (given.optional !== undefined && expectOneOf(given.optional, `${what}.optional`, [true, false])) {
     declaration.optional = true;
+  }
+  if (given.anywhere !== undefined && expectOneOf(given.anywhere, `${what}.anywhere`, [true, false])) {
+    if (!what.startsWith('owns')) throw new UserError(`${what}.anywhere is for children. Move the kind to owns.`);
+    declaration.anywhere = true;
   }
   if (given.subresources !== undefined) {
     if (declaration.apiVersion !== 'v1' || declaration.kind !== 'Pod') {

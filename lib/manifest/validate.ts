@@ -2,12 +2,14 @@ import { UserError } from '../base/errors.ts';
 import { canonical, isRecord } from '../base/json.ts';
 import { expectInteger, expectList, expectOneOf, expectOptions, expectText, placed, within, wrong } from './expect.ts';
 import { NO_PRIMARY, type Converts, type Declaration, type Manifest, type PolicyRule } from './manifest.ts';
-import { isDnsLabel, isQualifiedName } from './names.ts';
+import { addedFinalizers } from './finalizers.ts';
+import { isDnsLabel } from './names.ts';
 import { compileSchedule } from './schedule.ts';
 import { parseFieldSelector } from './selector.ts';
 import { checkAdmission } from './validate-admission.ts';
 import { checkDeclaration, expectCached } from './validate-declaration.ts';
 import { checkSchedule, checkTriggers } from './validate-outside.ts';
+import { checkFinalizer, checkTakeOver } from './validate-take-over.ts';
 import { whereFields } from './where.ts';
 
 const FORMAT: Manifest['format'] = 1;
@@ -15,10 +17,9 @@ const FIELDS = [
   ...['format', 'name', 'for', 'owns', 'reads', 'finalizer', 'concurrency', 'permissions'],
   ...['standalone', 'schedule', 'triggers'],
   ...['timeoutMs', 'resyncMs', 'debounceMs', 'dedupeTtlMs'],
-  ...['reconciles', 'admission', 'converts'],
+  ...['reconciles', 'admission', 'converts', 'takeOver'],
 ];
 const RULE_FIELDS = ['apiGroups', 'resources', 'resourceNames', 'nonResourceURLs', 'verbs'] as const;
-const KUBERNETES_FINALIZERS = ['kubernetes', 'orphan', 'foregroundDeletion'];
 
 export function checkName(name: unknown): string {
   const wanted = "up to 63 lower-case letters, digits and inner hyphens, such as 'my-operator'";
@@ -66,16 +67,21 @@ function checkCoherence(manifest: Manifest): void {
   if (manifest.reconciles === false && (manifest.schedule || manifest.triggers)) {
     throw new UserError(`${manifest.schedule ? 'schedule' : 'triggers'} is set, but there is no reconcile to wake.`);
   }
-  if (manifest.finalizer) {
+  if (manifest.standalone && (manifest.takeOver?.finalizers || manifest.owns.some(({ anywhere }) => anywhere))) {
+    const option = manifest.takeOver?.finalizers ? 'takeOver.finalizers' : 'anywhere';
+    throw new UserError(`for is missing, so there is no primary for ${option}. Add for, or remove ${option}.`);
+  }
+  if (addedFinalizers(manifest).length > 0) {
     for (const { field } of parseFieldSelector(primary.fieldSelector ?? '')) {
-      const what = 'With finalize, for.fieldSelector is applied to cached objects. This one';
+      const what = `With ${manifest.finalizer ? 'finalize' : 'anywhere'}, for.fieldSelector is applied to cached objects. This one`;
       expectCached(primary, field.split('.')[0], what, 'Select by label');
     }
   }
-  const unownable = primary.scope === 'Namespaced' && manifest.owns.find(({ scope }) => scope === 'Cluster');
+  const unownable =
+    primary.scope === 'Namespaced' && manifest.owns.find(({ scope, anywhere }) => scope === 'Cluster' && !anywhere);
   if (unownable) {
     throw new UserError(
-      `owns has ${unownable.kind}, but Kubernetes lets no namespaced ${primary.kind} own a cluster-scoped object. Move it to reads, add permissions to write it, and delete it in finalize.`,
+      `owns has ${unownable.kind}, but Kubernetes lets no namespaced ${primary.kind} own a cluster-scoped object. Declare it as { resource: ${unownable.kind}, anywhere: true }, and the platform deletes it with its primary.`,
     );
   }
   const indexes = new Map<string, string>();
@@ -115,14 +121,9 @@ export function checkManifest(json: unknown): Manifest {
       dedupeTtlMs: expectInteger(json.dedupeTtlMs, 'dedupeTtlMs', 1),
       permissions: expectList(json.permissions, 'permissions', checkRule),
     };
-    if (json.finalizer !== undefined) {
-      manifest.finalizer = expectText(
-        json.finalizer,
-        'finalizer',
-        "a name of your own, such as 'example.com/cleanup'",
-        (text) => isQualifiedName(text) && !KUBERNETES_FINALIZERS.includes(text),
-      );
-    }
+    if (json.finalizer !== undefined) manifest.finalizer = checkFinalizer(json.finalizer, 'finalizer');
+    const takeOver = json.takeOver === undefined ? undefined : checkTakeOver(json.takeOver, name);
+    if (takeOver) manifest.takeOver = takeOver;
     if (json.standalone !== undefined) manifest.standalone = expectOneOf(json.standalone, 'standalone', [true]);
     if (json.schedule !== undefined) manifest.schedule = checkSchedule(json.schedule);
     const triggers = json.triggers === undefined ? undefined : checkTriggers(json.triggers);

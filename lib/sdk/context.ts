@@ -17,6 +17,8 @@ export interface DeclarationOptions {
   optional?: boolean;
   /** For Pods: grants `ctx.podLogs` and `ctx.podExec`. */
   subresources?: readonly ('log' | 'exec')[];
+  /** In `owns`: children may be in any namespace, or in none. The platform deletes them with their primary. */
+  anywhere?: boolean;
 }
 
 /** A function's `for`, or an entry of its `owns` or `reads`. */
@@ -86,6 +88,12 @@ interface ApplyOptions {
   owner?: boolean;
   /** Applies as `evenkeel/<name>/<fieldManager>`, so that several keys can each own their fields of one object. */
   fieldManager?: string;
+  /** Adopts an object that somebody else made, if it has no controller. Without this, the call throws `NotOwned`. */
+  adopt?: boolean;
+  /** The child outlives its primary and `prune`. A later primary of the same name gets it back. */
+  keep?: boolean;
+  /** If an immutable field refuses the change, deletes the object and makes it again. `'orphan'` leaves its dependents. */
+  recreate?: boolean | 'orphan';
 }
 
 interface LogMethod {
@@ -122,7 +130,7 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   /** Metadata alone, where every declaration of the kind is `metadataOnly`. */
   list<const R extends Kinds>(resource: R, options?: ListOptions): Promise<MetadataOnly<R>[]>;
 
-  /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child. */
+  /** Forced server-side apply. An object of a kind in `owns` becomes the primary's child, unless it is a stranger's. */
   apply<const R extends Kinds>(
     resource: R,
     object: NoInfer<OrBigInts<Desired<ObjectOf<R>>>>,
@@ -144,7 +152,14 @@ interface RunContext<Primary, Status, Kinds extends ResourceName, in WholeKinds>
   ): Promise<Patched<R, Subresource>>;
 
   /** An object that is already gone is a success. */
-  delete: (resource: Kinds, object: Named) => Promise<void>;
+  delete: (
+    resource: Kinds,
+    object: Named,
+    options?: {
+      /** What becomes of its dependents. Default: `'background'`. */
+      propagation?: 'background' | 'foreground' | 'orphan';
+    },
+  ) => Promise<void>;
 
   /**
    * Deletes the children, of one kind or of all in `owns`, that the function has applied for this primary and this run

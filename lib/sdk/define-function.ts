@@ -2,6 +2,7 @@ import { parseDuration } from '../base/duration.ts';
 import { UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
 import { expectList, expectOptions, within, wrong } from '../manifest/expect.ts';
+import { usualFinalizer } from '../manifest/finalizers.ts';
 import { NO_PRIMARY, type PolicyRule } from '../manifest/manifest.ts';
 import { DECLARATION_OPTIONS, RESOURCE_FIELDS } from '../manifest/validate-declaration.ts';
 import { checkManifest, checkName } from '../manifest/validate.ts';
@@ -51,6 +52,13 @@ interface FunctionOptions<
   triggers?: Readonly<Record<string, TriggerOptions>>;
   /** Default: `evenkeel.dev/<name>`. */
   finalizer?: string;
+  /** What an earlier controller has left, and this function is to count as its own. */
+  takeOver?: {
+    /** What these made is adopted, its fields go unless they are applied, and it is pruned. `'evenkeel/OLD'` renames a function. */
+    fieldManagers?: readonly string[];
+    /** These come off a primary with the function's own. */
+    finalizers?: readonly string[];
+  };
   /** Runs at once, per replica. Default: 16. */
   concurrency?: number;
   /** Default: `'1m'`. */
@@ -73,7 +81,7 @@ export interface FunctionDefinition {
 }
 
 const OPTIONS = [
-  ...['name', 'for', 'owns', 'reads', 'reconcile', 'finalize', 'finalizer'],
+  ...['name', 'for', 'owns', 'reads', 'reconcile', 'finalize', 'finalizer', 'takeOver'],
   ...['mutate', 'validate', 'admission'],
   ...['schedule', 'triggers'],
   ...['concurrency', 'timeout', 'resync', 'debounce', 'dedupeTtl', 'permissions'],
@@ -136,7 +144,9 @@ function readOptions(options: Record<string, unknown>, name: string) {
     throw wrong('reconcile', undefined, 'a function of (object, ctx), unless there is only mutate or validate');
   }
   if (!handlers.finalize && options.finalizer !== undefined) {
-    throw new UserError('finalizer is set, but nothing would take it off again. Add finalize, or remove finalizer.');
+    throw new UserError(
+      'finalizer is set, but there is no finalize. Add finalize, or to take an old finalizer off, name it in takeOver.finalizers.',
+    );
   }
   const resources = [primary, ...owns, ...reads].map((entry) => entry.resource);
   const converts = [...new Set(resources.flatMap((resource) => resourceInternals(resource)?.converts ?? []))];
@@ -146,7 +156,8 @@ function readOptions(options: Record<string, unknown>, name: string) {
     for: primary.json,
     owns: owns.map((entry) => entry.json),
     reads: reads.map((entry) => entry.json),
-    finalizer: handlers.finalize && (options.finalizer ?? `evenkeel.dev/${name}`),
+    finalizer: handlers.finalize && (options.finalizer ?? usualFinalizer(name)),
+    takeOver: options.takeOver,
     concurrency: options.concurrency ?? 16,
     timeoutMs: positiveDuration(options.timeout ?? '1m', 'timeout'),
     resyncMs: positiveDuration(options.resync ?? '10h', 'resync'),

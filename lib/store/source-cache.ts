@@ -1,4 +1,4 @@
-import type { AppliedFields, KubeObject } from '../kube/types.ts';
+import type { KubeObject, Recorded } from '../kube/types.ts';
 import type { Lane } from '../queue/queue.ts';
 import type { Cause } from './key-state.ts';
 import type { Page } from './pages.ts';
@@ -74,10 +74,7 @@ export interface Digest {
   views: Record<string, string>;
 }
 
-export interface Stored {
-  object: KubeObject;
-  applied?: AppliedFields;
-}
+export type Stored = Recorded;
 
 export interface CachedObject extends Stored {
   digest: Digest;

@@ -59,7 +59,7 @@ export class CommitBuilder {
       return;
     }
     slot.digest = object && digestOf(object, before, this.#context);
-    slot.stored = object && { object, applied: event?.applied };
+    slot.stored = object && { object, applied: event?.applied, writers: event?.writers };
 
     const targets = whomToWake(
       name,

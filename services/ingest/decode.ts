@@ -1,9 +1,10 @@
 import { isRecord } from '../../lib/base/json.ts';
 import type { ObjectEvent } from '../../lib/event-log/event-log.ts';
-import { appliedFields, normalize } from '../../lib/kube/normalize.ts';
+import { normalize } from '../../lib/kube/normalize.ts';
 import { isSecret } from '../../lib/kube/paths.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
+import { recordOf } from '../../lib/ownership/record.ts';
 import { streamError, watchError } from './failure.ts';
 
 export interface WatchLine {
@@ -46,9 +47,12 @@ export function decodePage(text: string): ListPage {
 
 /** Listed, streamed and watched objects all pass through here, so they are identical downstream. */
 export function toEvent(type: ObjectEvent['type'], raw: KubeObject, source: Source): ObjectEvent {
-  const applied = type === 'put' && !isSecret(source) ? appliedFields(raw) : undefined;
-  const object = normalize(raw, source);
-  return applied ? { type, object, applied } : { type, object };
+  const { applied, writers } = type === 'put' ? recordOf(raw, source) : {};
+  const event: ObjectEvent = { type, object: normalize(raw, source) };
+  // A Secret's fields name its keys.
+  if (applied && !isSecret(source)) event.applied = applied;
+  if (writers) event.writers = writers;
+  return event;
 }
 
 /** JSON.parse quotes its input in its errors, and the input may be a Secret. */

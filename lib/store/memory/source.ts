@@ -31,7 +31,7 @@ export class MemorySource {
     for (const each of untag) removeFrom(this.#tagged, each, name);
     for (const each of tag) addTo(this.#tagged, each, name);
     const kept = stored ?? this.entries.get(name);
-    if (digest && kept) this.entries.set(name, { object: kept.object, applied: kept.applied, digest });
+    if (digest && kept) this.entries.set(name, { ...kept, digest });
     else this.entries.delete(name);
   }
 

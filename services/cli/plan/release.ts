@@ -8,7 +8,7 @@ import { describeStranded, firstStranded } from '../../../lib/deployment/holders
 import * as names from '../../../lib/deployment/names.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
 import type { CrdChange } from '../../../lib/dry-run/kinds.ts';
-import { mergePatched } from '../../../lib/dry-run/patches.ts';
+import { mergePatched } from '../../../lib/kube/patches.ts';
 import type { LocalConverters } from '../../../lib/function-host/converters.ts';
 import type { LoadedFunction } from '../../../lib/function-host/types.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';

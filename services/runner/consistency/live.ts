@@ -1,8 +1,11 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
-import { appliedFields, forFunction } from '../../../lib/kube/normalize.ts';
+import { managedFieldsOf } from '../../../lib/kube/field-set.ts';
+import { forFunction } from '../../../lib/kube/normalize.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeList, KubeObject, ResourceInfo } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
+import { recordOf } from '../../../lib/ownership/record.ts';
+import type { Evidence } from '../../../lib/ownership/rule.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { DeclaredKind, Address } from '../address.ts';
@@ -24,8 +27,12 @@ export async function inGroups<T, Result>(items: T[], request: (item: T) => Prom
 }
 
 /** A server's answer as the runner keeps it. A Secret still has its data. */
-export function received(run: Run, { apiVersion, kind }: ResourceInfo, raw: KubeObject): Stored {
-  const stored = { applied: appliedFields(raw), object: forFunction(raw, { apiVersion, kind, metadataOnly: false }) };
+export function received(run: Run, { apiVersion, kind }: ResourceInfo, raw: KubeObject): Evidence {
+  const stored = {
+    ...recordOf(raw, { apiVersion, kind }),
+    managedFields: managedFieldsOf(raw.metadata),
+    object: forFunction(raw, { apiVersion, kind, metadataOnly: false }),
+  };
   noteSecret(run, stored);
   return stored;
 }
@@ -41,7 +48,7 @@ export function unlessAbsent(error: unknown): undefined {
   if (!isApiError(error, 404) || !error.details?.name) throw error;
 }
 
-export async function getLive({ run, traceparent }: Call, address: Address): Promise<Stored | undefined> {
+export async function getLive({ run, traceparent }: Call, address: Address): Promise<Evidence | undefined> {
   const request = { method: 'GET', path: resourcePath(address.info, address) };
   const raw = await run.request<KubeObject>(request, traceparent).catch(unlessAbsent);
   const stored = raw && received(run, address.info, raw);
@@ -72,7 +79,7 @@ export async function listLive(
     const query = { labelSelector, fieldSelector: source.fieldSelector, limit: '500', continue: next };
     const { items, metadata } = await run.request<KubeList>({ method: 'GET', path, query, headers }, traceparent);
     for (const raw of items ?? []) {
-      const stored = { applied: appliedFields(raw), object: forFunction(raw, { ...info, metadataOnly }) };
+      const stored = { ...recordOf(raw, info), object: forFunction(raw, { ...info, metadataOnly }) };
       if (!filter.keep(stored)) continue;
       if (!metadataOnly) noteSecret(run, stored);
       objects.push(stored);

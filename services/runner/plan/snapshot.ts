@@ -1,12 +1,13 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { DryRunCluster } from '../../../lib/dry-run/cluster.ts';
 import { LAST_VERSION } from '../../../lib/dry-run/overlay.ts';
-import { appliedFields, normalize } from '../../../lib/kube/normalize.ts';
+import { normalize } from '../../../lib/kube/normalize.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject, ResourceInfo } from '../../../lib/kube/types.ts';
 import { bindingsOf } from '../../../lib/manifest/bindings.ts';
 import type { Manifest, Source } from '../../../lib/manifest/manifest.ts';
 import { compileView, type View } from '../../../lib/manifest/view.ts';
+import { recordOf } from '../../../lib/ownership/record.ts';
 import { MemoryStore } from '../../../lib/store/memory/store.ts';
 import { nameOf } from '../../../lib/store/names.ts';
 import type { Change, Digest, Lease } from '../../../lib/store/source-cache.ts';
@@ -93,7 +94,7 @@ export class Snapshot {
   }
 
   async #change({ source, views }: Listed, name: string, raw: KubeObject | undefined): Promise<Change> {
-    const stored = raw && { applied: appliedFields(raw), object: normalize({ ...raw }, source) };
+    const stored = raw && { ...recordOf(raw, source), object: normalize({ ...raw }, source) };
     const digest = stored && this.#digestOf(stored.object, views);
     const before = await this.store.peek(source.id, name);
     return { name, digest, stored, untag: before?.digest.tags ?? [], tag: digest?.tags ?? [] };
