@@ -9,7 +9,7 @@ import { Overlay, type Author, type Written } from './overlay.ts';
 import { lingers, predict, type Prediction } from './predict.ts';
 import { asksForDryRun, dryRunOf, writeOf } from './requests.ts';
 import { predictScale, scaleOf } from './scale.ts';
-import { contentOf, type Write } from './simulate.ts';
+import { contentOf, handsOver, type Write } from './simulate.ts';
 import { idOf, isEvent, isHarmlessRead, isReview, pathOf, queryOf, targetOf, type Target } from './target.ts';
 
 /** Told of what one client does that changes no object. */
@@ -154,7 +154,7 @@ export class DryRunCluster {
     const earlier = this.#overlay.written(target);
     const current = earlier ? earlier.after : before;
     const state = (object?: KubeObject): unknown => object && [contentOf(object), object.metadata.deletionTimestamp];
-    if (isDeepStrictEqual(state(current), state(result))) return earlier?.after;
+    if (!handsOver(write) && isDeepStrictEqual(state(current), state(result))) return earlier?.after;
 
     const after = result?.metadata.deletionTimestamp && !lingers(result) ? undefined : result;
     const toStatus = write.target.subresource === 'status';
@@ -164,6 +164,7 @@ export class DryRunCluster {
       unverified: earlier?.unverified ?? unverified,
       onlyAppliedBy: toStatus ? earlier?.onlyAppliedBy : (earlier?.onlyAppliedBy ?? manager) === manager && manager,
       statusWritten: earlier?.statusWritten || toStatus,
+      handedOver: earlier?.handedOver || handsOver(write),
     });
     if (after && target.plural === CRD_PLURAL && target.apiVersion === `${CRD_GROUP}/v1`) {
       this.#kinds.expect({ before: before as Crd | undefined, after: after as unknown as Crd });

@@ -8,7 +8,7 @@ import { failureStatus } from '../kube/http/failures.ts';
 import { groupOf } from '../kube/paths.ts';
 import type { KubeClient, KubeObject, ResourceInfo, ResourceRef } from '../kube/types.ts';
 import { hasConverter, readableVersion } from '../validation/crd-change.ts';
-import { showPath, versionOf, type Crd, type Violation } from '../validation/schema.ts';
+import { replicasPathOf, showPath, versionOf, type Crd, type Violation } from '../validation/schema.ts';
 import { asServed } from '../validation/serve.ts';
 import { refusal } from './simulate.ts';
 import { collectionOf, type Target } from './target.ts';
@@ -110,8 +110,7 @@ export class Kinds {
   async replicasPath(target: Target): Promise<string[]> {
     const path = crdPath(crdName(target.apiVersion, target.plural));
     const crd = isBuiltIn(target) ? undefined : (this.changeOf(target)?.after ?? (await this.#find<Crd>(path)));
-    const scale = crd && versionOf(crd, target.apiVersion).subresources?.scale;
-    return (scale?.specReplicasPath ?? '.spec.replicas').split('.').slice(1);
+    return replicasPathOf(crd, target.apiVersion);
   }
 
   async #askIfAggregated({ apiVersion, plural }: Target): Promise<string | undefined> {

@@ -26,6 +26,8 @@ export interface Written {
   /** Set while all writes to the object itself were this one manager's applies, each of which replaces the last. */
   onlyAppliedBy?: string | false;
   statusWritten?: boolean;
+  /** Its `managedFields` have been edited, so the server's own answer to an apply would be wrong. */
+  handedOver?: boolean;
 }
 
 /** Above any cluster's resourceVersions, so that a planned write is newer than all that was read. */

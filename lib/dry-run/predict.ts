@@ -2,11 +2,20 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
-import type { KubeObject } from '../kube/types.ts';
+import { isCollectorFinalizer } from '../kube/finalizers.ts';
+import { ONLY_IF_ABSENT, type KubeObject } from '../kube/types.ts';
 import type { Kinds } from './kinds.ts';
 import type { Overlay, Written } from './overlay.ts';
 import { mergePatchBetween } from '../kube/patches.ts';
-import { checkPreconditions, contentOf, simulate, successorOf, timestamp, withStatusOf } from './simulate.ts';
+import {
+  checkPreconditions,
+  contentOf,
+  handsOver,
+  simulate,
+  successorOf,
+  timestamp,
+  withStatusOf,
+} from './simulate.ts';
 import type { Write } from './simulate.ts';
 
 export interface Prediction extends Pick<Written, 'before' | 'after' | 'unverified'> {
@@ -58,9 +67,9 @@ async function firstWrite({ target }: Write, { overlay, send }: Means): Promise<
   let before = overlay.seen(target);
   for (let attempt = 1; ; attempt++) {
     const after = await send();
-    // A dry run answers with the stored object's version, and for a new object with none.
+    // A dry run answers with the stored object's version, and for a new object with the one that it was sent, if any.
     const { resourceVersion } = after.metadata;
-    if (!resourceVersion) return { after };
+    if (!resourceVersion || resourceVersion === ONLY_IF_ABSENT) return { after };
     if (before?.metadata.resourceVersion !== resourceVersion) before = await overlay.fetch(target);
     if (before?.metadata.resourceVersion === resourceVersion || attempt === ATTEMPTS) return { before, after };
   }
@@ -94,7 +103,9 @@ async function verify(
   const instead = (unverified: string) => ({ after: simulated, unverified });
   const newSchema = kinds.changeOf(target) && instead('the cluster has an earlier CRD');
   // These give a result that can be worked out here, so all the changes so far can go to the server as one patch.
-  const together = stored && (type === 'merge' || type === 'json' || type === 'replace');
+  const handedOver = written?.handedOver || handsOver(write);
+  const together =
+    stored && (type === 'merge' || type === 'json' || type === 'replace' || (type === 'apply' && handedOver));
   let answer: KubeObject;
   try {
     const body = together ? mergePatchBetween(contentOf(stored), contentOf(simulated)) : contentOf(write.body);
@@ -111,9 +122,10 @@ async function verify(
     return instead('it is an apply or a strategic patch that follows another write');
   }
 
-  let after = answer;
+  const { managedFields } = simulated.metadata;
+  let after = handedOver ? { ...answer, metadata: { ...answer.metadata, managedFields } } : answer;
   if (current && target.subresource === 'status') after = withStatusOf(answer, current);
-  else if (current) after = successorOf(current, written?.statusWritten ? withStatusOf(current, answer) : answer);
+  else if (current) after = successorOf(current, written?.statusWritten ? withStatusOf(current, after) : after);
   // Any other write has a new field pruned without a word.
   const body = (object: KubeObject): unknown => ({ ...object, metadata: undefined });
   return newSchema && type !== 'apply' && !isDeepStrictEqual(body(after), body(simulated)) ? newSchema : { after };
@@ -123,12 +135,11 @@ async function deletion(write: Write, state: State, why: string | undefined, mea
   const current = state.current!;
   const { preconditions, ...options } = write.body;
   const answer = why ? undefined : await means.send({ ...write, body: options });
-  // The server adds a finalizer for some policies, and a Pod or a Namespace lingers without one.
+  // A Pod or a Namespace lingers with no finalizer. Those that a policy adds, the garbage collector soon takes off.
   const marked = isRecord(answer) && answer.metadata?.deletionTimestamp ? answer.metadata : undefined;
-  const added = marked?.finalizers?.filter((each) => !state.stored?.metadata.finalizers?.includes(each)) ?? [];
-  const finalizers = [...(current.metadata.finalizers ?? []), ...added];
+  const finalizers = current.metadata.finalizers?.filter((each) => !isCollectorFinalizer(each)) ?? [];
   const prediction = { before: state.stored, unverified: why };
-  if (finalizers.length === 0 && !(marked && lingers({ ...current, metadata: marked }))) {
+  if (finalizers.length === 0 && !(marked && lingers({ ...current, metadata: { ...marked, finalizers } }))) {
     return { ...prediction, answer: answer ?? { apiVersion: 'v1', kind: 'Status', status: 'Success' } };
   }
   const metadata = {

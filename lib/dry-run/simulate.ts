@@ -26,6 +26,8 @@ const SET_BY_THE_SERVER = [
 ];
 
 export const metadataIn = ({ body }: Write): Partial<Metadata> => body.metadata ?? {};
+/** Whether the write says whose the object's fields are, which decides what a later apply removes. */
+export const handsOver = (write: Write): boolean => write.type === 'merge' && 'managedFields' in metadataIn(write);
 export const timestamp = (): string => new Date().toISOString().replace(/\.\d+Z$/, 'Z');
 
 /** An error as the API server would give it. */

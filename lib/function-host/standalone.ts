@@ -10,7 +10,7 @@ export function whyNotStandalone(method: CtxMethod, args: unknown[]): string | u
   const asOwner =
     method === 'prune' ||
     (method === 'list' && asks(args[1], 'owned')) ||
-    ((method === 'apply' || method === 'create') && asks(args[2], 'owner'));
+    ((method === 'apply' || method === 'create') && ['owner', 'adopt', 'keep'].some((name) => asks(args[2], name)));
   return asOwner
     ? 'a function with no `for` is no owner. Label what it writes, and list and delete by that label'
     : undefined;

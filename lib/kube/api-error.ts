@@ -60,3 +60,10 @@ export function isServerTrouble(error: unknown): boolean {
   if (error.code !== 500) return error.code === 0 || error.code === 429 || error.code > 500;
   return !/failed to create typed|failed to convert|invalid|cannot unmarshal/i.test(error.message);
 }
+
+/** The server refuses a new object in a namespace that is being deleted as `Forbidden`, like a lack of rights. */
+export function withNamespaceReason(error: ApiError): ApiError {
+  const reason = 'NamespaceTerminating';
+  const terminating = error.code === 403 && error.details?.causes?.some((cause) => cause.reason === reason);
+  return terminating ? new ApiError({ ...error.status, reason }) : error;
+}

@@ -22,6 +22,9 @@ export interface Metadata {
   [field: string]: unknown;
 }
 
+/** As the resourceVersion of an apply: a missing object is made, and one that exists draws a 409. `0` does not do that. */
+export const ONLY_IF_ABSENT = '1';
+
 /** Any stored object, as on the wire. */
 export interface KubeObject extends ResourceRef {
   metadata: Metadata;
@@ -51,7 +54,7 @@ export type AppliedFields = Record<string, Record<string, unknown>>;
 export interface Writer extends Pick<ManagedFields, 'manager' | 'operation'> {
   /** It set the object's link to its primary: the controller reference, or the mark. */
   link?: true;
-  /** Those that the platform has added, under a name of the function's own choice. */
+  /** For the manager with which the platform records the finalizers that it has added. */
   finalizers?: string[];
 }
 

@@ -42,6 +42,11 @@ export function sourceFor({ sources }: Binding, namespace: string | undefined): 
   return sources.find((source) => !namespace || !source.namespace || source.namespace === namespace);
 }
 
+export const hasSelector = ({ declaration }: Binding): boolean =>
+  !!(declaration.labelSelector || declaration.fieldSelector);
+/** Whether it leaves out none of the objects in its namespaces. */
+export const seesAll = (binding: Binding): boolean => !hasSelector(binding) && !binding.declaration.where;
+
 function bind(manifest: Manifest, role: Binding['role'], declaration: Declaration): Binding {
   const { apiVersion, kind, labelSelector, fieldSelector, where, changed, indexes } = declaration;
   const metadataOnly = declaration.metadataOnly === true || isSecret(declaration);

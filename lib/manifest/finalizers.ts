@@ -1,5 +1,6 @@
 // The finalizers that the platform puts on a function's primaries, and those that it takes off.
-import type { Writer } from '../kube/types.ts';
+import { isCollectorFinalizer } from '../kube/finalizers.ts';
+import type { Recorded, Writer } from '../kube/types.ts';
 import { functionOf } from '../ownership/managers.ts';
 import type { Manifest } from './manifest.ts';
 
@@ -36,5 +37,18 @@ export function removedFinalizers({ name, finalizer, takeOver }: Finalizing, wri
   const names = [name, ...(takeOver?.fieldManagers ?? []).flatMap((manager) => functionOf(manager) ?? [])];
   const recorded = writers.flatMap((each) => (names.includes(functionOf(each.manager) ?? '') && each.finalizers) || []);
   const usual = names.flatMap((each) => [usualFinalizer(each), childrenFinalizer(each)]);
-  return [...new Set([...(finalizer ? [finalizer] : []), ...usual, ...recorded, ...(takeOver?.finalizers ?? [])])];
+  return [
+    ...new Set([
+      ...(finalizer ? [finalizer] : []),
+      ...usual,
+      ...recorded.filter((each) => !isCollectorFinalizer(each)),
+      ...(takeOver?.finalizers ?? []),
+    ]),
+  ];
+}
+
+/** Those of them that this primary holds. */
+export function heldFinalizers(manifest: Finalizing, { object, writers }: Recorded): string[] {
+  const removed = removedFinalizers(manifest, writers);
+  return object.metadata.finalizers?.filter((each) => removed.includes(each)) ?? [];
 }

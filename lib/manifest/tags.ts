@@ -1,5 +1,6 @@
 import { digest } from '../base/json.ts';
-import type { Metadata } from '../kube/types.ts';
+import type { KubeObject } from '../kube/types.ts';
+import { consents, identityOf, markOf } from '../ownership/links.ts';
 
 /**
  * A tag is what a cached object can be found by: its name, an owner, a label or an index value.
@@ -14,6 +15,15 @@ const LONGEST_VALUE = 100;
 
 export const nameTag = (name: string): string => `name:${name}`;
 export const ownerTag = (uid: string): string => `owner:${uid}`;
+/** Of the objects whose mark names this primary. Unlike a UID, the name outlasts a restore. */
+export const markTag = (primary: KubeObject): string => ownerTag(identityOf(primary));
+/** The two tags under which a primary's children are found. */
+export const childTags = (primary: KubeObject): { tag: string; orTag: string } => ({
+  tag: ownerTag(primary.metadata.uid),
+  orTag: markTag(primary),
+});
+const ADOPTABLE_TAG = 'adoptable';
+export const isOwnershipTag = (tag: string): boolean => tag.startsWith('owner:') || tag === ADOPTABLE_TAG;
 export const labelTag = (key: string, value: string): string => `label:${key}=${value}`;
 export const isLabelTag = (tag: string): boolean => tag.startsWith('label:');
 
@@ -23,10 +33,14 @@ export function indexTag(view: string, index: string, value: unknown): string {
 }
 
 /** The tags that every view shares. The name needs none: it is the cache's key. */
-export function commonTags({ labels, ownerReferences }: Metadata): string[] {
+export function commonTags(object: KubeObject): string[] {
+  const { labels, ownerReferences } = object.metadata;
   const tags = [ALL_TAG];
   for (const key in labels) tags.push(labelTag(key, labels[key]!));
   for (const { uid } of ownerReferences ?? []) tags.push(ownerTag(uid));
+  const mark = markOf(object);
+  if (mark?.uid) tags.push(ownerTag(mark.uid), ownerTag(mark.owner));
+  if (consents(object)) tags.push(ADOPTABLE_TAG);
   return tags;
 }
 
@@ -46,10 +60,13 @@ export function relabelViewTag(view: string, tag: string, namespace?: string): s
   return `${viewTag(view, tag, namespace)}|labels`;
 }
 
-/** For people: `named prod/web`, `with label app=web in prod`. Nothing for a `relabelViewTag`: it is never alone. */
+/** What a key that was refused an object also depends on: a change of its owners, or the consent to adopt it. */
+export const relinkViewTag = (view: string, name: string): string => `${viewTag(view, nameTag(name))}|links`;
+
+/** For people: `named prod/web`, `with label app=web in prod`. Nothing for the last two, which are never alone. */
 export function describeViewTag(text: string): string | undefined {
   const [, namespace, tag = ''] = /^[^|]*\|([^|]*)\|(.*)$/s.exec(text) ?? [];
-  if (tag.endsWith('|labels')) return undefined;
+  if (/\|(labels|links)$/.test(tag)) return undefined;
   const what = tag
     .replace(/^all$/, 'any')
     .replace(/^name:/, 'named ')

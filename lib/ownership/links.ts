@@ -1,6 +1,6 @@
 // A link ties a child to its primary. It is a controller reference where Kubernetes allows one, and a mark where it does
 // not, or where the child is to be kept. Either lands in the same write as the child, so no list of children is needed.
-import { isRecord, own } from '../base/json.ts';
+import { isRecord } from '../base/json.ts';
 import { kindOf } from '../kube/paths.ts';
 import type { KubeObject, Metadata, OwnerReference, ResourceRef } from '../kube/types.ts';
 
@@ -32,7 +32,7 @@ export function identityOf(object: Named): string {
 
 /** The object's own mark, whoever wrote it. */
 export function markOf(object: Named): Mark | undefined {
-  const text = own(object.metadata.annotations ?? undefined, MARK);
+  const text = object.metadata.annotations?.[MARK];
   if (text === undefined) return undefined;
   try {
     const mark = JSON.parse(text) as Mark;
@@ -43,7 +43,7 @@ export function markOf(object: Named): Mark | undefined {
   }
 }
 
-export const consents = ({ metadata }: Named): boolean => own(metadata.annotations, ADOPT) === 'true';
+export const consents = ({ metadata }: Named): boolean => metadata.annotations?.[ADOPT] === 'true';
 
 /** The owner references of an object, or of what a function gave for one. */
 export function referencesOf(object: { metadata?: unknown } | undefined): OwnerReference[] {
@@ -80,6 +80,28 @@ export function withLink<Body extends Named>(primary: KubeObject, body: Body, ke
   const annotations = { ...body.metadata.annotations, [MARK]: JSON.stringify(mark) };
   const { ownerReferences, ...metadata } = body.metadata;
   return { ...body, metadata: { ...metadata, annotations, ...(others.length > 0 && { ownerReferences: others }) } };
+}
+
+/** Whether the object, or what a function gave for one, names this primary in a reference or a mark. */
+export function isLinked(object: { metadata?: unknown }, uid: string): boolean {
+  return referenceIn(object, uid) !== undefined || (isRecord(object.metadata) && markOf(object as Named)?.uid === uid);
+}
+
+type Body = Record<string, unknown>;
+
+/** The body with its reference to this owner changed, or with no `change`, left out. */
+export function withReference(body: Body, uid: string, change?: Partial<OwnerReference>): Body {
+  const references = referencesOf(body).flatMap((each) =>
+    each.uid !== uid ? each : change ? { ...each, ...change } : [],
+  );
+  const { ownerReferences, ...metadata } = body.metadata as Body;
+  return { ...body, metadata: references.length > 0 ? { ...metadata, ownerReferences: references } : metadata };
+}
+
+export function withoutLink(body: Body, uid: string): Body {
+  if (referenceIn(body, uid)) return withReference(body, uid);
+  const { annotations: { [MARK]: mark, ...annotations } = {}, ...metadata } = body.metadata as Partial<Metadata>;
+  return { ...body, metadata: Object.keys(annotations).length > 0 ? { ...metadata, annotations } : metadata };
 }
 
 /** The merge patch that lets go of a marked child. A kept one stays reserved for primaries of that name. */

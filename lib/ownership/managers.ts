@@ -13,7 +13,10 @@ export const functionOf = (manager: string): string | undefined =>
 export const isPartOf = (manager: string, name: string): boolean =>
   manager === name || (name.startsWith(PREFIX) && manager.startsWith(`${name}/`));
 
-/** Adds a finalizer that has a name of the function's own choice, so that later code can tell that it is the function's. */
+/** What follows the function's name in one of its further managers: `part` of `evenkeel/NAME/part`. */
+export const partOf = (manager: string): string => manager.split('/').slice(2).join('/');
+
+/** Adds the finalizers that need a record: one with a name of the function's own choice, and the children's. */
 export const finalizerManagerOf = (functionName: string): string => managerOf(functionName) + FINALIZER_PART;
 export const isFinalizerManager = (manager: string): boolean =>
   manager === finalizerManagerOf(functionOf(manager) ?? '');

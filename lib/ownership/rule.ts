@@ -10,7 +10,7 @@ import { kindOf } from '../kube/paths.ts';
 import type { KubeObject, Recorded, Writer } from '../kube/types.ts';
 import { ADOPT, canRefer, consents, controllerOf, hasNameOf, identityOf, MARK, markOf, referenceIn } from './links.ts';
 import type { Mark } from './links.ts';
-import { functionOf, isPartOf, managerOf } from './managers.ts';
+import { functionOf, isPartOf, managerOf, partOf } from './managers.ts';
 import { writersOf } from './record.ts';
 
 /** A function, as far as the rule asks. Its manifest will do. */
@@ -67,11 +67,10 @@ export function madeBy(fn: Claimant, { managedFields = [] }: Evidence, manager: 
   const entries = managedFields.filter((entry) => !entry.subresource);
   const others = entries.filter((entry) => !isOurs(fn, entry.manager));
   const filledByOthers = others.some(hasContent);
-  const part = (name: string): string => name.split('/').slice(2).join('/');
   return entries.some((entry) => {
     if (others.includes(entry) || stepsOf(without(entry.fieldsV1, FINALIZERS)).length === 0) return false;
     if (functionOf(entry.manager) !== undefined) {
-      if (part(entry.manager) !== '' && part(entry.manager) !== part(manager)) return false;
+      if (!['', partOf(manager)].includes(partOf(entry.manager))) return false;
       // A function's Update is a create or a patch, and the record does not say which.
       if (entry.operation === 'Update') return others.length === 0 || (hasContent(entry) && !filledByOthers);
     }
@@ -83,7 +82,7 @@ export function madeBy(fn: Claimant, { managedFields = [] }: Evidence, manager: 
 export function standingOf({ fn, primary }: Owner, evidence: Evidence, manager = managerOf(fn.name)): Standing {
   const { object } = evidence;
   const controller = controllerOf(object);
-  if (controller?.uid === primary.metadata.uid) return 'child';
+  if (controller && controller.uid === primary.metadata.uid) return 'child';
   const linkedByUs = linkers(fn, evidence).length > 0;
   if (controller) {
     if (!hasNameOf(primary, controller) || !canRefer(primary, object.metadata)) return 'controlled';
@@ -183,6 +182,28 @@ export function refusalOf(owner: Owner, evidence: Evidence, claim: Claim): ApiEr
     message,
     details: { name, kind: object.kind },
   });
+}
+
+/** With them go data, or every object inside or of that kind. */
+const NEVER_REPLACED = [
+  'PersistentVolumeClaim',
+  'PersistentVolume',
+  'Namespace',
+  'CustomResourceDefinition.apiextensions.k8s.io',
+];
+
+/** Why `recreate` may not delete the object, if it may not. A `child` has been judged already. */
+export function whyNotReplaced(
+  fn: Claimant,
+  evidence: Evidence,
+  { child, manager }: { child: boolean; manager: string },
+): string | undefined {
+  const { object } = evidence;
+  if (NEVER_REPLACED.includes(kindOf(object))) {
+    return `recreate never deletes a ${object.kind}, as what it holds would be lost. Undo the change, or delete it yourself.`;
+  }
+  if (child || (!controllerOf(object) && !markOf(object) && madeBy(fn, evidence, manager))) return undefined;
+  return `recreate deletes only what is the function's own, and this ${object.kind} is not.`;
 }
 
 function makerOf(fn: Claimant, { managedFields = [] }: Evidence): string {

@@ -15,7 +15,7 @@ export interface Lock {
 export interface Query {
   source: string;
   view: string;
-  find: { name: string } | { tag: string; namespace?: string };
+  find: { name: string } | { tag: string; orTag?: string; namespace?: string };
   /** Registered for the key in the same step, if the source is synced. */
   viewTags: string[];
   /** The run is about to write this kind: does `announceWrite` in the same step. */

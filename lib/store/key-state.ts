@@ -60,6 +60,8 @@ export interface RunRecord {
   writes: string[];
   /** The first few that were not sent, because they would have undone the primary's deletion. */
   heldBack?: string[];
+  /** The first few marked children that were still terminating, and so held the primary's deletion up. */
+  waitingFor?: string[];
   /** The time within `durationMs` that it waited for turns, and the first few names of those limits. */
   limited?: { ms: number; names: string[] };
   traceId?: string;

@@ -40,7 +40,9 @@ export function commitArguments(lease: Lease, commit: Commit): string[] {
 /** This and the next give what follows the lock's own arguments. */
 export function readArguments({ source, view, find, viewTags, writing = '' }: Query): string[] {
   const by =
-    'name' in find ? ['name', find.name, ''] : ['tag', plain(find.tag), find.namespace ? `${find.namespace}/` : ''];
+    'name' in find
+      ? ['name', find.name, '']
+      : ['tag', [find.tag, find.orTag ?? []].flat().map(plain).join('\0'), find.namespace ? `${find.namespace}/` : ''];
   return [writing, source, view, ...by, ...viewTags.map(plain)];
 }
 

@@ -1,4 +1,5 @@
 import { bindingsOf, type Binding } from '../manifest/bindings.ts';
+import { addedFinalizers } from '../manifest/finalizers.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 import { FAN_OUT_ABOVE, type Lane, type WorkQueue } from '../queue/queue.ts';
 import type { KeyRuns } from './key-runs.ts';
@@ -17,8 +18,8 @@ export interface Waker {
 const KEYS_PER_STEP = 1000;
 
 /** Whether a cached primary is one of the function's keys. */
-export function isKey({ finalizer }: Manifest, { view }: Binding, digest: Digest): boolean {
-  return view.id in digest.views || (finalizer !== undefined && digest.terminating === true);
+export function isKey(manifest: Manifest, { view }: Binding, digest: Digest): boolean {
+  return view.id in digest.views || (digest.terminating === true && addedFinalizers(manifest).length > 0);
 }
 
 export async function wakeKeys(to: Waker, name: string, keys: string[], cause: Cause, lane: Lane): Promise<number> {

@@ -1,6 +1,13 @@
 import type { Source } from '../manifest/manifest.ts';
 import { Histogram, type Labels, type Snapshot } from './families.ts';
-import { TRIGGER_CODES, WATCH_ERRORS, WEBHOOK_RESULTS, type RunResult, type Telemetry } from './telemetry.ts';
+import {
+  TRIGGER_CODES,
+  WATCH_ERRORS,
+  WEBHOOK_RESULTS,
+  type ChildAction,
+  type RunResult,
+  type Telemetry,
+} from './telemetry.ts';
 
 const RECONCILE_BOUNDS = [
   0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 1.75, 2,
@@ -60,6 +67,7 @@ export class Tallies {
     results: { success: 0, error: 0, requeue: 0, requeue_after: 0 } satisfies Record<RunResult, number>,
     retries: 0,
     hotLoops: 0,
+    children: { adopted: 0, refused: 0, recreated: 0, deleted: 0, released: 0 } satisfies Record<ChildAction, number>,
     droppedLines: 0,
     time: new Histogram(RECONCILE_BOUNDS),
     work: new Histogram(WORKQUEUE_BOUNDS),
@@ -113,6 +121,9 @@ export class Tallies {
     hotLoop: (name) => {
       this.#run.of(name).hotLoops++;
     },
+    childHandled: (name, action) => {
+      this.#run.of(name).children[action]++;
+    },
     limitWaited: (name, ms) => this.#run.of(name).limitWait.observeMs(ms),
     scheduleFired: (name) => {
       this.#queued.of(name).firings++;
@@ -163,6 +174,9 @@ export class Tallies {
       snapshot.add('evenkeel_cold_start_seconds', { controller }, tally.coldStart, since);
       snapshot.add('evenkeel_limit_wait_seconds', { controller }, tally.limitWait, since);
       snapshot.add('evenkeel_hot_loops_total', { controller }, tally.hotLoops, since);
+      for (const [action, count] of Object.entries(tally.children)) {
+        snapshot.add('evenkeel_children_total', { controller, action }, count, since);
+      }
       snapshot.add('evenkeel_log_lines_dropped_total', { controller }, tally.droppedLines, since);
     }
     for (const [controller, { adds, firings, since }] of this.#queued) {

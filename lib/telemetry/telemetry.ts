@@ -52,6 +52,9 @@ export type WebhookResult = (typeof WEBHOOK_RESULTS)[number];
 /** The answers to a request for a trigger that exists. */
 export const TRIGGER_CODES = [202, 401, 413, 503] as const;
 
+/** `refused` is an apply to an object that is not the function's own, and `released` a child that was let go of. */
+export type ChildAction = 'adopted' | 'refused' | 'recreated' | 'deleted' | 'released';
+
 /** What the stages report. Every method is cheap, and none throws. */
 export interface Telemetry {
   span(name: string, options?: SpanOptions): Span;
@@ -68,6 +71,7 @@ export interface Telemetry {
   runEnded(functionName: string, result: RunResult, durationMs: number, terminal?: boolean): void;
   coldStart(functionName: string, durationMs: number): void;
   hotLoop(functionName: string): void;
+  childHandled(functionName: string, action: ChildAction): void;
   /** How long a run waited for turns in limits. Only for a run that asked for one. */
   limitWaited(functionName: string, ms: number): void;
   scheduleFired(functionName: string): void;
@@ -96,6 +100,7 @@ export const noTelemetry: Telemetry = {
   runEnded() {},
   coldStart() {},
   hotLoop() {},
+  childHandled() {},
   limitWaited() {},
   scheduleFired() {},
   triggerAnswered() {},

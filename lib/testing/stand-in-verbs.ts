@@ -2,16 +2,23 @@
 import { UserError } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
 import { timestamp } from '../dry-run/simulate.ts';
-import { CTX_OPTIONS } from '../function-host/ctx-options.ts';
+import { CTX_OPTIONS, readApplyOptions, readPropagation, type ChildOptions } from '../function-host/ctx-options.ts';
 import type { CtxMethod } from '../function-host/types.ts';
+import { managedFieldsOf } from '../kube/field-set.ts';
 import { forFunction } from '../kube/normalize.ts';
+import { fieldsOf } from '../kube/patches.ts';
 import type { KubeObject, Metadata, ResourceRef } from '../kube/types.ts';
+import { childBody } from '../manifest/children.ts';
 import { expectOneOf, expectOptions, expectText, wrong } from '../manifest/expect.ts';
 import type { Declaration, Manifest } from '../manifest/manifest.ts';
 import { parseRate } from '../manifest/rate.ts';
 import { matchesLabels, parseLabelSelector } from '../manifest/selector.ts';
 import { indexTag } from '../manifest/tags.ts';
 import { compileView } from '../manifest/view.ts';
+import { hasNameOf, isLinked, lettingGo, markOf, referenceIn, referencesOf } from '../ownership/links.ts';
+import { managerOf } from '../ownership/managers.ts';
+import { recordOf } from '../ownership/record.ts';
+import { belongsTo, pruning, refusalOf, type Evidence } from '../ownership/rule.ts';
 import { placeOf, type Place, type StandInCluster } from './stand-in-cluster.ts';
 
 /** One write of a handler under `runOnce`. Each child that `ctx.prune` deletes is a `delete`. */
@@ -45,7 +52,8 @@ export function standInVerbs(
   primary: KubeObject,
   writes: RecordedWrite[],
 ): Verbs {
-  const { uid, generation } = primary.metadata;
+  const { generation } = primary.metadata;
+  const owner = { fn: manifest, primary };
   /** The UIDs of what this run has applied or created, which `prune` spares. */
   const made = new Set<string>();
   const isOwned = ({ apiVersion, kind }: ResourceRef): boolean =>
@@ -104,24 +112,32 @@ export function standInVerbs(
     return object;
   }
 
-  function put(verb: 'apply' | 'create', place: Place, given: Given, owner: unknown): KubeObject {
+  /** Where a test gives no `managedFields`, the function counts as having applied the primary's children. */
+  function evidenceOf(object: KubeObject): Evidence {
+    const given = managedFieldsOf(object.metadata);
+    if (given.length > 0) return { object, managedFields: given, ...recordOf(object, object) };
+    const manager = managerOf(manifest.name);
+    const ours = made.has(object.metadata.uid) || isLinked(object, primary.metadata.uid) || markOf(object);
+    if (!ours) return { object };
+    const managedFields = [{ manager, operation: 'Apply' as const, fieldsV1: fieldsOf(object) }];
+    return { object, managedFields, writers: [{ manager, operation: 'Apply', link: true }] };
+  }
+
+  function put(verb: 'apply' | 'create', place: Place, given: Given, options: Partial<ChildOptions>): KubeObject {
     const { apiVersion, kind, namespace } = place;
-    const metadata = { ...given.metadata, ...(namespace && { namespace }) };
-    if (owner) {
-      if (primary.metadata.namespace && primary.metadata.namespace !== namespace) {
-        throw new Error(
-          `${kind} "${place.name}" cannot be a child: Kubernetes keeps a child in its owner's namespace.`,
-        );
-      }
-      const other = cluster.get(place)?.metadata.ownerReferences?.find((each) => each.controller && each.uid !== uid);
-      if (other && verb === 'apply' && (other.kind !== primary.kind || other.name !== primary.metadata.name)) {
-        throw new Error(`${kind} "${place.name}" is controlled by ${other.kind} "${other.name}", so it is left alone.`);
-      }
-      const reference = { apiVersion: primary.apiVersion, kind: primary.kind, name: primary.metadata.name, uid };
-      const others = metadata.ownerReferences?.filter((each) => each.uid !== uid) ?? [];
-      metadata.ownerReferences = [...others, { ...reference, controller: true, blockOwnerDeletion: true }];
+    let body = { ...given, apiVersion, kind, metadata: { ...given.metadata, ...(namespace && { namespace }) } };
+    if (options.owner) body = childBody(manifest, primary, body, options.keep === true);
+    const current = cluster.get(place);
+    const asChild = options.owner || referenceIn(body, primary.metadata.uid)?.controller;
+    const refusal = asChild && verb === 'apply' && current && refusalOf(owner, evidenceOf(current), options);
+    if (refusal) throw refusal;
+    if (options.owner && verb === 'apply' && current) {
+      const ownerReferences = referencesOf(current).filter((each) => !hasNameOf(primary, each));
+      cluster.write(place, 'merge', {
+        metadata: { ownerReferences: ownerReferences.length > 0 ? ownerReferences : null },
+      });
     }
-    const object = cluster.write(place, verb, { ...given, apiVersion, kind, metadata });
+    const object = cluster.write(place, verb, body);
     made.add(object.metadata.uid);
     return record(verb, given, object);
   }
@@ -147,19 +163,23 @@ export function standInVerbs(
     list(resource, options) {
       const { namespace, labelSelector = '', index, owned } = optionsOf('list', options);
       const labels = parseLabelSelector(expectText(labelSelector, 'labelSelector'));
-      const matches = ({ metadata }: KubeObject): boolean =>
-        (!namespace || !metadata.namespace || metadata.namespace === namespace) &&
-        matchesLabels(labels, metadata.labels) &&
-        (!owned || !!metadata.ownerReferences?.some((each) => each.uid === uid));
+      const matches = (object: KubeObject): boolean =>
+        (!namespace || (object.metadata.namespace ?? namespace) === namespace) &&
+        matchesLabels(labels, object.metadata.labels) &&
+        (!owned || belongsTo(owner, evidenceOf(object)));
       const objects = cluster.list(declarationsOf(resource)[0]).filter(matches);
       return visible(resource, objects, index as [string, unknown] | undefined);
     },
     apply(resource, object, options) {
       const place = subject(resource, object);
-      return put('apply', place, object as Given, optionsOf('apply', options).owner ?? isOwned(place));
+      const read = readApplyOptions(optionsOf('apply', options));
+      const asChild = isOwned(place) && cluster.get(place)?.metadata.uid !== primary.metadata.uid;
+      return put('apply', place, object as Given, { ...read, owner: read.owner ?? asChild });
     },
     create: (resource, object, options) =>
-      put('create', subject(resource, object, true), object as Given, optionsOf('create', options).owner),
+      put('create', subject(resource, object, true), object as Given, {
+        owner: Boolean(optionsOf('create', options).owner),
+      }),
     patch(resource, object, patch, options) {
       const { type = 'merge', subresource } = optionsOf('patch', options);
       if (subresource !== undefined && subresource !== 'status') needsServer('patch')();
@@ -167,7 +187,7 @@ export function standInVerbs(
       return record('patch', patch, cluster.write(subject(resource, object), checked, patch, subresource as string));
     },
     delete(resource, object, options) {
-      optionsOf('delete', options);
+      readPropagation(optionsOf('delete', options));
       const current = cluster.get(subject(resource, object));
       if (current && ((object as Given).metadata.uid ?? current.metadata.uid) === current.metadata.uid) remove(current);
     },
@@ -176,14 +196,16 @@ export function standInVerbs(
       const kinds = resource === undefined ? manifest.owns : [declarationsOf(resource)[0]];
       if (!kinds.every(isOwned)) throw new Error(`ctx.prune deletes only children. Add ${kinds[0]!.kind} to \`owns\`.`);
       if (primary.metadata.deletionTimestamp) return [];
-      const isLeftover = ({ metadata }: KubeObject): boolean =>
-        !made.has(metadata.uid) &&
-        !metadata.deletionTimestamp &&
-        !!metadata.ownerReferences?.some((each) => each.controller && each.uid === uid);
       const names: string[] = [];
       for (const kind of kinds) {
-        const leftovers = await visible(kind, cluster.list(kind).filter(isLeftover));
-        names.push(...leftovers.map((each) => remove(cluster.get(placeOf(each))!)));
+        const others = cluster.list(kind).filter(({ metadata }) => !made.has(metadata.uid));
+        for (const place of (await visible(kind, others)).map(placeOf)) {
+          const object = cluster.get(place)!;
+          const fate = pruning(owner, evidenceOf(object));
+          if (fate === 'delete') names.push(remove(object));
+          const patch = fate === 'let-go' && lettingGo(markOf(object)!);
+          if (patch) record('patch', patch, cluster.write(place, 'merge', patch));
+        }
       }
       return names.sort();
     },

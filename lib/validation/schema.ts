@@ -111,3 +111,9 @@ export function showPath(path: readonly (string | number | null)[]): string {
   });
   return steps.join('').replace(/^\./, '');
 }
+
+/** Where a kind that can be scaled has its replica count. A built-in kind has no CRD. */
+export function replicasPathOf(crd: Crd | undefined, apiVersion: string): string[] {
+  const scale = crd && versionOf(crd, apiVersion).subresources?.scale;
+  return (scale?.specReplicasPath ?? '.spec.replicas').split('.').slice(1);
+}

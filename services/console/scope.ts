@@ -1,6 +1,7 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
+import { addedFinalizers, heldFinalizers } from '../../lib/manifest/finalizers.ts';
 import { compileView } from '../../lib/manifest/view.ts';
 import { splitName } from '../../lib/store/names.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
@@ -82,9 +83,10 @@ export async function locate(inspected: Inspected, manifest: Manifest, key: stri
     return { obstacle: { state: 'not-found', summary } };
   }
   const { finalizers = [] } = entry.object.metadata;
-  if (manifest.finalizer && entry.digest.terminating && !finalizers.includes(manifest.finalizer)) {
+  const added = addedFinalizers(manifest);
+  if (added.length > 0 && entry.digest.terminating && heldFinalizers(manifest, entry).length === 0) {
     const held = finalizers.length > 0 ? ` Its deletion waits for ${finalizers.join(', ')}.` : '';
-    const summary = `It is being deleted and does not hold ${manifest.finalizer}, so nothing is left to run.${held}`;
+    const summary = `It is being deleted and does not hold ${added.join(' or ')}, so nothing is left to run.${held}`;
     return { entry, obstacle: { state: 'out-of-scope', summary } };
   }
   if (isKey(manifest, primary, entry.digest)) return { entry };

@@ -2,7 +2,7 @@ import { formatDuration } from '../../lib/base/duration.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, sourceFor } from '../../lib/manifest/bindings.ts';
 import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
-import { describeFight } from '../../lib/store/key-state.ts';
+import { describeFight, type RunRecord } from '../../lib/store/key-state.ts';
 import type { KeyDetails } from '../../lib/store/inspection.ts';
 import { splitName } from '../../lib/store/names.ts';
 import { reached } from '../../lib/store/resource-version.ts';
@@ -97,11 +97,16 @@ function progress(
   }
   if (state.nextAt === undefined)
     return { state: 'idle', summary: 'Its last run succeeded, and nothing has woken it since.' };
-  const asked = last?.outcome === 'requeue';
-  return {
-    state: 'scheduled',
-    summary: asked ? 'Its last run asked to run again later.' : 'Its last run was cut short, so it will run again.',
+  if (last?.waitingFor) {
+    const summary = `It is being deleted, and waits for these children to go: ${last.waitingFor.join(', ')}.`;
+    return { state: 'scheduled', summary };
+  }
+  const summaries: Partial<Record<RunRecord['outcome'], string>> = {
+    requeue: 'Its last run asked to run again later.',
+    success: 'Its last run succeeded, and left something to look at again.',
   };
+  const summary = (last && summaries[last.outcome]) ?? 'Its last run was cut short, so it will run again.';
+  return { state: 'scheduled', summary };
 }
 
 /** Dropped events leave no record. But an object that has moved on, by no write of the key's, and woke nothing, had one. */

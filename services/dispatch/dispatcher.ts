@@ -196,9 +196,9 @@ export class Dispatcher {
     if (due.length > 0) {
       for await (const chunk of chunks((cursor) => store.scan(this.#id, cursor, false))) {
         await wake(
-          due.flatMap(({ functionName, view, finalizer }) =>
+          due.flatMap(({ functionName, view, finalizers }) =>
             chunk
-              .filter(({ digest }) => view in digest.views || (finalizer && digest.terminating))
+              .filter(({ digest }) => view in digest.views || (finalizers.length > 0 && digest.terminating))
               .map(({ name }): [string, string] => [functionName, name]),
           ),
         );

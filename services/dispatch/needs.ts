@@ -1,5 +1,6 @@
 import type { Source } from '../../lib/manifest/manifest.ts';
 import { bindingsOf, type ViewSpec } from '../../lib/manifest/bindings.ts';
+import { addedFinalizers } from '../../lib/manifest/finalizers.ts';
 import type { ActiveFunction } from '../../lib/store/registry.ts';
 
 /** A function whose `for` is served by this source, so that each of its objects is a key of that function. */
@@ -10,7 +11,8 @@ export interface Reconciler {
   view: string;
   /** The namespaces of its `for`, each of which has a source of its own. Empty for all namespaces. */
   namespaces: string[];
-  finalizer?: string;
+  /** Those that its primaries get. */
+  finalizers: string[];
   resyncMs: number;
 }
 
@@ -26,8 +28,9 @@ export interface SourceNeeds {
 export function needsBySource(functions: ActiveFunction[]): Map<string, SourceNeeds> {
   const bySource = new Map<string, SourceNeeds>();
   for (const { manifest, activation } of functions.toSorted((a, b) => (a.manifest.name < b.manifest.name ? -1 : 1))) {
-    const { name: functionName, finalizer, resyncMs } = manifest;
-    const reconciler = { functionName, activation, finalizer, resyncMs, namespaces: manifest.for.namespaces ?? [] };
+    const { name: functionName, resyncMs } = manifest;
+    const finalizers = addedFinalizers(manifest);
+    const reconciler = { functionName, activation, finalizers, resyncMs, namespaces: manifest.for.namespaces ?? [] };
     for (const { role, sources, view } of bindingsOf(manifest)) {
       for (const source of sources) {
         const needs = bySource.get(source.id) ?? { source, views: [], reconcilers: [], resyncMs };

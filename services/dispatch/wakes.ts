@@ -1,6 +1,15 @@
 import type { KubeObject } from '../../lib/kube/types.ts';
 import { isPaused } from '../../lib/manifest/paused.ts';
-import { commonTags, isLabelTag, nameTag, isPerNamespace, relabelViewTag, viewTag } from '../../lib/manifest/tags.ts';
+import {
+  commonTags,
+  isLabelTag,
+  isOwnershipTag,
+  nameTag,
+  isPerNamespace,
+  relabelViewTag,
+  relinkViewTag,
+  viewTag,
+} from '../../lib/manifest/tags.ts';
 import type { View } from '../../lib/manifest/view.ts';
 import type { Cause } from '../../lib/store/key-state.ts';
 import { splitName } from '../../lib/store/names.ts';
@@ -38,7 +47,7 @@ function fingerprintOf(view: View, object: KubeObject): string {
 /** The object's tags and fingerprints, which the store keeps so that its next event can be compared with them. */
 export function digestOf(object: KubeObject, before: Digest | undefined, context: EventContext): Digest {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
-  const tags = commonTags(object.metadata);
+  const tags = commonTags(object);
   const digest: Digest = { uid, resourceVersion, sync: context.sync, seenAt: context.now, tags, views: {} };
   if (deletionTimestamp) digest.terminating = true;
   if (isPaused(object)) digest.paused = true;
@@ -75,17 +84,18 @@ function wakeReason(
   return was !== is || forgotten ? 'changed' : undefined;
 }
 
-/** Whether the key must run to add or remove its finalizer, even if the event is no change in its view. */
-function finalizerDue({ finalizer, view }: Reconciler, before?: Digest, after?: Digest, object?: KubeObject): boolean {
-  if (!finalizer || !after) return !!finalizer && !!before?.terminating;
-  const held = object?.metadata.finalizers?.includes(finalizer) ?? false;
-  return after.terminating ? held && !(before?.terminating && before.uid === after.uid) : !held && view in after.views;
+/** Whether the key must run to add or remove its finalizers, even if the event is no change in its view. */
+function finalizerDue({ finalizers, view }: Reconciler, before?: Digest, after?: Digest, object?: KubeObject): boolean {
+  if (finalizers.length === 0 || !after) return finalizers.length > 0 && !!before?.terminating;
+  const held = (finalizer: string): boolean => object?.metadata.finalizers?.includes(finalizer) ?? false;
+  if (!after.terminating) return !finalizers.every(held) && view in after.views;
+  return finalizers.some(held) && !(before?.terminating && before.uid === after.uid);
 }
 
 /** Whether the key was paused or resumed, which counts whatever `changed` says. */
-function pauseChanged({ finalizer, view }: Reconciler, before?: Digest, after?: Digest): boolean {
+function pauseChanged({ finalizers, view }: Reconciler, before?: Digest, after?: Digest): boolean {
   if (!after || before?.paused === after.paused) return false;
-  return view in after.views || (finalizer !== undefined && after.terminating === true);
+  return view in after.views || (finalizers.length > 0 && after.terminating === true);
 }
 
 export function difference(tags: string[], others: string[]): string[] {
@@ -130,6 +140,7 @@ export function whomToWake(
       // No change by the view's `changed`, but its tags differ, so the result of some `ctx.list` may.
       wake(moved, viewTag);
       if (moved.some(isLabelTag)) wake(newTags, relabelViewTag);
+      if (moved.some(isOwnershipTag)) viewTags.push(relinkViewTag(id, name));
     }
   }
 

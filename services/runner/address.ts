@@ -1,9 +1,9 @@
 import { isApiError } from '../../lib/kube/api-error.ts';
 import type { ResourceInfo, ResourceRef } from '../../lib/kube/types.ts';
-import { kindOf, sourceFor } from '../../lib/manifest/bindings.ts';
+import { kindOf, seesAll, sourceFor } from '../../lib/manifest/bindings.ts';
 import { KIND_GONE } from '../../lib/store/source-cache.ts';
 import { nameOf } from '../../lib/store/names.ts';
-import { seesAll, type CompiledDeclaration } from './declared.ts';
+import type { CompiledDeclaration } from './declared.ts';
 import type { Run } from './run.ts';
 
 /** A declared kind, as a run uses it. */
@@ -77,7 +77,7 @@ export async function installedKind(run: Run, resource: ResourceRef): Promise<De
     if (checkpoint === '' || checkpoint === KIND_GONE) continue;
     // The cache and discovery disagree, so the kind has just come or gone. If it came, no later sync will tell.
     missingKinds.delete(id);
-    run.recheckMs ??= KIND_RECHECK_MS;
+    run.recheckIn(KIND_RECHECK_MS);
   }
   return undefined;
 }

@@ -28,6 +28,7 @@ export type RunNotes = Pick<
   | 'children'
   | 'sent'
   | 'heldBack'
+  | 'waitingFor'
   | 'given'
   | 'recheckMs'
   | 'redactor'
@@ -49,11 +50,13 @@ export function conclude(
   const timers = [ending.requeueMs, run.recheckMs].filter((ms) => ms !== undefined);
   const timer = timers.length > 0 ? Math.min(...timers) : undefined;
   // A run that was cut short is no failure, but it must not come back at once either.
-  const delayMs = succeeded || outcome === 'terminal' ? timer : retryDelay(blamed ? failures : Math.max(failures, 4));
+  const retryMs = (): number => retryDelay(blamed ? failures : Math.max(failures, 4));
+  const delayMs = succeeded || outcome === 'terminal' ? timer : Math.min(retryMs(), timer ?? Infinity);
   const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
   const writes = run.sent.lines;
   const heldBack = run.heldBack.lines.length > 0 ? run.heldBack.lines : undefined;
-  const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes, heldBack };
+  const waitingFor = run.waitingFor.lines.length > 0 ? run.waitingFor.lines : undefined;
+  const record = { ...started, causes, outcome, error, durationMs: now - started.at, writes, heldBack, waitingFor };
   const looping = writes.length > 0 && wokenByItself(started.causes, before);
 
   const state: KeyState = {

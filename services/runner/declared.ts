@@ -17,10 +17,6 @@ export async function declare(binding: Binding): Promise<CompiledDeclaration> {
   return { ...binding, selects, compiled: await compileView(binding.view) };
 }
 
-export const hasSelector = ({ declaration }: CompiledDeclaration): boolean =>
-  !!(declaration.labelSelector || declaration.fieldSelector);
-export const seesAll = (declared: CompiledDeclaration): boolean =>
-  !hasSelector(declared) && !declared.declaration.where;
 /** The cache holds no Secret's data, so a function that wants it gets it live. */
 export const needsData = ({ declaration }: CompiledDeclaration): boolean =>
   isSecret(declaration) && !declaration.metadataOnly;

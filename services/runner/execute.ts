@@ -1,6 +1,7 @@
 import { messageOf } from '../../lib/base/errors.ts';
 import { NO_PRIMARY, type Source } from '../../lib/manifest/manifest.ts';
-import { kindOf } from '../../lib/manifest/bindings.ts';
+import { kindOf, sourceFor } from '../../lib/manifest/bindings.ts';
+import { addedFinalizers, heldFinalizers } from '../../lib/manifest/finalizers.ts';
 import { UNKNOWN_VERSION, type KeyState, type RunRecord } from '../../lib/store/key-state.ts';
 import type { CacheRead } from '../../lib/store/key-runs.ts';
 import { splitName } from '../../lib/store/names.ts';
@@ -11,8 +12,9 @@ import { writtenEarlier } from './consistency/live.ts';
 import { freshest } from './consistency/read.ts';
 import { carryOut } from './ctx/calls.ts';
 import { recordEvent } from './ctx/events.ts';
-import { addFinalizer, removeFinalizer } from './ctx/primary.ts';
-import { admitted, handed, needsData } from './declared.ts';
+import { addFinalizers } from './ctx/primary.ts';
+import { admitted, needsData } from './declared.ts';
+import { finalize } from './finalization.ts';
 import { endingOf, excused, type Ending } from './outcome.ts';
 import type { FunctionHost } from '../../lib/function-host/types.ts';
 import type { Run } from './run.ts';
@@ -29,7 +31,7 @@ export async function prepare(
   retiring: boolean,
 ): Promise<Handler | undefined> {
   const [declared] = run.scope.declared;
-  const { finalizer } = run.scope.manifest;
+  const { manifest } = run.scope;
   const { name, namespace } = splitName(run.lock.key);
   const entry = answer.entries[0];
   run.dependencies.readAt(source.id, answer.stamp);
@@ -39,8 +41,12 @@ export async function prepare(
 
   const handlerFor = ({ stored, inside }: { stored?: Stored; inside: boolean }): Handler | undefined => {
     if (!stored) return undefined;
-    const { deletionTimestamp, finalizers } = stored.object.metadata;
-    if (finalizer && deletionTimestamp) return finalizers?.includes(finalizer) ? 'finalize' : undefined;
+    if (stored.object.metadata.deletionTimestamp) {
+      const added = addedFinalizers(manifest);
+      // Out of scope, a finalizer that the function has not added may still be somebody else's to take off.
+      if (heldFinalizers(manifest, stored).some((each) => inside || added.includes(each))) return 'finalize';
+      if (added.length > 0) return undefined;
+    }
     return inside && !retiring ? 'reconcile' : undefined;
   };
   const address = addressIn(run, kind, name, namespace);
@@ -66,46 +72,32 @@ export function prepareStandalone(run: Run, retiring: boolean): Handler | undefi
  * that a new object of the same name cannot read from before that write.
  */
 export async function lookUpLostWrites(run: Run): Promise<void> {
-  for (const { declaration } of run.scope.declared) {
+  const { namespace } = splitName(run.lock.key);
+  for (const declared of run.scope.declared) {
+    const { declaration, sources } = declared;
     if (run.known.earlier[kindOf(declaration)] !== UNKNOWN_VERSION) continue;
-    await writtenEarlier({ run }, await kindFor(run, declaration));
+    await writtenEarlier({ run }, await kindFor(run, declaration), sourceFor(declared, namespace) ?? sources[0] ?? {});
   }
 }
 
-/** Calls the function, with the finalizer's steps around it. It never rejects. */
+/** Calls the function, with the finalizers' steps around it. It never rejects. */
 export async function execute(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Ending> {
-  const { finalizer, timeoutMs, standalone } = run.scope.manifest;
-  const [primary] = run.scope.declared;
+  const { manifest, declared } = run.scope;
   const call = { run };
   try {
-    if (finalizer && handler === 'reconcile') {
-      const { metadata } = await addFinalizer(call, finalizer);
+    if (handler === 'reconcile' && addedFinalizers(manifest).length > 0) {
+      const { metadata } = await addFinalizers(call);
       // Its deletion began first. That event wakes the key again.
       if (metadata.deletionTimestamp) return { outcome: 'success' };
       // After a conflict it was read again, and may have left scope.
-      if (!primary.selects(run.object) || !admitted(primary, run.object, true)) return { outcome: 'success' };
+      if (!declared[0].selects(run.object) || !admitted(declared[0], run.object, true)) return { outcome: 'success' };
     }
     run.check();
     run.start(handler);
-    const { generation } = run.object.metadata;
-    const invocation = host.invoke({
-      handler,
-      object: standalone ? undefined : handed(primary, run.object),
-      attempt: state.failures + 1,
-      timeoutMs,
-      excusedMs: () => run.limitWaits.totalMs,
-      isolate: state.suspect === true,
-      traceparent: run.traceparent,
-      call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
-      log: (level, message, fields) => logLine(run, level, message, fields),
-    });
-    run.onAbort = (reason) => invocation.abort(reason);
-    const ending = endingOf(await invocation.outcome, run.ended, timeoutMs, run.scope.clock.now());
-    run.onAbort = undefined;
+    const callHandler = (): Promise<Ending> => invoke(run, handler, state, host);
+    const ending = await (handler === 'finalize' ? finalize(call, callHandler) : callHandler());
     if (ending.outcome === 'error') return excused(ending, run.primaryGone, state);
-
-    if (ending.outcome === 'success' && finalizer && handler === 'finalize') await removeFinalizer(call, finalizer);
-    if (ending.outcome === 'terminal' && !standalone) {
+    if (ending.outcome === 'terminal' && !manifest.standalone) {
       await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: ending.error ?? '' });
     }
     return ending;
@@ -116,6 +108,26 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
       state,
     );
   }
+}
+
+async function invoke(run: Run, handler: Handler, state: KeyState, host: FunctionHost): Promise<Ending> {
+  const { timeoutMs, standalone } = run.scope.manifest;
+  const { generation } = run.object.metadata;
+  const invocation = host.invoke({
+    handler,
+    object: standalone ? undefined : run.given,
+    attempt: state.failures + 1,
+    timeoutMs,
+    excusedMs: () => run.limitWaits.totalMs,
+    isolate: state.suspect === true,
+    traceparent: run.traceparent,
+    call: (method, args, traceparent) => carryOut({ run, traceparent }, method, args, generation),
+    log: (level, message, fields) => logLine(run, level, message, fields),
+  });
+  run.onAbort = (reason) => invocation.abort(reason);
+  const ending = endingOf(await invocation.outcome, run.ended, timeoutMs, run.scope.clock.now());
+  run.onAbort = undefined;
+  return ending;
 }
 
 function logLine(run: Run, level: LogLine['level'], given: string, givenFields?: Record<string, unknown>): void {

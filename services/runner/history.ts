@@ -7,8 +7,8 @@ const byTheClock = ({ causes }: RunRecord): boolean =>
     ({ reason }) => reason === 'retry' || reason === 'timer' || reason === 'resync' || reason === 'schedule',
   );
 
-const story = ({ handler, outcome, error, causes, writes, heldBack }: RunRecord): string =>
-  JSON.stringify([handler, outcome, error, causes.map(({ reason }) => reason), writes, heldBack]);
+const story = ({ handler, outcome, error, causes, writes, heldBack, waitingFor }: RunRecord): string =>
+  JSON.stringify([handler, outcome, error, causes.map(({ reason }) => reason), writes, heldBack, waitingFor]);
 
 function fold(newer: RunRecord, older: RunRecord): RunRecord {
   const count = (newer.folded?.count ?? 1) + (older.folded?.count ?? 1);

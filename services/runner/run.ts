@@ -1,10 +1,12 @@
 import type { LRUCache } from 'lru-cache';
 import type { Clock } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
-import { isApiError, isServerTrouble } from '../../lib/kube/api-error.ts';
+import { isApiError, isServerTrouble, withNamespaceReason } from '../../lib/kube/api-error.ts';
 import type { ApiRequest, KubeClient, KubeObject } from '../../lib/kube/types.ts';
 import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { kindOf } from '../../lib/manifest/bindings.ts';
+import { managerOf } from '../../lib/ownership/managers.ts';
+import type { Owner } from '../../lib/ownership/rule.ts';
 import type { Job } from '../../lib/queue/queue.ts';
 import type { KeyState, RunRecord } from '../../lib/store/key-state.ts';
 import type { KeyRuns, Lock } from '../../lib/store/key-runs.ts';
@@ -12,7 +14,7 @@ import type { Outside } from '../../lib/store/outside.ts';
 import type { SourceCache, Stored } from '../../lib/store/source-cache.ts';
 import { Superseded } from '../../lib/store/superseded.ts';
 import type { Logger } from '../../lib/base/log.ts';
-import type { Telemetry } from '../../lib/telemetry/telemetry.ts';
+import type { ChildAction, Telemetry } from '../../lib/telemetry/telemetry.ts';
 import { Dependencies } from './consistency/dependencies.ts';
 import { OwnEvents } from './consistency/own-events.ts';
 import { Known } from './consistency/read-your-writes.ts';
@@ -20,7 +22,7 @@ import { SkippedWrites } from './consistency/skipped-writes.ts';
 import type { FetchedSecrets } from './consistency/secrets.ts';
 import { WrittenObjects } from './consistency/written-objects.ts';
 import { Applied } from './ctx/applied.ts';
-import { Children, stateOfPrimary, type PrimaryState } from './ctx/ownership.ts';
+import { Children, stateOfPrimary, type PrimaryState } from './ctx/collector.ts';
 import { Redactor, withoutQuotedObject } from '../../lib/function-host/redactor.ts';
 import { handed, type CompiledDeclaration } from './declared.ts';
 import { FightWatch } from './fights.ts';
@@ -81,6 +83,8 @@ export class Run {
   /** Its writes, for the key's history. */
   readonly sent = new ShortList();
   readonly heldBack = new ShortList();
+  /** The marked children that its primary's deletion waits for. */
+  readonly waitingFor = new ShortList();
   readonly topics = new Set<string>();
   readonly limitWaits: LimitWaits;
   /** Set before the function is called. A standalone function has a stand-in, which it is never shown. */
@@ -130,7 +134,11 @@ export class Run {
   }
 
   get manager(): string {
-    return `evenkeel/${this.scope.manifest.name}`;
+    return managerOf(this.scope.manifest.name);
+  }
+
+  get owner(): Owner {
+    return { fn: this.scope.manifest, primary: this.object };
   }
 
   /** The primary as the function was given it, or as this run last wrote it. */
@@ -155,6 +163,14 @@ export class Run {
     const secret = this.scope.fetchedSecrets.at(version);
     if (secret) this.redactor.learn(secret.object);
     return secret;
+  }
+
+  recheckIn(ms: number): void {
+    this.recheckMs = Math.min(ms, this.recheckMs ?? Infinity);
+  }
+
+  count(action: ChildAction): void {
+    this.scope.telemetry.childHandled(this.scope.manifest.name, action);
   }
 
   /** For what a call to the API server threw. */
@@ -224,7 +240,8 @@ export class Run {
       return result;
     } catch (thrown) {
       this.noteFailure(thrown);
-      const error = isApiError(thrown) && request.path.includes('/secrets/') ? withoutQuotedObject(thrown) : thrown;
+      const plain = isApiError(thrown) && request.path.includes('/secrets/') ? withoutQuotedObject(thrown) : thrown;
+      const error = isApiError(plain) ? withNamespaceReason(plain) : plain;
       // The path is unknown: a CRD may have come back with another plural or scope.
       if (isApiError(error, 404) && !error.details?.name) {
         for (const { declaration } of this.scope.declared) this.scope.client.forget(declaration);

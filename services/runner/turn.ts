@@ -109,9 +109,9 @@ export async function takeTurn(
 function childViewTags({ declared }: TurnScope, namespace: string | undefined): Dependency[] {
   return declared
     .filter(({ role }) => role === 'owns')
-    .flatMap(({ sources, view }) =>
+    .flatMap(({ sources, view, declaration }) =>
       sources
-        .filter((source) => !namespace || !source.namespace || source.namespace === namespace)
+        .filter((source) => declaration.anywhere || !namespace || !source.namespace || source.namespace === namespace)
         .map((source) => ({ source: source.id, viewTag: viewTag(view.id, ownerTag('')) })),
     );
 }

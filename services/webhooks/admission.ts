@@ -163,7 +163,7 @@ export async function admissionEndpoints(
         oldObject: operation === 'UPDATE' && oldObject ? withoutManagedFields(oldObject) : undefined,
         user: { username: '', groups: [], ...userInfo },
       },
-      call: async (method, args) => reads.call(method, args, { namespace, uid: object.metadata.uid, timeoutMs }),
+      call: async (method, args) => reads.call(method, args, { namespace, subject: object, timeoutMs }),
       log: (level, message, fields) => log[level]({ key, handler, fields }, '%s', message),
     });
     if (outcome.type === 'failed') return outcome;

@@ -5,12 +5,16 @@ import type { RunnableFunction } from '../../lib/function-host/runnable.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
 import { forFunction } from '../../lib/kube/normalize.ts';
 import { isSecret, resourcePath } from '../../lib/kube/paths.ts';
-import type { KubeClient, KubeList, KubeObject, ResourceInfo } from '../../lib/kube/types.ts';
-import { bindingsOf, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
+import type { KubeClient, KubeList, KubeObject, Recorded, ResourceInfo } from '../../lib/kube/types.ts';
+import { bindingsOf, seesAll, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
+import { namespaceOfChildren } from '../../lib/manifest/children.ts';
+import type { Manifest } from '../../lib/manifest/manifest.ts';
 import { expectOptions, expectText, wrong } from '../../lib/manifest/expect.ts';
 import { matchesLabels, parseLabelSelector } from '../../lib/manifest/selector.ts';
-import { ALL_TAG, indexTag, labelTag, ownerTag } from '../../lib/manifest/tags.ts';
+import { ALL_TAG, childTags, indexTag, labelTag } from '../../lib/manifest/tags.ts';
 import { compileView, type View } from '../../lib/manifest/view.ts';
+import { recordOf } from '../../lib/ownership/record.ts';
+import { belongsTo } from '../../lib/ownership/rule.ts';
 import type { KeyRuns, Query } from '../../lib/store/key-runs.ts';
 import { nameOf } from '../../lib/store/names.ts';
 
@@ -25,7 +29,8 @@ export interface CacheParts {
 /** The request that a read is made for. */
 export interface ReadScope {
   namespace?: string;
-  uid?: string;
+  /** The object that is being admitted. */
+  subject: KubeObject;
   timeoutMs: number;
 }
 
@@ -39,6 +44,7 @@ const optionalText = (value: unknown, what: string): string | undefined =>
 export class Reads {
   readonly #parts: CacheParts;
   readonly #client: KubeClient;
+  readonly #manifest: Manifest;
   readonly #declared: Declared[];
 
   static async create(parts: CacheParts, { manifest, client }: RunnableFunction): Promise<Reads> {
@@ -46,10 +52,11 @@ export class Reads {
       const { labelSelector, fieldSelector } = binding.declaration;
       return { ...binding, inScope: await compileView({ ...binding.view, labelSelector, fieldSelector }) };
     });
-    return new Reads(parts, client, await Promise.all(declared));
+    return new Reads(parts, client, manifest, await Promise.all(declared));
   }
 
-  private constructor(parts: CacheParts, client: KubeClient, declared: Declared[]) {
+  private constructor(parts: CacheParts, client: KubeClient, manifest: Manifest, declared: Declared[]) {
+    this.#manifest = manifest;
     this.#parts = parts;
     this.#client = client;
     // An object that two declarations cover is handed over whole if either says so, and from a cache if either has one.
@@ -82,17 +89,15 @@ export class Reads {
     const namespace = info.namespaced ? (optionalText(asked, 'namespace') ?? scope.namespace) : undefined;
     const path = resourcePath(info, { namespace, name });
     for (const declared of covering(namespace)) {
-      const { labelSelector, fieldSelector, where } = declared.declaration;
       const cached = live ? undefined : await this.#cached(declared, namespace, { name: nameOf({ namespace, name }) });
-      if (cached?.[0]) return cached[0];
-      // A watch is blind to what its selector leaves out, so only the server can say that such an object is absent.
-      if (!cached || labelSelector || fieldSelector) {
+      if (cached?.[0]) return cached[0].object;
+      if (!cached) {
         const raw = await this.#client
           .request<KubeObject>({ method: 'GET', path, timeoutMs: scope.timeoutMs })
           .catch(ignoring(404));
         if (!raw) return undefined;
-        if (passesWhere(declared, raw)) return handed(declared, raw);
-      } else if (!where) return undefined;
+        if (declared.inScope.selects(raw) && passesWhere(declared, raw)) return handed(declared, raw);
+      } else if (seesAll(declared)) return undefined;
     }
     return undefined;
   }
@@ -106,7 +111,9 @@ export class Reads {
     const labels = parseLabelSelector(labelSelector);
     const label = labels.find(({ operator, values }) => operator === 'in' && values.length === 1);
     const { info, covering } = await this.#kind(resource);
-    const asked = optionalText(given.namespace, 'namespace') ?? (owned ? scope.namespace : undefined);
+    const asked =
+      optionalText(given.namespace, 'namespace') ??
+      (owned ? namespaceOfChildren(this.#manifest, info, scope.subject) : undefined);
     const namespace = info.namespaced ? asked : undefined;
     const candidates = covering(namespace).filter(
       ({ declaration }) => !index || Object.hasOwn(declaration.indexes ?? {}, String(index[0])),
@@ -121,26 +128,22 @@ export class Reads {
     for (const declared of candidates) {
       const { declaration, view, inScope } = declared;
       const indexed = index && indexTag(view.id, String(index[0]), index[1]);
-      const tag = owned
-        ? ownerTag(scope.uid ?? '')
-        : (indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG));
-      const matches = (object: KubeObject): boolean =>
-        matchesLabels(labels, object.metadata.labels) &&
-        (!owned || !!object.metadata.ownerReferences?.some(({ uid }) => uid === scope.uid)) &&
-        (!indexed || inScope.indexTags(object).includes(indexed));
+      const tags = owned
+        ? childTags(scope.subject)
+        : { tag: indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG) };
+      const matches = (stored: Recorded): boolean =>
+        matchesLabels(labels, stored.object.metadata.labels) &&
+        (!owned || belongsTo({ fn: this.#manifest, primary: scope.subject }, stored)) &&
+        (!indexed || inScope.indexTags(stored.object).includes(indexed));
       for (const place of namespace || !info.namespaced ? [namespace] : (declaration.namespaces ?? [undefined])) {
         const objects =
-          (await this.#cached(declared, place, { tag, namespace: place })) ??
+          (await this.#cached(declared, place, { ...tags, namespace: place })) ??
           (await this.#listLive(declared, resourcePath(info, { namespace: place }), labelSelector, scope));
-        for (const object of objects.filter(matches)) {
+        for (const { object } of objects.filter(matches)) {
           if (!found.has(nameOf(object.metadata))) found.set(nameOf(object.metadata), object);
         }
       }
-      if (
-        !(declaration.labelSelector || declaration.fieldSelector || declaration.where) &&
-        (namespace || !declaration.namespaces)
-      )
-        break;
+      if (seesAll(declared) && (namespace || !declaration.namespaces)) break;
     }
     return [...found.keys()].sort().map((name) => found.get(name)!);
   }
@@ -173,24 +176,28 @@ export class Reads {
     declared: Declared,
     namespace: string | undefined,
     find: Query['find'],
-  ): Promise<KubeObject[] | undefined> {
+  ): Promise<Recorded[] | undefined> {
     const { declaration, view } = declared;
     const source = sourceFor(declared, namespace);
     if (!source || !this.#parts.storeIsUp() || (isSecret(declaration) && !declaration.metadataOnly)) return undefined;
     const answer = await within(STORE_WAIT_MS, this.#parts.store.lookUp({ source: source.id, view: view.id, find }));
     if (!answer?.checkpoint) return undefined;
-    return answer.entries.filter(({ digest }) => view.id in digest.views).map(({ object }) => object);
+    return answer.entries.filter(({ digest }) => view.id in digest.views);
   }
 
-  async #listLive(declared: Declared, path: string, asked: string, { timeoutMs }: ReadScope): Promise<KubeObject[]> {
+  async #listLive(declared: Declared, path: string, asked: string, { timeoutMs }: ReadScope): Promise<Recorded[]> {
     const { fieldSelector } = declared.declaration;
     const labelSelector = [declared.declaration.labelSelector, asked.trim()].filter(Boolean).join(',') || undefined;
-    const objects: KubeObject[] = [];
+    const objects: Recorded[] = [];
     let next: string | undefined;
     do {
       const query = { labelSelector, fieldSelector, limit: '500', continue: next };
       const { items, metadata } = await this.#client.request<KubeList>({ method: 'GET', path, query, timeoutMs });
-      objects.push(...(items ?? []).map((raw) => handed(declared, raw)).filter((each) => passesWhere(declared, each)));
+      const page = (items ?? []).map((raw) => ({
+        ...recordOf(raw, declared.declaration),
+        object: handed(declared, raw),
+      }));
+      objects.push(...page.filter(({ object }) => passesWhere(declared, object)));
       next = metadata.continue;
     } while (next);
     return objects;

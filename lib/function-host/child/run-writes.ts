@@ -30,7 +30,9 @@ export class RunWrites {
       (error: unknown) => {
         // The object is there, which is what the function wanted.
         const exists = method === 'create' && isApiError(error, 409) && error.reason === 'AlreadyExists';
-        if (!exists) this.#failure ??= `ctx.${method}: ${messageOf(error)}`;
+        // No child can be made there any more, so none is missed.
+        const nowhere = isApiError(error, 403) && error.reason === 'NamespaceTerminating';
+        if (!exists && !nowhere) this.#failure ??= `ctx.${method}: ${messageOf(error)}`;
         close();
         throw error;
       },

@@ -40,11 +40,16 @@ export class MemorySource {
     if (checkpoint === '' || !views.includes(view)) return { checkpoint: '', stamp, entries: [] };
     const entries: CachedObject[] = [];
     const prefix = 'tag' in find && find.namespace ? `${find.namespace}/` : '';
-    for (const name of 'name' in find ? [find.name] : (this.#tagged.get(find.tag) ?? [])) {
+    for (const name of 'name' in find ? [find.name] : this.#withTags(find)) {
       const entry = name.startsWith(prefix) && this.entries.get(name);
       if (entry) entries.push(entry);
     }
     return { checkpoint, stamp, entries };
+  }
+
+  #withTags({ tag, orTag }: { tag: string; orTag?: string }): Iterable<string> {
+    const [names = [], more] = [this.#tagged.get(tag), orTag && this.#tagged.get(orTag)];
+    return more ? new Set([...names, ...more]) : names;
   }
 
   noteAhead(member: string, { resourceVersion }: Ahead): void {

@@ -123,6 +123,7 @@ export function renderWhy(why: Why): string {
         ...labelled('error', run.error?.split(/\r?\n/) ?? []),
         ...labelled('sent', run.writes.length > 0 ? run.writes : ['no writes']),
         ...labelled('held back', run.heldBack ?? []),
+        ...labelled('waits for', run.waitingFor ?? []),
         ...labelled('revision', run.revision ? [run.revision] : []),
         ...labelled('trace', run.traceId ? [run.traceId] : []),
       ].map((line) => `  ${line}`),

@@ -79,6 +79,7 @@ function entry(run, now) {
       fact('Waited', run.limited ? [`${span(run.limited.ms)} for the limit ${run.limited.names.join(', ')}`] : []),
       fact('Writes sent', writes),
       fact('Held back for the deletion', heldBack),
+      fact('The deletion waits for', run.waitingFor ?? []),
       fact('Revision', revision ? [h('code', {}, revision)] : []),
       fact('Trace', traceId ? [h('code', {}, traceId)] : []),
     ),

@@ -1,11 +1,12 @@
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import type { Source } from '../../../lib/manifest/manifest.ts';
 import { matchesLabels, parseLabelSelector } from '../../../lib/manifest/selector.ts';
-import { ALL_TAG, indexTag, labelTag, ownerTag, relabelViewTag, viewTag } from '../../../lib/manifest/tags.ts';
+import { ALL_TAG, childTags, indexTag, labelTag, relabelViewTag, viewTag } from '../../../lib/manifest/tags.ts';
+import { belongsTo } from '../../../lib/ownership/rule.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import { nameOf } from '../../../lib/store/names.ts';
 import { reached } from '../../../lib/store/resource-version.ts';
-import type { CachedObject } from '../../../lib/store/source-cache.ts';
+import type { CachedObject, Stored } from '../../../lib/store/source-cache.ts';
 import { addressIn, type Address, type DeclaredKind } from '../address.ts';
 import { admitted, needsData, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
@@ -33,8 +34,8 @@ interface Listing extends Cached {
   /** The answer's entries, by name. */
   entries: Map<string, CachedObject>;
   /** The part of `matches` that needs only metadata. */
-  mayMatch(object: KubeObject): boolean;
-  matches(object: KubeObject): boolean;
+  mayMatch(stored: Stored): boolean;
+  matches(stored: Stored): boolean;
 }
 
 /** The objects of one source that match. The key runs again when one of them changes, or the set does. */
@@ -46,26 +47,26 @@ export async function list(
   options: ListFilter,
 ): Promise<KubeObject[]> {
   const view = declared.view.id;
-  const owner = options.owned ? call.run.object.metadata : undefined;
-  const namespace = options.namespace ?? (kind.info.namespaced ? owner?.namespace : undefined);
+  const { namespace, owned } = options;
   const labels = parseLabelSelector(options.labelSelector ?? '');
   const indexed = options.index && indexTag(view, ...options.index);
-  const mayMatch = ({ metadata }: KubeObject): boolean =>
-    matchesLabels(labels, metadata.labels) &&
-    (!owner || !!metadata.ownerReferences?.some(({ uid }) => uid === owner.uid));
-  const matches = (object: KubeObject): boolean =>
-    mayMatch(object) && (!indexed || declared.compiled.indexTags(object).includes(indexed));
+  const mayMatch = (stored: Stored): boolean =>
+    matchesLabels(labels, stored.object.metadata.labels) && (!owned || belongsTo(call.run.owner, stored));
+  const matches = (stored: Stored): boolean =>
+    mayMatch(stored) && (!indexed || declared.compiled.indexTags(stored.object).includes(indexed));
 
   const label = labels.find(({ operator, values }) => operator === 'in' && values.length === 1);
-  const tag = owner ? ownerTag(owner.uid) : (indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG));
-  const viewTags = [viewTag(view, tag, namespace)];
-  if (labels.length > 0) viewTags.push(relabelViewTag(view, tag, namespace));
-  if (owner && indexed) viewTags.push(viewTag(view, indexed, namespace));
-  const answer = await readCache(call, declared, source, { find: { tag, namespace }, viewTags });
+  const { tag, orTag } = owned
+    ? childTags(call.run.object)
+    : { tag: indexed ?? (label ? labelTag(label.key, label.values[0]!) : ALL_TAG), orTag: undefined };
+  const tags = orTag ? [tag, orTag] : [tag];
+  const viewTags = tags.map((each) => viewTag(view, each, namespace));
+  if (labels.length > 0) viewTags.push(...tags.map((each) => relabelViewTag(view, each, namespace)));
+  if (owned && indexed) viewTags.push(viewTag(view, indexed, namespace));
+  const answer = await readCache(call, declared, source, { find: { tag, orTag, namespace }, viewTags });
 
   const entries = new Map(answer.entries.map((entry) => [nameOf(entry.object.metadata), entry]));
-  const filter = { ...options, namespace };
-  const listing = { call, kind, declared, source, answer, filter, entries, mayMatch, matches };
+  const listing = { call, kind, declared, source, answer, filter: options, entries, mayMatch, matches };
   return (await fromCache(listing)) ?? (await fromMetadata(listing)) ?? fromServer(listing);
 }
 
@@ -77,7 +78,7 @@ const narrowedHere = ({ filter }: Listing): boolean => !!(filter.owned || filter
 async function fromCache(listing: Listing): Promise<KubeObject[] | undefined> {
   const { call, kind, source, answer, filter } = listing;
   const { run } = call;
-  if (!cacheHolds(answer.checkpoint, await writtenEarlier(call, kind))) return undefined;
+  if (!cacheHolds(answer.checkpoint, await writtenEarlier(call, kind, source))) return undefined;
   const upToDate = cacheHolds(answer.checkpoint, run.known.written(kind.groupKind));
   const written = upToDate ? [] : run.writtenObjects.all(kind.groupKind, kind.info);
   if (!written) return undefined;
@@ -100,7 +101,7 @@ async function fromMetadata(listing: Listing): Promise<KubeObject[] | undefined>
   if (!narrowedHere(listing) || declared.declaration.metadataOnly) return undefined;
   const { objects, resourceVersion } = await listLive(call, kind, source, {
     ...{ ...filter, metadataOnly: true },
-    keep: ({ object }) => listing.mayMatch(object),
+    keep: listing.mayMatch,
   });
   run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
   const cached: CachedObject[] = [];
@@ -130,7 +131,7 @@ async function complete(
   const found: KubeObject[] = [];
   const wanted = newer.map((address) => ({ address, live }));
   for (const entry of cached) {
-    if (!isMember(listing, entry) || !matches(entry.object)) continue;
+    if (!isMember(listing, entry) || !matches(entry)) continue;
     const whole = needsData(declared) ? run.fetchedSecret(entry.digest) : entry;
     const { name, namespace } = entry.object.metadata;
     if (whole) found.push(whole.object);
@@ -144,7 +145,7 @@ async function complete(
     const one = { ...listing, answer: { ...answer, entries: entry ? [entry] : [] } };
     let now = await freshest(call, address, one, live);
     if (now.inside && needsData(declared) && !now.whole) now = await freshest(call, address, one, true);
-    if (now.stored && now.inside && matches(now.stored.object)) found.push(now.stored.object);
+    if (now.stored && now.inside && matches(now.stored)) found.push(now.stored.object);
   });
   return found;
 }
@@ -154,11 +155,11 @@ async function fromServer(listing: Listing): Promise<KubeObject[]> {
   const { metadataOnly } = declared.declaration;
   const { objects, resourceVersion } = await listLive(call, kind, source, {
     ...{ ...filter, metadataOnly },
-    keep: ({ object }) =>
+    keep: ({ object, ...record }) =>
       // The server has applied the source's selectors, and a field selector may need more than metadata.
       (metadataOnly ? declared.compiled : declared).selects(object) &&
       admitted(declared, object, isMember(listing, entries.get(nameOf(object.metadata)))) &&
-      listing.matches(object),
+      listing.matches({ object, ...record }),
   });
   call.run.dependencies.readAhead(source.id, answer.stamp, resourceVersion);
   return objects.map(({ object }) => object);

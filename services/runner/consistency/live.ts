@@ -91,15 +91,16 @@ export async function listLive(
 
 /**
  * The version of the last write of this kind by the key's earlier runs. If that write's answer was lost, the server's
- * version as of now stands in for it.
+ * version as of now stands in for it. That is asked in the namespace that is being read, as another may be forbidden.
  */
 export async function writtenEarlier(
   { run, traceparent }: Call,
-  { info, groupKind, declared }: DeclaredKind,
+  { info, groupKind }: DeclaredKind,
+  { namespace }: Pick<Source, 'namespace'>,
 ): Promise<string | undefined> {
   const { earlier } = run.known;
   if (earlier[groupKind] === UNKNOWN_VERSION) {
-    const path = resourcePath(info, { namespace: declared[0].sources[0]?.namespace });
+    const path = resourcePath(info, { namespace });
     const request = { method: 'GET', path, query: { limit: '1' }, headers: { accept: METADATA_LIST } };
     earlier[groupKind] = (await run.request<KubeList>(request, traceparent)).metadata.resourceVersion;
   }

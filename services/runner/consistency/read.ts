@@ -2,13 +2,14 @@ import { RESULT_TOO_LARGE } from '../../../lib/function-host/limits.ts';
 import { pause } from '../../../lib/base/clock.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { describeSource, type Source } from '../../../lib/manifest/manifest.ts';
-import { kindOf, sourceFor } from '../../../lib/manifest/bindings.ts';
-import { nameTag, viewTag } from '../../../lib/manifest/tags.ts';
+import { hasSelector, kindOf, seesAll, sourceFor } from '../../../lib/manifest/bindings.ts';
+import { nameTag, relinkViewTag, viewTag } from '../../../lib/manifest/tags.ts';
+import type { Evidence } from '../../../lib/ownership/rule.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import type { CacheRead, Query } from '../../../lib/store/key-runs.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import { watching, type Address } from '../address.ts';
-import { admitted, hasSelector, needsData, seesAll, type CompiledDeclaration } from '../declared.ts';
+import { admitted, needsData, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
 import { getLive, writtenEarlier } from './live.ts';
 import { whereToRead } from './read-your-writes.ts';
@@ -72,7 +73,7 @@ export async function freshest(call: Call, address: Address, cached: Cached, liv
   const from = whereToRead({
     checkpoint: answer.checkpoint,
     seen,
-    writtenEarlier: seen === undefined ? await writtenEarlier(call, address) : undefined,
+    writtenEarlier: seen === undefined ? await writtenEarlier(call, address, source) : undefined,
     response: run.scope.responses.get(address.id),
   });
   if (from === 'cache') {
@@ -105,35 +106,30 @@ export async function read(
     if (found.inside && needsData(declared) && !found.whole) found = await freshest(call, address, cached, true);
     if (found.stored && found.inside) return { declared, object: found.stored.object };
     if (seesAll(declared)) return undefined;
-
-    if (declared === candidates.findLast(hasSelector) && !candidates.some(seesAll)) {
-      // The watch is blind to what its selector leaves out, so only the server can say that the object is absent.
-      const { stored } = await freshest(call, address, cached, true);
-      call.run.dependencies.readAhead(source.id, answer.stamp);
-      if (stored && admitted(declared, stored.object, false)) return { declared, object: stored.object };
-    }
   }
   return undefined;
 }
 
 export interface Current {
-  stored?: Stored;
+  stored?: Evidence;
   /** The read has also checked the lock and announced the write to the store, so the write need not. */
   announced: boolean;
+  /** The API server has just given it. */
+  live?: boolean;
 }
 
 /**
  * The whole object as it stands before a write, from the cache where that can say. With `track`, the key runs again when
- * it changes.
+ * it changes. With `likelyNew`, the write is safe if the object exists after all, so its absence is not confirmed.
  */
 export async function readBeforeWrite(
   call: Call,
   address: Address,
-  { track = false, live = false }: { track?: boolean; live?: boolean } = {},
+  { track = false, live = false, likelyNew = false } = {},
 ): Promise<Current> {
   call.run.ownEvents.read(address.id);
   const declared = watching(address);
-  if (!declared) return { stored: await getLive(call, address), announced: false };
+  if (!declared) return { stored: await getLive(call, address), announced: false, live: true };
   const source = sourceFor(declared, address.namespace)!;
   const viewTags = track ? [viewTag(declared.view.id, nameTag(address.key))] : [];
   const answer = await readCache(call, declared, source, {
@@ -145,10 +141,23 @@ export async function readBeforeWrite(
   const found = await freshest(call, address, cached, live);
   // Changes to an object that is out of scope wake nobody, so a stale copy of one must not excuse a write.
   const unwatched = !found.inside && found.stored === answer.entries[0];
-  const confirm = !live && (found.stored ? !found.whole || unwatched : hasSelector(declared));
+  const confirm = !live && (found.stored ? !found.whole || unwatched : hasSelector(declared) && !likelyNew);
   return {
     stored: confirm ? (await freshest(call, address, cached, true)).stored : found.stored,
     // After a live read, time has passed since the lock was checked.
     announced: !confirm && call.run.known.object(address.id) === undefined,
+    live: live || confirm,
   };
+}
+
+/**
+ * The key runs again when the object changes or goes, and whatever `changed` says, when its owners do or it is offered
+ * for adoption. Gives a test of whether the watch sees such an object at all.
+ */
+export async function followOwnership(call: Call, address: Address): Promise<(object: KubeObject) => boolean> {
+  const declared = watching(address);
+  if (!declared) return () => false;
+  const viewTags = [viewTag(declared.view.id, nameTag(address.key)), relinkViewTag(declared.view.id, address.key)];
+  await readCache(call, declared, sourceFor(declared, address.namespace)!, { find: { name: address.key }, viewTags });
+  return (object) => declared.selects(object) && admitted(declared, object, false);
 }

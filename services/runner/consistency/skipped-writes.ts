@@ -11,7 +11,7 @@ export interface Wanted {
   type: 'apply' | 'merge' | 'strategic';
   subresource?: string;
   body: Record<string, unknown>;
-  /** An apply's field manager, if it is not the function's usual one. */
+  /** The field manager, if it is not the function's usual one. */
   manager?: string;
 }
 

@@ -1,7 +1,7 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
-import type { KubeObject } from '../../../lib/kube/types.ts';
+import { ONLY_IF_ABSENT, type KubeObject } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/bindings.ts';
 import { nameOf } from '../../../lib/store/names.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
@@ -31,6 +31,8 @@ export interface Write {
   fields?: unknown;
   /** The write lands on this version of the object, or draws a 409. */
   onlyAt?: Stored;
+  /** An apply lands only if the object does not exist, or draws a 409. */
+  onlyIfAbsent?: boolean;
   /** As `readBeforeWrite` gave it. */
   announced?: boolean;
   /** With this, the write is skipped if it would not change `before`. */
@@ -81,8 +83,10 @@ async function contested(
   return true;
 }
 
-function conditional({ body, type, onlyAt }: Write): unknown {
-  if (!onlyAt || !isRecord(body)) return body;
+function conditional({ body, type, onlyAt, onlyIfAbsent }: Write): unknown {
+  if (!isRecord(body)) return body;
+  if (onlyIfAbsent) return { ...body, metadata: { ...(body.metadata as object), resourceVersion: ONLY_IF_ABSENT } };
+  if (!onlyAt) return body;
   const { uid, resourceVersion } = onlyAt.object.metadata;
   // Without the UID, an apply would make a deleted object again.
   return { ...body, metadata: { resourceVersion, ...(type === 'apply' && { uid }), ...(body.metadata as object) } };

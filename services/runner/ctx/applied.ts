@@ -1,22 +1,6 @@
-import { own } from '../../../lib/base/json.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { UNKNOWN_VERSION, type KeyState } from '../../../lib/store/key-state.ts';
-import type { Stored } from '../../../lib/store/source-cache.ts';
 import { later } from '../consistency/read-your-writes.ts';
-import { referenceIn } from './ownership.ts';
-
-/**
- * Whether this function has applied the object as the primary's child. The API server's record of who set the owner
- * reference says so, whichever revision or run it was, and a create or somebody else's write leaves no such record.
- */
-export function appliedAsChild({ object, applied = {} }: Stored, manager: string, uid: string): boolean {
-  if (!referenceIn(object, uid)?.controller) return false;
-  return Object.entries(applied).some(([name, fields]) => {
-    if (name !== manager && !name.startsWith(`${manager}/`)) return false;
-    const metadata = own(fields, 'f:metadata') as { 'f:ownerReferences'?: Record<string, unknown> } | undefined;
-    return own(metadata?.['f:ownerReferences'], `k:${JSON.stringify({ uid })}`) !== undefined;
-  });
-}
 
 /**
  * What a run has applied, and how far the cache must be to hold all that its key has. That is kept apart from the key's

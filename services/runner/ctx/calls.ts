@@ -1,13 +1,16 @@
 import { isRecord } from '../../../lib/base/json.ts';
 import type { ResourceRef } from '../../../lib/kube/types.ts';
-import { CTX_OPTIONS } from '../../../lib/function-host/ctx-options.ts';
+import { CTX_OPTIONS, readApplyOptions, readPropagation } from '../../../lib/function-host/ctx-options.ts';
 import { whyNotStandalone } from '../../../lib/function-host/standalone.ts';
 import { parseRate } from '../../../lib/manifest/rate.ts';
+import { isManagerName, MANAGER_BYTES } from '../../../lib/manifest/validate-take-over.ts';
 import { installedKind, kindFor, addressIn, type DeclaredKind, type Address } from '../address.ts';
 import type { ListFilter } from '../consistency/list.ts';
 import { CONTENT_TYPES } from '../consistency/write.ts';
 import type { CtxMethod } from '../../../lib/function-host/types.ts';
 import type { Call } from '../run.ts';
+import { apply } from './apply.ts';
+import type { Given } from './bodies.ts';
 import { recordEvent } from './events.ts';
 import { dependOn, limit, MAX_TOPIC_CHARS } from './outside.ts';
 import { podExec, podLogs } from './pods.ts';
@@ -15,13 +18,11 @@ import { prune } from './prune.ts';
 import { get, list } from './reads.ts';
 import { patchStatus, removeCondition, setCondition } from './status.ts';
 import { truncated } from './truncated.ts';
-import { apply, create, patch, remove, type Given, type PatchOptions } from './writes.ts';
+import { create, patch, remove, type PatchOptions } from './writes.ts';
 
 /** Each `ctx` call of a function arrives here. Its arguments are checked here, since a .js function has no types. */
 
 const LISTED_REQUEST_BYTES = 500;
-/** The API server's limit. */
-const MANAGER_BYTES = 128;
 const POD = { apiVersion: 'v1', kind: 'Pod' };
 const MAX_LIMIT_NAME_CHARS = 200;
 
@@ -59,7 +60,7 @@ const optionsOf = (method: keyof typeof CTX_OPTIONS, options: unknown): Record<s
 function managerOf({ run }: Call, fieldManager: unknown): string | undefined {
   if (fieldManager == null) return undefined;
   const manager = `${run.manager}/${text(fieldManager, 'fieldManager')}`;
-  if (Buffer.byteLength(manager) <= MANAGER_BYTES && !/\p{C}/u.test(manager)) return manager;
+  if (isManagerName(manager)) return manager;
   const room = MANAGER_BYTES - run.manager.length - 1;
   throw new BadArgument(`fieldManager must be printable and at most ${room} bytes long, as the primary's UID is`);
 }
@@ -112,13 +113,13 @@ const verbs: Record<CtxMethod, Verb> = {
     return kind ? list(call, kind, given as ListFilter) : [];
   },
   async apply(call, [resource, object, options]) {
-    const { owner, fieldManager } = optionsOf('apply', options);
-    const checked = { owner: optionalBoolean(owner, 'owner'), manager: managerOf(call, fieldManager) };
+    const { fieldManager, ...others } = optionsOf('apply', options);
+    const checked = { ...readApplyOptions(others), manager: managerOf(call, fieldManager) };
     return apply(call, ...(await subject(call, resource, object)), checked);
   },
   async create(call, [resource, object, options]) {
     const owner = optionalBoolean(optionsOf('create', options).owner, 'owner');
-    return create(call, ...(await subject(call, resource, object, true)), { owner });
+    return create(call, ...(await subject(call, resource, object, true)), owner);
   },
   async patch(call, [resource, object, change, options]) {
     const given = optionsOf('patch', options);
@@ -128,10 +129,10 @@ const verbs: Record<CtxMethod, Verb> = {
     return patch(call, address, metadata, change, given as PatchOptions);
   },
   async delete(call, [resource, object, options]) {
-    optionsOf('delete', options);
+    const propagation = readPropagation(optionsOf('delete', options));
     if (!(await installedKind(call.run, resourceNamed(resource)))) return;
     const [address, { metadata }] = await subject(call, resource, object);
-    return remove(call, address, metadata.uid);
+    return remove(call, address, metadata.uid, propagation);
   },
   prune(call, [resource, options]) {
     optionsOf('prune', options);

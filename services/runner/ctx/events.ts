@@ -29,8 +29,7 @@ export async function recordEvent(call: Call, event: EventInput): Promise<void> 
     await sendEvent(call, { ...event, reason });
   } catch (error) {
     // A namespace that is being deleted takes no new Events.
-    const expected =
-      isApiError(error, 403) && error.details?.causes?.some((each) => each.reason === 'NamespaceTerminating');
+    const expected = isApiError(error) && error.reason === 'NamespaceTerminating';
     log[expected ? 'debug' : 'warn']({ reason, error: redactor.text(messageOf(error)) }, 'could not record an Event');
   }
 }

@@ -2,6 +2,7 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
+import type { Evidence } from '../../../lib/ownership/rule.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { Address } from '../address.ts';
 import { received } from '../consistency/live.ts';
@@ -18,6 +19,8 @@ export interface Guard {
   subresource?: string;
   /** What the patch is meant to set, where it also repeats others' values. */
   fields?: unknown;
+  /** The field manager, if it is not the function's usual one. */
+  manager?: string;
 }
 
 export function replaced({ info, key, name }: Address, cause?: unknown): ApiError {
@@ -37,8 +40,8 @@ export function notFound({ info, key, name }: Address): ApiError {
 export async function guardedPatch(
   call: Call,
   address: Address,
-  { uid, stored, type = 'merge', subresource, fields }: Guard,
-  build: (object: KubeObject) => Record<string, unknown> | undefined,
+  { uid, stored, type = 'merge', subresource, fields, manager }: Guard,
+  build: (object: KubeObject, stored: Evidence) => Record<string, unknown> | undefined,
 ): Promise<Stored> {
   const { run, traceparent } = call;
   for (let attempt = 1; ; attempt++, stored = undefined) {
@@ -51,9 +54,9 @@ export async function guardedPatch(
       stored = raw.kind === address.info.kind ? received(run, address.info, raw) : { object: raw };
       if (raw.metadata.uid !== uid) throw replaced(address);
     }
-    const change = build(stored.object);
+    const change = build(stored.object, stored);
     if (!change) return stored;
-    const wanted = { type, subresource, body: change };
+    const wanted = { type, subresource, body: change, ...(manager && { manager }) };
     const patch = { ...wanted, wanted, fields: fields ?? change, before: stored, onlyAt: stored };
     try {
       return await write(call, address, { verb: 'patch', ...patch });

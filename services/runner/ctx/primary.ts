@@ -1,5 +1,8 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
+import { addedFinalizers, deletesChildren, usualFinalizer } from '../../../lib/manifest/finalizers.ts';
+import { finalizerManagerOf } from '../../../lib/ownership/managers.ts';
+import { awaitingOrphaning, awaitsOrphaning } from '../../../lib/ownership/orphaning.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import { kindFor, addressIn, type Address } from '../address.ts';
@@ -38,24 +41,33 @@ export function writePrimary(
   return (run.primaryWrites = run.primaryWrites.then(write, write));
 }
 
-function patchMetadata(
-  call: Call,
-  build: (object: KubeObject) => Record<string, unknown> | undefined,
-): Promise<KubeObject> {
-  return writePrimary(call, 'metadata', (address, guard) => guardedPatch(call, address, guard, build));
-}
-
-/** The object that comes back lacks the finalizer only if its deletion began first. */
-export function addFinalizer(call: Call, finalizer: string): Promise<KubeObject> {
-  return patchMetadata(call, ({ metadata: { finalizers = [], deletionTimestamp } }) => {
-    if (deletionTimestamp || finalizers.includes(finalizer)) return undefined;
-    return { metadata: { finalizers: [...finalizers, finalizer] } };
+/** The object that comes back lacks the function's finalizers only if its deletion began first. */
+export function addFinalizers(call: Call): Promise<KubeObject> {
+  const { manifest } = call.run.scope;
+  const wanted = addedFinalizers(manifest);
+  const recorded = wanted.some((each) => each !== usualFinalizer(manifest.name));
+  const manager = recorded ? finalizerManagerOf(manifest.name) : undefined;
+  const needsClaim = (stored: Stored): boolean => deletesChildren(manifest) && !awaitsOrphaning(manifest, stored);
+  return writePrimary(call, 'metadata', (address, { uid, stored }) => {
+    // The claim is an edit of `managedFields`, which the cache does not hold.
+    const guard = { uid, manager, stored: stored && needsClaim(stored) ? undefined : stored };
+    return guardedPatch(call, address, guard, ({ apiVersion, metadata }, seen) => {
+      const { finalizers = [], deletionTimestamp } = metadata;
+      const missing = wanted.filter((each) => !finalizers.includes(each));
+      if (deletionTimestamp || (missing.length === 0 && !needsClaim(seen))) return undefined;
+      const claim = needsClaim(seen) && {
+        managedFields: awaitingOrphaning(manifest, seen.managedFields!, apiVersion, wanted),
+      };
+      return { metadata: { finalizers: [...finalizers, ...missing], ...claim } };
+    });
   });
 }
 
-export function removeFinalizer(call: Call, finalizer: string): Promise<KubeObject> {
-  return patchMetadata(call, ({ metadata: { finalizers = [] } }) => {
-    if (!finalizers.includes(finalizer)) return undefined;
-    return { metadata: { finalizers: finalizers.filter((each) => each !== finalizer) } };
-  });
+export function removeFinalizers(call: Call, going: string[]): Promise<KubeObject> {
+  return writePrimary(call, 'metadata', (address, guard) =>
+    guardedPatch(call, address, guard, ({ metadata: { finalizers = [] } }) => {
+      const others = finalizers.filter((each) => !going.includes(each));
+      return others.length < finalizers.length ? { metadata: { finalizers: others } } : undefined;
+    }),
+  );
 }

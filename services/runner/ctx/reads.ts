@@ -1,10 +1,11 @@
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import { sourceFor } from '../../../lib/manifest/bindings.ts';
+import { seesAll, sourceFor } from '../../../lib/manifest/bindings.ts';
+import { namespaceOfChildren } from '../../../lib/manifest/children.ts';
 import { nameOf } from '../../../lib/store/names.ts';
 import { covering, type DeclaredKind, type Address } from '../address.ts';
 import { list as listSource, type ListFilter } from '../consistency/list.ts';
 import { read } from '../consistency/read.ts';
-import { handed, seesAll, type CompiledDeclaration } from '../declared.ts';
+import { handed, type CompiledDeclaration } from '../declared.ts';
 import type { Call } from '../run.ts';
 
 /** `ctx.get` and `ctx.list`: which of the function's declarations to read a kind through. */
@@ -20,11 +21,17 @@ export async function get(call: Call, address: Address, live: boolean): Promise<
 }
 
 export async function list(call: Call, kind: DeclaredKind, options: ListFilter): Promise<KubeObject[]> {
-  const namespace = kind.info.namespaced ? options.namespace : undefined;
+  let namespace = kind.info.namespaced ? options.namespace : undefined;
+  const candidates = wholeFirst(listedFrom(kind, { ...options, namespace }));
+  // Only the sources that can hold the answer are read, so that trouble in another namespace does not fail this key.
+  const { manifest } = call.run.scope;
+  if (options.owned && kind.info.namespaced) namespace ??= namespaceOfChildren(manifest, kind.info, call.run.object);
+  const everywhere = kind.info.namespaced && namespace === undefined;
   const found = new Map<string, KubeObject>();
-  for (const declared of wholeFirst(listedFrom(kind, { ...options, namespace }))) {
-    const everywhere = kind.info.namespaced && namespace === undefined;
-    for (const source of everywhere ? declared.sources : [sourceFor(declared, namespace)!]) {
+  for (const declared of candidates) {
+    const sources = everywhere ? declared.sources : [sourceFor(declared, namespace) ?? []].flat();
+    if (sources.length === 0) continue;
+    for (const source of sources) {
       for (const object of await listSource(call, kind, declared, source, { ...options, namespace })) {
         const name = nameOf(object.metadata);
         if (!found.has(name)) found.set(name, handed(declared, object));

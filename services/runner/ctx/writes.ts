@@ -1,141 +1,29 @@
 import { isRecord } from '../../../lib/base/json.ts';
+import type { Propagation } from '../../../lib/function-host/ctx-options.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
-import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
-import type { KubeObject, Metadata, OwnerReference } from '../../../lib/kube/types.ts';
+import { resourcePath } from '../../../lib/kube/paths.ts';
+import type { KubeObject, Metadata } from '../../../lib/kube/types.ts';
+import { referencesOf } from '../../../lib/ownership/links.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
-import { watching, type Address } from '../address.ts';
+import { addressIn, watching, type Address } from '../address.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';
 import type { Wanted } from '../consistency/skipped-writes.ts';
 import { write } from '../consistency/write.ts';
 import { fieldsOfJsonPatch } from '../fights.ts';
 import type { Call, Run } from '../run.ts';
+import { addressed, asChild, inOwns, withData, type Given } from './bodies.ts';
 import { CONDITIONAL_ATTEMPTS, holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
+import { sparingCollector } from './collector.ts';
 import { guardedPatch, notFound, replaced } from './guarded-patch.ts';
-import { hasNameOf, referenceIn, referencesOf, referenceTo, sparingCollector } from './ownership.ts';
 
-/** `ctx.apply`, `create`, `patch` and `delete`. */
-
-/** An object as a function gives it. */
-export interface Given {
-  metadata: Partial<Metadata>;
-  [field: string]: unknown;
-}
-
-export interface ApplyOptions {
-  /** Whether to set the controller reference. Default: for an apply of a kind in `owns`. */
-  owner?: boolean;
-  /** The whole name of the field manager, if it is not the function's usual one. */
-  manager?: string;
-}
+/** `ctx.create`, `patch` and `delete`. */
 
 export interface PatchOptions {
   type?: 'merge' | 'json' | 'strategic';
   subresource?: string;
 }
 
-function addressed({ info, namespace }: Address, object: Given): Given {
-  const { apiVersion, kind } = info;
-  return withData(info, { ...object, apiVersion, kind, metadata: { ...object.metadata, namespace } });
-}
-
-/** The server does not track who owns `stringData`, so a key dropped from it would stay for ever. */
-function withData<T>(info: Address['info'], secret: T): T {
-  if (!isSecret(info) || !isRecord(secret) || !isRecord(secret.stringData)) return secret;
-  const { stringData, data, ...rest } = secret;
-  const encoded = Object.entries(stringData).map(([key, value]) => {
-    if (value !== null && typeof value !== 'string')
-      throw new Error(`stringData[${JSON.stringify(key)}] must be a string.`);
-    return [key, value && Buffer.from(value).toString('base64')];
-  });
-  return { ...rest, data: { ...(data as object), ...Object.fromEntries(encoded) } } as T;
-}
-
-function controlled({ object: primary }: Run, address: Address, child: Given): Given {
-  const { kind, metadata } = primary;
-  if (metadata.namespace && metadata.namespace !== address.namespace) {
-    throw new Error(
-      `${address.info.kind} ${address.key} cannot be owned by ${kind} ${metadata.namespace}/${metadata.name}: Kubernetes keeps a child in its owner's namespace. To write elsewhere, declare the kind in \`reads\`, and clean up in \`finalize\`.`,
-    );
-  }
-  const others = referencesOf(child).filter(({ uid }) => uid !== metadata.uid);
-  return { ...child, metadata: { ...child.metadata, ownerReferences: [...others, referenceTo(primary)] } };
-}
-
-/** A reference to an earlier object of the primary's name does not count: its successor takes the child over. */
-async function refuseIfControlled(call: Call, address: Address, child: Stored | undefined): Promise<void> {
-  const other = referencesOf(child?.object).find((each) => each.controller && !hasNameOf(call.run.object, each));
-  if (!other) return;
-  await readBeforeWrite(call, address, { track: true });
-  throw new Error(
-    `${address.info.kind} ${address.key} is controlled by ${other.kind} "${other.name}", so it is left alone. Choose another name, or remove that owner reference.`,
-  );
-}
-
-/**
- * Puts the primary in its predecessor's place, in one step, so that the child is never without an owner. An apply cannot
- * do that: it removes only its own manager's references, and a restore from backup writes under another manager.
- */
-async function takeOver(call: Call, address: Address, body: Record<string, unknown>, child: Stored): Promise<Stored> {
-  const primary = call.run.object;
-  const ours = referenceIn(body, primary.metadata.uid);
-  const references = referencesOf(child.object);
-  const stale = (each: OwnerReference): boolean => each.uid !== ours?.uid && hasNameOf(primary, each);
-  if (!ours || !references.some(stale)) return child;
-  const ownerReferences = [...references.filter((each) => !hasNameOf(primary, each)), ours];
-  return write(call, address, { verb: 'patch', type: 'merge', body: { metadata: { ownerReferences } }, onlyAt: child });
-}
-
-function isPrimary({ object }: Run, { info, name, namespace }: Address): boolean {
-  return hasNameOf(object, { ...info, name }) && namespace === object.metadata.namespace;
-}
-
-const inOwns = ({ declared }: Address): boolean => declared.some(({ role }) => role === 'owns');
-
-export function apply(call: Call, address: Address, object: Given, options: ApplyOptions): Promise<KubeObject> {
-  return call.run.applied.note(address.groupKind, address.key, () => sendApply(call, address, object, options));
-}
-
-async function sendApply(call: Call, address: Address, object: Given, options: ApplyOptions): Promise<KubeObject> {
-  const { run } = call;
-  const { owner: owned = inOwns(address), manager } = options;
-  const wakesOwner = owned && inOwns(address);
-  const wanted = owned ? controlled(run, address, addressed(address, object)) : addressed(address, object);
-  const unread = !run.ownEvents.hasRead(address.id);
-  // A child wakes its owner anyway. Anything else that was applied is followed by name, so that drift is repaired.
-  const found = await readBeforeWrite(call, address, { track: !wakesOwner });
-  return writeAsChild(
-    call,
-    address,
-    { verb: 'apply', body: wanted, found },
-    async (body, { stored, announced }, onlyAt) => {
-      if (owned) await refuseIfControlled(call, address, stored);
-      const before = stored && (await takeOver(call, address, body, stored));
-      // Without its UID, an apply to the primary would bring it back after a deletion.
-      const uid = isPrimary(run, address) ? run.object.metadata.uid : undefined;
-      try {
-        const { object } = await write(call, address, {
-          ...{
-            verb: 'apply',
-            type: 'apply',
-            fields: body,
-            wanted: { type: 'apply', body, ...(manager && { manager }) },
-            before,
-          },
-          body: uid ? { ...body, metadata: { uid, ...(body.metadata as object) } } : body,
-          onlyAt: onlyAt && before,
-          announced: announced && before === stored,
-          unread: wakesOwner && unread,
-        });
-        return object;
-      } catch (error) {
-        const refused = isApiError(error, 409) || isApiError(error, 422);
-        if (!uid || !refused || (await livePrimaryState(call, { again: true })) !== 'gone') throw error;
-        holdBack(call, 'apply', address);
-        return run.object;
-      }
-    },
-  );
-}
+const POLICIES = { background: 'Background', foreground: 'Foreground', orphan: 'Orphan' };
 
 /** `apply` makes a child of a kind in `owns`, and `create` does not. That is easy to miss, and leaves objects behind. */
 function warnOfNoOwner({ scope, log }: Run, { groupKind, info }: Address): void {
@@ -148,18 +36,24 @@ function warnOfNoOwner({ scope, log }: Run, { groupKind, info }: Address): void 
 
 export async function create(
   call: Call,
-  address: Address,
+  asked: Address,
   object: Given,
-  { owner }: ApplyOptions,
+  owner: boolean | undefined,
 ): Promise<KubeObject> {
-  const given = addressed(address, object);
-  if (owner === undefined && inOwns(address) && referencesOf(given).length === 0) warnOfNoOwner(call.run, address);
-  const wanted = owner ? controlled(call.run, address, given) : given;
-  const child = { verb: 'create', body: wanted, found: { announced: false } } as const;
+  const given = addressed(asked, object);
+  if (owner === undefined && inOwns(asked) && referencesOf(given).length === 0) warnOfNoOwner(call.run, asked);
+  const wanted = owner ? asChild(call.run, given) : given;
+  const { name } = wanted.metadata;
+  const address = name ? addressIn(call.run, asked, name, asked.namespace) : asked;
+  const child = {
+    verb: 'create',
+    body: wanted,
+    found: { announced: false },
+    generated: !object.metadata.name,
+  } as const;
   return writeAsChild(call, address, child, async (body) => {
     // Each object with a generated name is another, so there is nothing to fight over.
-    const fields = object.metadata.name ? {} : undefined;
-    return (await write(call, address, { verb: 'create', body, fields })).object;
+    return (await write(call, address, { verb: 'create', body, fields: name ? {} : undefined })).object;
   });
 }
 
@@ -247,7 +141,8 @@ export async function patch(
   const unseen = !found.stored || (resourceVersion && resourceVersion !== found.stored.object.metadata.resourceVersion);
   if (replacesFinalizers && unseen) found = await readBeforeWrite(call, address, { live: true });
   const child = { verb: 'patch', body: wanted.body, found } as const;
-  return writeAsChild(call, address, child, async (given, { stored: before, announced }, onlyAt) => {
+  return writeAsChild(call, address, child, async (given, { stored: before, announced }, conditional) => {
+    const onlyAt = conditional ? before : undefined;
     if (replacesFinalizers && before && !onlyAt) {
       const guard = { uid: uid ?? before.object.metadata.uid, stored: before, type, fields: given };
       return (await guardedPatch(call, address, guard, (object) => sparingCollector(given, type, copy, object))).object;
@@ -274,7 +169,29 @@ export async function patch(
   });
 }
 
-export async function remove(call: Call, address: Address, uid: string | undefined): Promise<void> {
+/** Deletes the object as it was seen. Without `exactly` any version of it will do, but no other object of its name. */
+export async function sendDelete(
+  call: Call,
+  address: Address,
+  before: Stored,
+  propagation: Propagation,
+  { exactly = true, announced = false } = {},
+): Promise<Stored> {
+  const { uid, resourceVersion } = before.object.metadata;
+  const preconditions = { uid, resourceVersion: exactly ? resourceVersion : undefined };
+  const body = { propagationPolicy: POLICIES[propagation], preconditions };
+  const answer = await write(call, address, { verb: 'delete', body, fields: {}, before, announced });
+  call.run.children.remove(address.id);
+  call.run.ownEvents.made(`-${uid}`);
+  return answer;
+}
+
+export async function remove(
+  call: Call,
+  address: Address,
+  uid: string | undefined,
+  propagation: Propagation,
+): Promise<void> {
   const declared = watching(address);
   call.run.children.remove(address.id);
   let found = await readBeforeWrite(call, address, { track: true });
@@ -286,17 +203,14 @@ export async function remove(call: Call, address: Address, uid: string | undefin
   for (let attempt = 1; ; attempt++) {
     const { stored: before, announced } = found;
     const known = before?.object.metadata;
-    const same = known && (!uid || uid === known.uid) ? known : undefined;
-    if (!same || same.deletionTimestamp) return;
+    if (!known || (uid && uid !== known.uid) || known.deletionTimestamp) return;
     // A second DELETE replaces the propagation policy of a deletion that is under way, and would doom its orphans.
-    const resourceVersion = attempt <= CONDITIONAL_ATTEMPTS ? same.resourceVersion : undefined;
-    const body = { propagationPolicy: 'Background', preconditions: { uid, resourceVersion } };
+    const exactly = attempt <= CONDITIONAL_ATTEMPTS;
     try {
-      await write(call, address, { verb: 'delete', body, fields: {}, before, announced });
-      return call.run.ownEvents.made(`-${same.uid}`);
+      return void (await sendDelete(call, address, before, propagation, { exactly, announced }));
     } catch (error) {
-      if (isApiError(error, 404) || (isApiError(error, 409) && uid && !resourceVersion)) return;
-      if (!isApiError(error, 409) || !resourceVersion) throw error;
+      if (isApiError(error, 404) || (isApiError(error, 409) && !exactly)) return;
+      if (!isApiError(error, 409)) throw error;
       found = await readBeforeWrite(call, address, { live: true });
     }
   }

@@ -1,7 +1,6 @@
-import { digest, isRecord } from '../../../lib/base/json.ts';
+import { canonical, digest } from '../../../lib/base/json.ts';
 import { isCollectorFinalizer } from '../../../lib/kube/finalizers.ts';
-import { groupOf } from '../../../lib/kube/paths.ts';
-import type { KubeObject, Metadata, OwnerReference } from '../../../lib/kube/types.ts';
+import type { KubeObject, Metadata } from '../../../lib/kube/types.ts';
 import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
 
 /**
@@ -14,7 +13,7 @@ import type { KeyState, RunRecord } from '../../../lib/store/key-state.ts';
 export type PrimaryState = 'alive' | 'terminating' | 'collecting' | 'gone';
 
 /**
- * `owned` and `unowned` exist, with and without a reference to the primary. The others do not exist: the key had the
+ * `owned` and `unowned` exist, with and without a link to the primary. The others do not exist: the key had the
  * child before, or has never had it, or cannot say.
  */
 export type ChildState = 'owned' | 'unowned' | 'lost' | 'new' | 'unknown';
@@ -91,21 +90,6 @@ export class Children {
 
 const short = (id: string): string => digest(id, 8);
 
-export function referenceTo({ apiVersion, kind, metadata: { name, uid } }: KubeObject): OwnerReference {
-  return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
-}
-
-/** The owner references of an object, or of what a function gave for one. */
-export function referencesOf(object: { metadata?: unknown } | undefined): OwnerReference[] {
-  const references = isRecord(object?.metadata) ? object.metadata.ownerReferences : undefined;
-  return Array.isArray(references) ? (references.filter(isRecord) as unknown as OwnerReference[]) : [];
-}
-
-/** A strategic patch names an owner also in order to remove it. */
-export function referenceIn(object: { metadata?: unknown } | undefined, uid: string): OwnerReference | undefined {
-  return referencesOf(object).find((reference) => reference.uid === uid && !('$patch' in reference));
-}
-
 /**
  * A patch that replaces the list of finalizers, mended for what the collector has done since the function read `copy`.
  * The API server refuses a patch that puts back one that the collector has taken off. Without `orphan` the children
@@ -131,10 +115,17 @@ export function sparingCollector(
   return { ...patch, metadata: { ...others, '$deleteFromPrimitiveList/finalizers': going } };
 }
 
-/** Whether it refers to the primary or to an earlier object of its name, such as the one in a backup. */
-export function hasNameOf(
-  primary: KubeObject,
-  { apiVersion, kind, name }: Pick<OwnerReference, 'apiVersion' | 'kind' | 'name'>,
+/**
+ * Whether the live primary asks for what the run was `given`. `written` is the primary as the run last wrote it, and
+ * `sameSpec` has the generations that only its status writes have made.
+ */
+export function asksTheSame(
+  live: KubeObject,
+  { given, written, sameSpec }: { given: KubeObject; written: KubeObject; sameSpec: ReadonlySet<unknown> },
 ): boolean {
-  return kind === primary.kind && name === primary.metadata.name && groupOf(apiVersion) === groupOf(primary.apiVersion);
+  const spec = ({ metadata, status, ...content }: KubeObject): string => canonical(content);
+  const notes = ({ metadata }: KubeObject): string => canonical([metadata.labels, metadata.annotations]);
+  const { generation } = live.metadata;
+  const same = generation === undefined ? spec(live) === spec(given) : sameSpec.has(generation);
+  return same && notes(live) === notes(written);
 }

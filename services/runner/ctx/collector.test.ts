@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { Children, childWrite, hasNameOf, referenceIn, sparingCollector, stateOfPrimary } from './ownership.ts';
+import { hasNameOf, referenceIn } from '../../../lib/ownership/links.ts';
+import { Children, childWrite, sparingCollector, stateOfPrimary } from './collector.ts';
 
 const primary = (metadata: object = {}): any => ({
   apiVersion: 'example.com/v2',

@@ -1,0 +1,109 @@
+import { isApiError } from '../../../lib/kube/api-error.ts';
+import { isBuiltIn } from '../../../lib/kube/built-in.ts';
+import { crdName, crdPath } from '../../../lib/kube/crd.ts';
+import { fieldPath, givesAll, isLeaf, type FieldPath, type FieldSet } from '../../../lib/kube/field-set.ts';
+import type { KubeObject } from '../../../lib/kube/types.ts';
+import { handOver, inherits, type Applying } from '../../../lib/ownership/fields.ts';
+import { hasNameOf, MARK, markOf, referenceIn, referencesOf } from '../../../lib/ownership/links.ts';
+import { isHelm } from '../../../lib/ownership/managers.ts';
+import type { Evidence } from '../../../lib/ownership/rule.ts';
+import { replicasPathOf, type Crd } from '../../../lib/validation/schema.ts';
+import type { Address } from '../address.ts';
+import { getLive } from '../consistency/live.ts';
+import { write } from '../consistency/write.ts';
+import type { Call } from '../run.ts';
+import { Outdated } from './child-writes.ts';
+
+/** The one patch that goes before an apply which could not do its work alone. lib/ownership/fields.ts says when. */
+
+export type ApplyPlan = Pick<Applying, 'body' | 'manager' | 'child'>;
+
+/** Helm's own word for an object that it must not delete. */
+const HELM_KEEP = { 'helm.sh/resource-policy': 'keep' };
+
+/** Whether `managedFields` may need an edit, as far as a cached object can tell. For most applies they cannot. */
+function mayNeedHandOver(stored: Evidence, applying: Applying, scalable: boolean): boolean {
+  const { applied = {}, writers } = stored;
+  const { fn, manager, body, child } = applying;
+  if (fn.takeOver?.fieldManagers) {
+    const appliers = Object.keys(applied).map((each) => ({ manager: each, operation: 'Apply' as const }));
+    if ((child && !writers) || (writers ?? appliers).some((each) => inherits(applying, each))) return true;
+  }
+  const updated = child && (writers?.some(({ operation }) => operation === 'Update') ?? true);
+  const last = applied[manager] as FieldSet | undefined;
+  return last !== undefined && (updated || scalable) && (isLeaf(last) || !givesAll(body, last));
+}
+
+async function replicasPath({ run, traceparent }: Call, { info }: Address): Promise<FieldPath> {
+  const request = { method: 'GET', path: crdPath(crdName(info.apiVersion, info.plural)) };
+  const usual = (error: unknown): undefined => {
+    if (!isApiError(error, 403) && !isApiError(error, 404)) throw error;
+  };
+  const crd = isBuiltIn(info) ? undefined : await run.request<Crd>(request, traceparent).catch(usual);
+  return fieldPath(...replicasPathOf(crd, info.apiVersion));
+}
+
+/** The apply as `handOver` takes it. It may cost a request. */
+export async function applyingOf(call: Call, address: Address, plan: ApplyPlan): Promise<Applying> {
+  const { apiVersion, subresources } = address.info;
+  const replicas = subresources.includes('scale') ? await replicasPath(call, address) : undefined;
+  return { ...plan, fn: call.run.scope.manifest, apiVersion, replicas };
+}
+
+/** The object with its `managedFields`. It must be the one that was judged: of a child, the very version. */
+export async function withManagedFields(
+  call: Call,
+  address: Address,
+  stored: Evidence,
+): Promise<Required<Pick<Evidence, 'managedFields'>> & Evidence> {
+  const whole = stored.managedFields ? stored : await getLive(call, address);
+  if (whole?.object.metadata.resourceVersion !== stored.object.metadata.resourceVersion) throw new Outdated(address);
+  return { ...whole, managedFields: whole.managedFields! };
+}
+
+/**
+ * An apply removes only its own manager's owner references. So one that a restore or another controller wrote to the
+ * primary's name is replaced here, in one step, and the child is never without a link.
+ */
+function relinked(primary: KubeObject, body: Record<string, unknown>, child: KubeObject): object | undefined {
+  const ours = referenceIn(body, primary.metadata.uid);
+  const marked = markOf(body as KubeObject)?.uid === primary.metadata.uid;
+  const references = referencesOf(child);
+  const others = references.filter((each) => !hasNameOf(primary, each));
+  if (!(ours ?? marked) || references.every((each) => others.includes(each) || each.uid === ours?.uid))
+    return undefined;
+  if (ours) return { ownerReferences: [...others, ours] };
+  return { ownerReferences: others, annotations: { [MARK]: (body as KubeObject).metadata.annotations![MARK] } };
+}
+
+/** Gives the object as the apply will find it. `conflicts` are the stored fields that must give way to the body. */
+export async function makeWay(
+  call: Call,
+  address: Address,
+  found: Evidence,
+  plan: ApplyPlan,
+  conflicts: FieldPath[] = [],
+): Promise<Evidence> {
+  const { run } = call;
+  const { apiVersion, subresources } = address.info;
+  const quick = { ...plan, fn: run.scope.manifest, apiVersion };
+  let stored = found;
+  let metadata: Record<string, unknown> = { ...relinked(run.object, plan.body, found.object) };
+  if (conflicts.length > 0 || mayNeedHandOver(found, quick, subresources.includes('scale'))) {
+    const whole = await withManagedFields(call, address, found);
+    const applying = await applyingOf(call, address, plan);
+    const managedFields = handOver(whole.managedFields, applying, conflicts);
+    if (managedFields) metadata.managedFields = managedFields;
+    stored = whole;
+    if (whole.managedFields.some((entry) => isHelm(entry.manager) && inherits(applying, entry))) {
+      await (await import('./helm.ts')).takeFromRelease(call, whole.object);
+      metadata = { ...metadata, annotations: { ...(metadata.annotations as object), ...HELM_KEEP } };
+    }
+  }
+  if (Object.keys(metadata).length === 0) return stored;
+  try {
+    return await write(call, address, { verb: 'patch', type: 'merge', body: { metadata }, onlyAt: stored });
+  } catch (error) {
+    throw isApiError(error, 409) || isApiError(error, 404) ? new Outdated(address) : error;
+  }
+}

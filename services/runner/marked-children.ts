@@ -1,0 +1,84 @@
+import { isApiError } from '../../lib/kube/api-error.ts';
+import type { KubeObject } from '../../lib/kube/types.ts';
+import { hasSelector } from '../../lib/manifest/bindings.ts';
+import type { Source } from '../../lib/manifest/manifest.ts';
+import { markTag } from '../../lib/manifest/tags.ts';
+import { goesWithPrimary } from '../../lib/ownership/rule.ts';
+import type { Stored } from '../../lib/store/source-cache.ts';
+import { addressIn, kindFor, type DeclaredKind } from './address.ts';
+import { inGroups, listLive, unlessAbsent, writtenEarlier } from './consistency/live.ts';
+import { cacheHolds, later } from './consistency/read-your-writes.ts';
+import { disposeOf, type Fate } from './ctx/leftovers.ts';
+import type { CompiledDeclaration } from './declared.ts';
+import type { Call } from './run.ts';
+
+/**
+ * Does for a terminating primary's marked children what the garbage collector does for its others. It goes by the marks
+ * alone: no list of children is kept, and none of the function's code is called.
+ */
+
+/** Selectors do not count here, as they do not for the collector. So the cache answers only if it has everything. */
+async function markedIn(
+  call: Call,
+  kind: DeclaredKind,
+  declared: CompiledDeclaration,
+  source: Source,
+): Promise<Stored[]> {
+  const { run } = call;
+  const keep = (stored: Stored): boolean => goesWithPrimary(run.owner, stored);
+  const query = { source: source.id, view: declared.view.id, find: { tag: markTag(run.object) }, viewTags: [] };
+  const { checkpoint, entries } = await run.locked((store, lock) => store.read(lock, query));
+  // Only earlier code can have left any of such a kind.
+  if (!declared.declaration.anywhere) return entries.filter(keep);
+  if (checkpoint !== '' && !hasSelector(declared)) {
+    const written = later(await writtenEarlier(call, kind, source), run.known.written(kind.groupKind));
+    if (cacheHolds(checkpoint, written)) return entries.filter(keep);
+  }
+  const whole = { ...source, labelSelector: undefined, fieldSelector: undefined };
+  return (await listLive(call, kind, whole, { metadataOnly: true, keep })).objects;
+}
+
+/** A kind that is not installed has no objects. Nor has a namespace that is gone, with the function's Role in it. */
+async function nothingThere({ run, traceparent }: Call, error: unknown, { namespace }: Source): Promise<boolean> {
+  if (isApiError(error, 404)) return true;
+  if (!isApiError(error, 403) || !namespace) return false;
+  const request = { method: 'GET', path: `/api/v1/namespaces/${namespace}` };
+  return run.request(request, traceparent).then(
+    () => false,
+    (refusal: unknown) => isApiError(refusal, 404) && !unlessAbsent(refusal),
+  );
+}
+
+/**
+ * Deletes them, or lets go of them, in the reverse order of `owns`. Gives those that are still terminating. One kind does
+ * not wait for another, since a claim lasts as long as the workload that mounts it.
+ */
+export async function disposeOfMarked(call: Call, fate: Fate): Promise<string[]> {
+  const { run } = call;
+  const lingering = new Set<string>();
+  // That one lasts as long as the primary.
+  const isHome = ({ kind, metadata }: KubeObject): boolean =>
+    kind === 'Namespace' && metadata.name === run.object.metadata.namespace;
+  for (const declared of run.scope.declared.filter(({ role }) => role === 'owns').reverse()) {
+    for (const source of declared.sources) {
+      try {
+        const kind = await kindFor(run, declared.declaration);
+        await inGroups(await markedIn(call, kind, declared, source), async (stored) => {
+          const { name, namespace } = stored.object.metadata;
+          const address = addressIn(run, kind, name, namespace);
+          let terminating = false;
+          const done = await disposeOf(call, { address, stored }, (now) => {
+            if (!goesWithPrimary(run.owner, now)) return undefined;
+            terminating = now.object.metadata.deletionTimestamp !== undefined;
+            return terminating ? undefined : fate;
+          });
+          const going = terminating || done?.answer.metadata?.deletionTimestamp;
+          if (fate === 'delete' && going && !isHome(stored.object)) lingering.add(`${kind.info.kind} ${address.key}`);
+        });
+      } catch (error) {
+        if (!(await nothingThere(call, error, source))) throw error;
+      }
+    }
+  }
+  return [...lingering];
+}
