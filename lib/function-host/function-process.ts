@@ -106,17 +106,21 @@ export class FunctionProcess {
 
   #begin(run: PendingInvocation): void {
     const { handler, object, admission, conversion, delivery, attempt, traceparent } = run.invocation;
-    this.#subprocess.send({
-      type: 'run',
-      run: run.id,
-      handler,
-      object,
-      admission,
-      conversion,
-      delivery,
-      attempt,
-      traceparent,
-    });
+    try {
+      this.#subprocess.send({
+        type: 'run',
+        run: run.id,
+        handler,
+        object,
+        admission,
+        conversion,
+        delivery,
+        attempt,
+        traceparent,
+      });
+    } catch (error) {
+      return this.#finish(run, failure(`The run could not be sent to the function's process: ${messageOf(error)}`));
+    }
     if (this.#options.debugPort === undefined) this.#timeOut(run, run.invocation.timeoutMs, 0);
   }
 
@@ -146,7 +150,10 @@ export class FunctionProcess {
     const run = 'run' in message ? this.#runs.get(message.run!) : undefined;
     switch (message.type) {
       case 'call':
-        return void this.#call(run, message);
+        // If not even an error can be sent back, the handler would wait for ever.
+        return void this.#call(run, message).catch((error: unknown) =>
+          this.#subprocess.kill(`was killed, because a ctx call could not be answered: ${messageOf(error)}`),
+        );
       case 'ended':
         this.#abandoned.delete(message.run);
         if (run) this.#finish(run, run.overdueMs === undefined ? message.outcome : { type: 'timeout' });

@@ -442,3 +442,29 @@ test('with a debug port, a run stands at a breakpoint past every timeout, and th
   expect(await outcome).toEqual({ type: 'done', requeueAfter: 'went on' });
   expect(h.host.processes).toBe(1);
 });
+
+describe('nothing is thrown out of an event handler', () => {
+  test('a run that cannot be sent fails alone, whether or not the process has started', async () => {
+    const { run } = ownHost();
+    const object: any = thing('pid');
+    object.spec.self = object;
+    const failed = { type: 'failed', message: expect.stringContaining('could not be sent') };
+    expect(await Promise.all([run('pid', { object }), run('pid')])).toMatchObject([failed, { type: 'done' }]);
+    expect(await run('pid', { object })).toMatchObject(failed);
+  });
+
+  test('a message that cannot be handled ends the process, and its runs are told why', async () => {
+    const coldStart = (): never => {
+      throw new Error('out of order');
+    };
+    const { run } = ownHost({ telemetry: { coldStart, logLinesDropped() {} } });
+    expect((await run('pid')).message).toContain('could not be handled: out of order');
+  });
+
+  test('so does a call to which not even an error can be sent', async () => {
+    const status: any = { code: 500 };
+    status.details = status;
+    const call = () => Promise.reject(Object.assign(new Error('no'), { name: 'ApiError', status }));
+    expect((await ownHost().run('get', { call })).message).toContain('a ctx call could not be answered');
+  });
+});

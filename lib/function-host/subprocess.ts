@@ -116,6 +116,18 @@ export class Subprocess {
     }
   }
 
+  /**
+   * The listener is called from event handlers, where a throw would end the whole replica. This process ends instead,
+   * which gives each of its runs an outcome.
+   */
+  #tell(pass: (listener: SubprocessListener) => void): void {
+    try {
+      pass(this.#listener);
+    } catch (error) {
+      this.kill(`was killed, because what it sent could not be handled: ${this.#redaction.text(messageOf(error))}`);
+    }
+  }
+
   #outOfMemory(): string {
     return `ran out of memory${this.#memoryMb === undefined ? '' : ` (its cap is ${this.#memoryMb} MiB)`}`;
   }
@@ -137,9 +149,11 @@ export class Subprocess {
     const guard = startGuard(pid);
 
     let heapFull = false;
-    const budget = new LineBudget((lines) => this.#listener.onDropped?.(lines));
-    readLines(child.stdout!, this.#redaction.text, budget, (line) => this.#listener.onOutput('stdout', line));
-    readLines(child.stderr!, this.#redaction.text, budget, (line) => this.#listener.onOutput('stderr', line));
+    const budget = new LineBudget((lines) => this.#tell((listener) => listener.onDropped?.(lines)));
+    const onLine = (stream: 'stdout' | 'stderr') => (line: string) =>
+      this.#tell((listener) => listener.onOutput(stream, line));
+    readLines(child.stdout!, this.#redaction.text, budget, onLine('stdout'));
+    readLines(child.stderr!, this.#redaction.text, budget, onLine('stderr'));
     child.stderr!.on('data', (text: string) => (heapFull ||= HEAP_FULL.test(text)));
     const onGarbage = (): void => this.kill('wrote to file descriptor 3, which belongs to the platform');
     this.#channel = new Channel<FromChild, ToChild>(
@@ -148,7 +162,7 @@ export class Subprocess {
         const message = this.#redacted(raw);
         if (!message) return onGarbage();
         if (message.type === 'dying') this.#cause ??= `died of an uncaught exception: ${message.message}`;
-        this.#listener.onMessage(message);
+        this.#tell((listener) => listener.onMessage(message));
       },
       onGarbage,
     );
