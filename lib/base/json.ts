@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { AS_TEXT, fold, mapLeaves, unlessTooDeep } from './deep-json.ts';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -9,14 +10,24 @@ export function own<T>(record: Record<string, T> | undefined, key: string): T | 
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
-/** JSON with sorted keys: equal values give equal text. */
+const sortedRecord: typeof AS_TEXT.record = (entries) => AS_TEXT.record(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
+
+/** JSON with sorted keys: equal values give equal text. It takes any depth. */
 export function canonical(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(canonical).join(',')}]`;
+  return unlessTooDeep(
+    () => canonicalByRecursion(value),
+    () => fold(value, { ...AS_TEXT, record: sortedRecord })!,
+  );
+}
+
+/** Every event and every write pays for this, and recursion is quicker than `fold`. */
+function canonicalByRecursion(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalByRecursion).join(',')}]`;
   if (!isRecord(value)) return JSON.stringify(value) ?? 'null';
   const keys = Object.keys(value).filter((key) => value[key] !== undefined);
   return `{${keys
     .sort()
-    .map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`)
+    .map((key) => `${JSON.stringify(key)}:${canonicalByRecursion(value[key])}`)
     .join(',')}}`;
 }
 
@@ -32,10 +43,34 @@ export function digestOfText(text: string, length = 20): string {
 
 /** A deep copy of parsed JSON. On a small object, `structuredClone` is much slower. */
 export function copyJson<T>(value: T): T {
+  return unlessTooDeep(
+    () => copyByRecursion(value),
+    () => mapLeaves(value, (leaf) => leaf) as T,
+  );
+}
+
+function copyByRecursion<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map(copyJson) as T;
+  if (Array.isArray(value)) return value.map(copyByRecursion) as T;
   // Spreading makes `__proto__` a field of the copy, so the assignment below cannot take it for the prototype.
   const copy = { ...value } as Record<string, unknown>;
-  for (const key of Object.keys(copy)) copy[key] = copyJson(copy[key]);
+  for (const key of Object.keys(copy)) copy[key] = copyByRecursion(copy[key]);
   return copy as T;
+}
+
+/** Whether two values of parsed JSON are equal, at any depth. */
+export function sameJson(first: unknown, second: unknown): boolean {
+  const pairs: [unknown, unknown][] = [[first, second]];
+  for (let pair; (pair = pairs.pop());) {
+    const [a, b] = pair;
+    if (a === b) continue;
+    if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+    const keys = Object.keys(a);
+    if (Array.isArray(a) !== Array.isArray(b) || keys.length !== Object.keys(b).length) return false;
+    for (const key of keys) {
+      if (!Object.hasOwn(b, key)) return false;
+      pairs.push([(a as Record<string, unknown>)[key], (b as Record<string, unknown>)[key]]);
+    }
+  }
+  return true;
 }

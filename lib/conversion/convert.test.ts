@@ -1,5 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { nested } from '../../test/support/nested.ts';
+import { stringifyJson } from '../base/large-integers.ts';
 import type { Crd } from '../validation/schema.ts';
 import { convert, type Conversion } from './convert.ts';
 import { translatedManagers } from './managed-fields.ts';
@@ -180,4 +182,22 @@ test("managers' fields are translated, merged by manager, and dropped with a ver
   const expected: any = entry('v2', 'f:next', 'b');
   expected.fieldsV1['f:spec']['f:next']['k:{"id":"<"}'] = { '.': {}, 'f:id': {} };
   expect(managers).toEqual([expected]);
+});
+
+// One object that cannot be converted would fail every list of its kind.
+test.each(['lists', 'maps'] as const)('%s nested 10,000 deep are converted, or kept for the way home', (shape) => {
+  const tree = JSON.parse(nested(shape, 10_000));
+  const conversion = conversionOf(
+    { v2: record({ moved: OPEN }), v1: record({ tree: OPEN, homeless: OPEN }) },
+    {
+      v1: {
+        up: ({ spec }: any) => ({ spec: { moved: spec.tree } }),
+        down: ({ spec }: any) => ({ spec: { tree: spec.moved } }),
+      },
+    },
+  );
+  const original = object('v1', { tree, homeless: tree });
+  const there = convert(conversion, original, 'a.io/v2');
+  expect(stringifyJson(there.spec)).toBe(stringifyJson({ moved: tree }));
+  expect(stringifyJson(convert(conversion, there, 'a.io/v1'))).toBe(stringifyJson(original));
 });

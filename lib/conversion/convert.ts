@@ -1,4 +1,5 @@
 // Converts an object between the versions of a resource. The author's converters go to and from one of them, the hub.
+import { afterToJson, fold } from '../base/deep-json.ts';
 import { messageOf } from '../base/errors.ts';
 import { copyJson, isRecord, own } from '../base/json.ts';
 import { checkBody } from '../kube/check-body.ts';
@@ -113,12 +114,15 @@ function call(conversion: Conversion, from: string, to: string, parts: JsonObjec
 
 /** Without undefined fields, and without the objects that had no others. An object that is given as `{}` stays. */
 function withoutHollows(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map((item) => withoutHollows(item) ?? (item === null ? null : {}));
-  if (!isRecord(value)) return value;
-  if (typeof value.toJSON === 'function') return withoutHollows(value.toJSON());
-  const all = Object.entries(value);
-  const filled = all.map(([key, field]) => [key, withoutHollows(field)] as const).filter(([, f]) => f !== undefined);
-  return filled.length === 0 && all.length > 0 ? undefined : Object.fromEntries(filled);
+  return fold<unknown>(value, {
+    replace: afterToJson,
+    leaf: (leaf) => leaf,
+    list: (items) => items.map((item) => (item === undefined ? {} : item)),
+    record(all) {
+      const filled = all.filter(([, field]) => field !== undefined);
+      return filled.length === 0 && all.length > 0 ? undefined : Object.fromEntries(filled);
+    },
+  });
 }
 
 const apiVersionOf = ({ crd }: Conversion, version: string): string => `${crd.spec.group}/${version}`;

@@ -2,9 +2,9 @@
 //
 // Each field has an annotation of its own. Server-side apply compares whole annotations, so with one for all fields, a
 // field that its manager had dropped would come back from the annotation that another manager's fields keep alive.
-import { isDeepStrictEqual } from 'node:util';
-import { digestOfText, isRecord, own } from '../base/json.ts';
-import { bigIntAsDigits, parseJson } from '../base/large-integers.ts';
+import { MAX_DEPTH } from '../base/deep-json.ts';
+import { digestOfText, isRecord, own, sameJson } from '../base/json.ts';
+import { parseJson, stringifyJson } from '../base/large-integers.ts';
 import { fieldSchema, identity, itemKey, type JsonObject, type Schema } from '../validation/schema.ts';
 
 export const KEPT_PREFIX = 'kept.evenkeel.dev/';
@@ -53,16 +53,18 @@ type Difference = Omit<Kept, 'of' | 'via'>;
 export function differences(original: unknown, back: unknown, root: Schema): Difference[] {
   const found: Difference[] = [];
   const compare = (value: unknown, instead: unknown, schema: Schema | undefined, path: Step[], above: number): void => {
-    if (isDeepStrictEqual(value, instead)) return;
+    if (sameJson(value, instead)) return;
     const missing = instead === undefined ? above + 1 : 0;
-    if (isRecord(value) && (isRecord(instead) || (missing && Object.keys(value).length > 0))) {
+    // What lies deeper is kept whole.
+    const opens = path.length < MAX_DEPTH;
+    if (opens && isRecord(value) && (isRecord(instead) || (missing && Object.keys(value).length > 0))) {
       const other = (instead ?? {}) as JsonObject;
       for (const key of new Set([...Object.keys(value), ...Object.keys(other)])) {
         compare(own(value, key), own(other, key), fieldSchema(schema, key), [...path, key], missing);
       }
       return;
     }
-    if (Array.isArray(value) && value.length > 0 && (Array.isArray(instead) || missing)) {
+    if (opens && Array.isArray(value) && value.length > 0 && (Array.isArray(instead) || missing)) {
       const others = (instead ?? []) as unknown[];
       const pairs = isKeyed(schema) ? pairByKey(value, others, schema) : pairByPlace(value, others, schema);
       for (const [item, other] of pairs ?? []) {
@@ -137,7 +139,7 @@ function put(parent: unknown, [step, ...rest]: Step[], value: unknown): void {
 
 export function toAnnotation(kept: Kept): [key: string, text: string] {
   const place = kept.path.map((step) => (typeof step === 'string' ? step : [step.others ? step.at : step.id]));
-  return [KEPT_PREFIX + digestOfText(identity([kept.of, place]), 16), JSON.stringify(kept, bigIntAsDigits)];
+  return [KEPT_PREFIX + digestOfText(identity([kept.of, place]), 16), stringifyJson(kept)];
 }
 
 const isStep = (step: unknown): boolean =>
@@ -149,7 +151,8 @@ export function fromAnnotation(text: unknown): Kept | undefined {
   try {
     const kept = parseJson(text as string) as Kept;
     const { of, via, path, missing } = kept;
-    const sound = typeof of === 'string' && typeof via === 'string' && typeof missing === 'number';
+    const sound =
+      typeof of === 'string' && typeof via === 'string' && typeof missing === 'number' && path.length <= MAX_DEPTH;
     return sound && path.every(isStep) && (path[0] === 'spec' || path[0] === 'status') ? kept : undefined;
   } catch {
     return undefined;

@@ -67,7 +67,8 @@ function fieldsOf(value: unknown, schema: Schema | undefined): Fields {
   return Object.fromEntries(steps);
 }
 
-function union(a: Fields = {}, b: Fields = {}): Fields {
+function union(a: Fields | undefined, b: Fields | undefined): Fields {
+  if (!a || !b) return a ?? b ?? {};
   return Object.fromEntries(
     [...Object.keys(a), ...Object.keys(b)].map((step) => [step, union(own(a, step), own(b, step))]),
   );

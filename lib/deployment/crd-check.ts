@@ -1,5 +1,6 @@
 // The CRD check: what applying a CRD would do to the objects that the cluster holds. It changes nothing.
 // A dry run cannot tell, since the server judges no stored object when its CRD changes.
+import { copyJson } from '../base/json.ts';
 import { messageOf } from '../base/errors.ts';
 import { BIGINT_HEADER } from '../base/large-integers.ts';
 import { isApiError } from '../kube/api-error.ts';
@@ -95,7 +96,7 @@ async function findLosses(
     const apiVersion = `${after.spec.group}/${version}`;
     if (object.apiVersion === apiVersion || !hasConverter(after)) return { ...object, apiVersion };
     if (!convert) throw new Error(`only its converter can show what its objects are in version ${version}`);
-    return { ...(await convert(structuredClone(object), apiVersion)), apiVersion };
+    return { ...(await convert(copyJson(object), apiVersion)), apiVersion };
   };
 
   for (const [pass, source] of [...sources].entries()) {

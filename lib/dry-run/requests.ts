@@ -1,6 +1,6 @@
 // Between requests and writes. Every write that leaves a plan is made by `dryRunOf`.
 import { isRecord, own } from '../base/json.ts';
-import { bigIntAsDigits } from '../base/large-integers.ts';
+import { stringifyJson } from '../base/large-integers.ts';
 import type { ApiRequest } from '../kube/types.ts';
 import { readYaml } from '../kube/yaml.ts';
 import { metadataIn, type Write } from './simulate.ts';
@@ -19,7 +19,7 @@ const FORMS: Record<Write['type'], { method: string; contentType: string }> = {
 function parse(body: unknown): unknown {
   try {
     if (typeof body === 'string') [body] = readYaml(body);
-    return JSON.parse(JSON.stringify(body ?? {}, bigIntAsDigits));
+    return JSON.parse(stringifyJson(body ?? {}));
   } catch {
     return undefined;
   }
@@ -58,6 +58,6 @@ export function dryRunOf(request: ApiRequest, write: Write, changed?: Write): Ap
   // The function's own body keeps its large integers whole.
   if (!changed && type !== 'delete') return { ...dryRun, headers };
   // With a body, a DELETE takes its options from there alone.
-  const text = JSON.stringify(type === 'delete' ? { ...body, dryRun: ['All'] } : body);
+  const text = stringifyJson(type === 'delete' ? { ...body, dryRun: ['All'] } : body);
   return { ...dryRun, headers: { ...headers, 'content-type': contentType }, body: text };
 }

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { AckPolicy, JetStreamApiCodes, type ConsumerMessages, type JetStreamClient } from '@nats-io/jetstream';
 import { nanos } from '@nats-io/transport-node';
+import { toJson } from '../base/deep-json.ts';
 import { backoff } from '../base/backoff.ts';
 import { pause } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
-import { encode } from '../redis/encode.ts';
 import type { Logger } from '../base/log.ts';
 import { ABANDONED_MS, decodeBatch } from './batches.ts';
 import type { Batch, EventLog } from './event-log.ts';
@@ -67,7 +67,7 @@ class NatsEventLog implements EventLog {
 
   async publish(source: string, batch: Batch): Promise<void> {
     const { subject } = this.#names(source);
-    const parts = split(encode(batch), this.#server.connection.info?.max_payload);
+    const parts = split(toJson(batch), this.#server.connection.info?.max_payload);
     const send = async (): Promise<void> => {
       this.#requireConnection();
       await Promise.all(parts.map(({ data, headers }) => this.#client.publish(subject, data, { headers, retries: 1 })));

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
+import { toJson } from '../base/deep-json.ts';
 import { messageOf } from '../base/errors.ts';
-import { encode } from '../redis/encode.ts';
 import type { RedisServer } from '../redis/server.ts';
 import type { Logger } from '../base/log.ts';
 import { ABANDONED_MS, decodeBatch, KEPT_BATCHES } from './batches.ts';
@@ -39,7 +39,7 @@ export class RedisEventLog implements EventLog {
     if (this.#closed) throw new Error('The event log is closed');
     const redis = this.#server.commands;
     const key = this.#key(source);
-    const added = redis.xadd(key, 'MAXLEN', KEPT_BATCHES, '*', 'batch', encode(batch));
+    const added = redis.xadd(key, 'MAXLEN', KEPT_BATCHES, '*', 'batch', toJson(batch));
     const expiring = redis.pexpire(key, ABANDONED_MS);
     // An ACL may forbid channels, which only costs latency.
     redis.publish(key, this.#id).catch(() => {});

@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import { toJson } from '../base/deep-json.ts';
 import { bigIntAsDigits, parseExactly, rawJSON } from '../base/large-integers.ts';
 
 const MAX_MESSAGE_CHARS = 256 * 1024 * 1024;
@@ -75,9 +76,9 @@ export class Channel<In, Out> {
 
 export function toLine(message: unknown, exact = false): string {
   try {
-    if (!exact) return JSON.stringify(message);
+    if (!exact) return toJson(message);
   } catch {
     // It may hold a BigInt. Any other cause throws again below.
   }
-  return EXACT + JSON.stringify(message, bigIntAsDigits);
+  return EXACT + toJson(message, bigIntAsDigits);
 }

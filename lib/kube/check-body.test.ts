@@ -1,4 +1,7 @@
 import { expect, test } from 'vitest';
+import { nested } from '../../test/support/nested.ts';
+import { parseJson } from '../base/large-integers.ts';
+import { checkBody } from './check-body.ts';
 import { buildRequest } from './http/build-request.ts';
 
 const sent = (body: unknown): string | undefined => buildRequest({ method: 'POST', path: '/', body }, '', false).body;
@@ -35,9 +38,11 @@ test.each<[string, unknown]>([
   expect(() => sent({ spec: { items: [0, value] } })).toThrow(`spec.items[1]${problem}`);
 });
 
-test('a body that is nested too deep is refused in a short message', () => {
-  const deep = Array.from({ length: 20_000 }).reduce((inner) => [inner], 0);
-  expect(() => sent(deep)).toThrow(/^.{0,400} is nested too deep/);
+test('a body that is nested too deep to check is reported in a short message, and can still be sent', () => {
+  const deep = nested('lists', 20_000, '9007199254740993');
+  expect(checkBody(parseJson(deep)).tooDeep).toMatch(/^.{0,400} is nested more than 1000 levels deep/);
+  expect(checkBody(JSON.parse(nested('maps', 1000))).tooDeep).toBeUndefined();
+  expect(sent(parseJson(deep))).toBe(deep);
 });
 
 test('what JSON keeps the meaning of is sent as JSON writes it', () => {

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { MAX_DEPTH, TOO_DEEP } from '../base/deep-json.ts';
 import { isRawJSON, mayBeRounded } from '../base/large-integers.ts';
 
 /** Finds what would be altered or dropped between a JavaScript value and the API server. */
@@ -13,6 +14,11 @@ export interface Findings {
   brokenMessage: boolean;
   /** In UTF-16 units. */
   longestKey: number;
+  /**
+   * An error's message, if a field lies deeper than `MAX_DEPTH`. Nothing is checked down there. It is for the caller to
+   * refuse such a body, since one that only passes on the cluster's own data must not.
+   */
+  tooDeep?: string;
 }
 
 interface Walk extends Findings {
@@ -32,22 +38,21 @@ const BROKEN_TEXT =
 export function checkBody(body: unknown, root: Path = [], maxChars = Infinity, allowRounded = false): Findings {
   const found: Findings = { exactIntegers: false, brokenMessage: false, longestKey: 0 };
   const walk: Walk = Object.assign(found, { path: [...root], parents: [], chars: 0, maxChars, allowRounded });
-  try {
-    checkValue(body, walk);
-  } catch (error) {
-    if (error instanceof RangeError && walk.parents.length > 1000) refuse(walk, 'is nested too deep. Flatten it');
-    throw error;
-  }
+  checkValue(body, walk);
   return walk;
 }
 
-function refuse({ path }: Walk, problem: string): never {
+function refuse(walk: Walk, problem: string): never {
+  throw new TypeError(describe(walk, problem));
+}
+
+function describe({ path }: Walk, problem: string): string {
   const steps = path.map((step) =>
     typeof step === 'string' && /^[A-Za-z_$][\w$]*$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
   );
   const field = steps.join('').replace(/^\./, '') || 'the value';
   const shown = field.length > MAX_PATH_CHARS ? `${field.slice(0, MAX_PATH_CHARS).toWellFormed()}…` : field;
-  throw new TypeError(`${shown} ${problem}.`);
+  return `${shown} ${problem}.`;
 }
 
 function checkValue(value: unknown, walk: Walk, converted = false): void {
@@ -107,6 +112,10 @@ function checkObject(value: object, walk: Walk, converted: boolean): void {
     return checkValue((fields.toJSON as (key: string) => unknown)(String(path.at(-1) ?? '')), walk, true);
   }
   if (parents.includes(value)) refuse(walk, 'refers to an object that contains it. Remove the cycle');
+  if (path.length >= MAX_DEPTH) {
+    walk.tooDeep ??= describe(walk, TOO_DEEP);
+    return;
+  }
 
   parents.push(value);
   if (Array.isArray(value)) {

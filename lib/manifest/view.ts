@@ -1,3 +1,4 @@
+import { fold } from '../base/deep-json.ts';
 import { canonical, digestOfText } from '../base/json.ts';
 import { mayBeRounded } from '../base/large-integers.ts';
 import type { KubeObject } from '../kube/types.ts';
@@ -55,8 +56,11 @@ function fingerprinter({ changed, metadataOnly }: ViewSpec): View['fingerprint']
 }
 
 function holdsRounded(value: unknown): boolean {
-  if (typeof value === 'number') return mayBeRounded(value);
-  return typeof value === 'object' && value !== null && Object.values(value).some(holdsRounded);
+  return fold(value, {
+    leaf: (leaf) => typeof leaf === 'number' && mayBeRounded(leaf),
+    list: (items) => items.includes(true),
+    record: (entries) => entries.some(([, holds]) => holds),
+  });
 }
 
 export async function compileView(spec: ViewSpec): Promise<View> {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { nested } from '../../test/support/nested.ts';
 import { UserError } from '../base/errors.ts';
 import { compileWhere } from './where.ts';
 
@@ -39,4 +40,15 @@ test.each([
 ])('%s is refused before any object is seen', async (expression, message) => {
   await expect(compileWhere(expression)).rejects.toThrow(UserError);
   await expect(compileWhere(expression)).rejects.toThrow(message);
+});
+
+test.each(['lists', 'maps'] as const)('%s that are too deep to compare fail with the limit named', async (shape) => {
+  const object = (depth: number) => {
+    const [a, b] = [JSON.parse(nested(shape, depth)), JSON.parse(nested(shape, depth))];
+    return { spec: { on: true, a, b } };
+  };
+  expect((await compileWhere('object.spec.on'))(object(20_000))).toBe(true);
+  const compares = await compileWhere('object.spec.a == object.spec.b');
+  expect(compares(object(1000))).toBe(true);
+  expect(() => compares(object(20_000))).toThrow('nested more than 1000 levels deep');
 });

@@ -1,4 +1,5 @@
 import type { CelEnv, CelInput, parse } from '@bufbuild/cel';
+import { messageOfWalk } from '../base/deep-json.ts';
 import { messageOf, UserError } from '../base/errors.ts';
 import { isRecord, own } from '../base/json.ts';
 
@@ -134,7 +135,7 @@ export async function compileWhere(expression: string): Promise<(object: object)
     const metadata = { ...given, labels: given?.labels ?? NO_ENTRIES, annotations: given?.annotations ?? NO_ENTRIES };
     const result = evaluate({ object: new JsonMap({ ...object, metadata }) });
     if (typeof result === 'boolean') return result;
-    const cause = cel.isCelError(result) ? result.message : `it gave ${cel.celType(result).name}, not a boolean`;
+    const cause = cel.isCelError(result) ? messageOfWalk(result) : `it gave ${cel.celType(result).name}, not a boolean`;
     throw new Error(`where ${JSON.stringify(expression)} failed: ${cause}`);
   };
 }

@@ -1,4 +1,5 @@
 // How the function process looks inside definitions. It loads nothing heavy: zod stays behind the brands.
+import { TOO_DEEP, unlessTooDeep } from '../base/deep-json.ts';
 import { UserError } from '../base/errors.ts';
 import { canonical, isRecord } from '../base/json.ts';
 import type { Conversion } from '../conversion/convert.ts';
@@ -63,7 +64,10 @@ export function conversionsOf(definition: FunctionDefinition): Conversion[] {
  * repair it. Do not pass an object that was handed over as metadata only.
  */
 export function checkObject(resource: ResourceName, object: object): string | undefined {
-  return resourceInternals(resource)?.check(object);
+  return unlessTooDeep(
+    () => resourceInternals(resource)?.check(object),
+    () => `The spec cannot be checked against its schema, because it ${TOO_DEEP}.`,
+  );
 }
 
 export function topicsOf(definition: FunctionDefinition): FunctionInternals['topics'] {

@@ -1,5 +1,5 @@
 // Runs the CEL rules of a schema, `x-kubernetes-validations`, each on the value that it is attached to.
-import { messageOf } from '../base/errors.ts';
+import { messageOfWalk } from '../base/deep-json.ts';
 import { isRecord, own } from '../base/json.ts';
 import type { ValidationRule } from '../kinds/generated/apiextensions-v1.ts';
 import { compile } from './cel/compile.ts';
@@ -48,7 +48,7 @@ function applyRule(given: ValidationRule, value: unknown, old: unknown, schema: 
     const text = computedMessage(messageExpression, self, before) || message?.trim() || `failed rule: ${rule.trim()}`;
     return { path: [...path, ...parseFieldPath(fieldPath)], message: text, check: 'rule', rule };
   } catch (error) {
-    const text = `cannot evaluate the rule ${JSON.stringify(rule)}: ${messageOf(error)}`;
+    const text = `cannot evaluate the rule ${JSON.stringify(rule)}: ${messageOfWalk(error)}`;
     return { path, message: message ? `${text} (${message.trim()})` : text, check: 'evaluation', rule };
   }
 }

@@ -1,3 +1,4 @@
+import { toJson } from '../base/deep-json.ts';
 import { UserError } from '../base/errors.ts';
 import { own } from '../base/json.ts';
 import { bigIntAsDigits } from '../base/large-integers.ts';
@@ -91,7 +92,7 @@ export function fieldSchema(schema: Schema | undefined, key: string): Schema | u
 
 /** Equal JSON values give equal text. */
 export function identity(value: unknown): string {
-  return JSON.stringify(value ?? null, (key, part: unknown) =>
+  return toJson(value ?? null, (key, part: unknown) =>
     typeof part === 'object' && part !== null && !Array.isArray(part)
       ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
       : bigIntAsDigits(key, part),

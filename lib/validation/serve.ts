@@ -1,6 +1,7 @@
 // What the API server does to an object on its way in, and again each time it is read. This loads no library.
 import { isDeepStrictEqual } from 'node:util';
-import { isRecord, own } from '../base/json.ts';
+import { MAX_DEPTH } from '../base/deep-json.ts';
+import { copyJson, isRecord, own } from '../base/json.ts';
 import { fieldSchema, rootSchema, versionOf, type Crd, type JsonObject, type Path, type Schema } from './schema.ts';
 
 /** The fields of `metadata`, each with the empty value for which the server leaves it out. */
@@ -24,7 +25,7 @@ export function asServed<T extends object>(crd: Crd, object: T, onPruned?: OnPru
 
 /** The same without the defaults, for a partial object such as server-side apply hands to a converter. */
 export function pruned<T extends object>(crd: Crd, object: T, onPruned: OnPruned = () => {}): T {
-  return pruneInPlace(crd, structuredClone(object), onPruned);
+  return pruneInPlace(crd, copyJson(object), onPruned);
 }
 
 export function pruneInPlace<T extends object>(crd: Crd, object: T, onPruned: OnPruned = () => {}): T {
@@ -38,6 +39,8 @@ function schemaFor(crd: Crd, object: object): Schema {
 
 function prune(value: unknown, schema: Schema | undefined, path: Path, onPruned: OnPruned, inOpenList = false): void {
   const open = inOpenList || schema?.['x-kubernetes-preserve-unknown-fields'];
+  // Only lists that have no schema go this deep. They are left for the API server to prune.
+  if (path.length > MAX_DEPTH) return;
   if (Array.isArray(value)) {
     return value.forEach((item, index) => prune(item, schema?.items, [...path, index], onPruned, open));
   }

@@ -1,5 +1,6 @@
+import { messageOfWalk } from '../../lib/base/deep-json.ts';
 import { pause } from '../../lib/base/clock.ts';
-import { messageOf, UserError } from '../../lib/base/errors.ts';
+import { UserError } from '../../lib/base/errors.ts';
 import { BIGINT_HEADER } from '../../lib/base/large-integers.ts';
 import { createLog } from '../../lib/base/log.ts';
 import { keptFieldsOf } from '../../lib/conversion/kept-fields.ts';
@@ -105,7 +106,7 @@ async function migrateKind(kind: Kind): Promise<void> {
     } catch (error) {
       // Whatever is not about this one object would fail the others too.
       if (isApiError(error) && ![400, 403, 409, 413, 422].includes(error.code)) throw error;
-      if (++counts.failed <= FAILURES_SHOWN) failures.push(`  - ${key}: ${messageOf(error)}`);
+      if (++counts.failed <= FAILURES_SHOWN) failures.push(`  - ${key}: ${messageOfWalk(error)}`);
     }
   };
   let toldAt = Date.now();

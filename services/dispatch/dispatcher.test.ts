@@ -76,12 +76,13 @@ test('in a sync, an object whose status is behind its generation goes ahead of t
   expect(await sync(listed)).toEqual(['backlog done', 'backlog new', 'fresh edited']);
 });
 
-test('an object too deep to fingerprint runs at any change, and holds up no other', async () => {
+test('an object is fingerprinted however deep it is nested', async () => {
   await lead({ changed: ['spec'] });
   await sync([]);
   const spec = JSON.parse('['.repeat(50_000) + ']'.repeat(50_000));
   expect(await apply([put('deep', {}, { spec }), put('b')])).toEqual(['fresh b', 'fresh deep']);
-  expect(await apply([put('deep', {}, { spec }), put('b')])).toEqual(['fresh deep']);
+  expect(await apply([put('deep', {}, { spec }), put('b')])).toEqual([]);
+  expect(await apply([put('deep', {}, { spec: [spec] })])).toEqual(['fresh deep']);
 });
 
 test('a change that is undone within one batch still wakes the key', async () => {

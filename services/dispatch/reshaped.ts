@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { sameJson } from '../../lib/base/json.ts';
 import type { Batch } from '../../lib/event-log/event-log.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import { reached } from '../../lib/store/resource-version.ts';
@@ -14,9 +14,9 @@ function reshaped(cached: KubeObject, listed: KubeObject, crdChangedAt: string |
   // A write just after the CRD's stores the new defaults under the same generation. The old watch has brought that
   // into the cache already, perhaps without waking anything, so no difference is left to see.
   if (crdChangedAt !== undefined && reached(resourceVersion, crdChangedAt)) return true;
-  if (resourceVersion === listed.metadata.resourceVersion) return !isDeepStrictEqual(cached, listed);
+  if (resourceVersion === listed.metadata.resourceVersion) return !sameJson(cached, listed);
   const sameGeneration = generation !== undefined && generation === listed.metadata.generation;
-  return sameGeneration && !isDeepStrictEqual(specOf(cached), specOf(listed));
+  return sameGeneration && !sameJson(specOf(cached), specOf(listed));
 }
 
 /**

@@ -55,3 +55,8 @@ test("a JSON patch's fields are those that it sets", () => {
   ];
   expect(fieldsOfJsonPatch(operations)).toEqual({ metadata: { labels: { 'a/b': 'x' } }, spec: { items: null } });
 });
+
+test('a JSON patch with a path of 10,000 steps is followed like any other', () => {
+  const fields = fieldsOfJsonPatch([{ op: 'add', path: '/a'.repeat(10_000), value: 1 }]);
+  expect(() => new FightWatch({}).wrote({ kind: 'Thing', name: 'a', fields }, undefined, false)).not.toThrow();
+});

@@ -12,6 +12,8 @@ import { mergeChangesNothing } from './consistency/no-change.ts';
 
 /** How many objects a key remembers having written, and how many it remembers fighting over. */
 const OBJECTS_KEPT = 32;
+/** A JSON patch's path is text, so the limit on the depth of a write does not bound it. */
+const MAX_PATH_STEPS = 100;
 
 export interface Written {
   kind: string;
@@ -147,15 +149,20 @@ export function otherManager(object: KubeObject, fields: unknown, ours: string):
   return (owners.find(({ manager }) => manager !== ours) ?? owners[0])?.manager;
 }
 
-/** The fields that a JSON patch sets, shaped like the object. An append stands for its whole list. */
+/**
+ * The fields that a JSON patch sets, shaped like the object. An append stands for its whole list, and a very long path
+ * for all that is below its first steps.
+ */
 export function fieldsOfJsonPatch(operations: unknown[]): Record<string, unknown> {
   const root = Object.create(null) as Record<string, unknown>;
   for (const { op, path, value = null } of operations.filter(isRecord)) {
     if (op === 'test' || typeof path !== 'string') continue;
-    const keys = path.replace(/\/-$/, '').split('/').slice(1);
+    const steps = path.replace(/\/-$/, '').split('/').slice(1);
+    const keys = steps.slice(0, MAX_PATH_STEPS);
+    const whole = path.endsWith('/-') || keys.length < steps.length;
     keys.reduce((holder, escaped, index) => {
       const key = escaped.replaceAll('~1', '/').replaceAll('~0', '~');
-      if (index === keys.length - 1) holder[key] = path.endsWith('/-') ? null : value;
+      if (index === keys.length - 1) holder[key] = whole ? null : value;
       // A copy, so that the function's own values are never changed.
       else holder[key] = Object.assign(Object.create(null) as object, isRecord(holder[key]) ? holder[key] : {});
       return holder[key] as Record<string, unknown>;

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import jsonPatch from 'fast-json-patch';
+import { toJson } from '../../base/deep-json.ts';
 import { isRecord } from '../../base/json.ts';
 import { isRawJSON } from '../../base/large-integers.ts';
 import { checkBody } from '../../kube/check-body.ts';
@@ -34,7 +35,7 @@ export async function admit(
       if (warnings.length < MAX_WARNINGS) warnings.push(line.toWellFormed());
     },
   };
-  const before = handler === 'mutate' ? JSON.stringify(object) : undefined;
+  const before = handler === 'mutate' ? toJson(object) : undefined;
   let result: unknown;
   try {
     result = await handle(object, ctx);
@@ -56,9 +57,10 @@ export async function admit(
 /** Holds only what was edited. So a large integer, which both sides hold rounded, is left as the server has it. */
 function patchFrom(before: string, object: object): string | undefined {
   const allowRounded = true;
-  const { exactIntegers } = checkBody(object, [], Infinity, allowRounded);
-  const after = JSON.stringify(object, exactIntegers ? markDigits : undefined);
+  const { exactIntegers, tooDeep } = checkBody(object, [], Infinity, allowRounded);
+  const after = toJson(object, exactIntegers || tooDeep ? markDigits : undefined);
   if (after === before) return undefined;
+  if (tooDeep) throw new TypeError(`mutate cannot edit this object: ${tooDeep}`);
   const patch = jsonPatch.compare(JSON.parse(before) as object, JSON.parse(after) as object);
   for (const step of patch) {
     if ('value' in step) checkBody(step.value, step.path.split('/').slice(1).map(jsonPatch.unescapePathComponent));

@@ -50,7 +50,10 @@ export function prepare(method: CtxMethod, given: unknown[]): Prepared {
     throw new TypeError('its argument is no resource. Give one of the kinds in `owns`, or nothing for them all.');
   ROOTS[method].forEach((root, index) => {
     if (!root || args[index] === undefined) return;
-    if (checkBody(args[index], root, MAX_CALL_CHARS).exactIntegers) prepared.exactIntegers = true;
+    const { exactIntegers, tooDeep } = checkBody(args[index], root, MAX_CALL_CHARS);
+    // The runner recurses through what is written, to compare it with the object.
+    if (tooDeep) throw new TypeError(tooDeep);
+    if (exactIntegers) prepared.exactIntegers = true;
   });
   if (method === 'request' && isRecord(args[2]) && 'bigint' in args[2]) {
     const { bigint = false, ...options } = args[2];

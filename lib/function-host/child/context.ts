@@ -1,3 +1,4 @@
+import { toJson } from '../../base/deep-json.ts';
 import { parseExactly } from '../../base/large-integers.ts';
 import { ApiError, TerminalError } from '../../sdk/index.ts';
 import { toLine } from '../channel.ts';
@@ -45,7 +46,7 @@ export function settleCall({ call, value, error }: Extract<ToChild, { type: 'rep
   if (!waiting) return;
   pending.delete(call);
   if (error) waiting.reject(thrownAt(waiting.site, revive(error)));
-  else waiting.resolve(waiting.bigint ? parseExactly(JSON.stringify(value), BigInt) : value);
+  else waiting.resolve(waiting.bigint ? parseExactly(toJson(value), BigInt) : value);
 }
 
 /** One run as its handler sees it. `ctx` only passes calls on: the runner checks and carries them out. */

@@ -1,3 +1,4 @@
+import { toJson } from '../../base/deep-json.ts';
 import { messageOf } from '../../base/errors.ts';
 import { BIGINT_HEADER, bigIntAsDigits } from '../../base/large-integers.ts';
 import { ApiError } from '../api-error.ts';
@@ -59,11 +60,11 @@ export function buildRequest(request: ApiRequest, prefix: string, streaming: boo
 /** Text that the server reads as exactly this body. */
 function toText(body: unknown, asYaml: boolean): string {
   try {
-    const { exactIntegers, brokenMessage, longestKey } = checkBody(body);
+    const { exactIntegers, brokenMessage, longestKey, tooDeep } = checkBody(body);
     if (typeof body === 'string') return asYaml && parseJson(body) !== undefined ? jsonAsYaml(body) : body;
     // A replacer makes JSON.stringify several times slower.
-    const json = JSON.stringify(body, exactIntegers || brokenMessage ? writable : undefined);
-    return asYaml ? jsonAsYaml(json, longestKey) : json;
+    const json = toJson(body, exactIntegers || brokenMessage || tooDeep ? writable : undefined);
+    return asYaml ? jsonAsYaml(json, tooDeep ? Infinity : longestKey) : json;
   } catch (error) {
     throw invalid(`The request was not sent: ${messageOf(error)}`, error);
   }

@@ -1,6 +1,5 @@
 // A plan as data, which is what `-o json` prints. No Secret's value gets past here.
-import { isDeepStrictEqual } from 'node:util';
-import { isRecord, own } from '../../../lib/base/json.ts';
+import { isRecord, own, sameJson } from '../../../lib/base/json.ts';
 import type { Author } from '../../../lib/dry-run/overlay.ts';
 import { contentOf } from '../../../lib/dry-run/simulate.ts';
 import type { Redactor } from '../../../lib/function-host/redactor.ts';
@@ -11,6 +10,9 @@ import { showPath } from '../../../lib/validation/schema.ts';
 import type { KeyPlan } from '../../runner/plan/plan-keys.ts';
 
 type Shown = Record<string, unknown>;
+
+/** Each level is indented further, so the text of a deep object grows with the square of its depth. */
+const DEPTH_SHOWN = 100;
 
 export interface Findings {
   cluster: { server: string; context?: string };
@@ -108,11 +110,18 @@ function changesOf(written: Findings['written'][number], redactor: Redactor): Ch
 }
 
 function differences(before: unknown, after: unknown, path: string[]): string[] {
-  if (isDeepStrictEqual(before, after)) return [];
+  if (sameJson(before, after)) return [];
   const [from, to] = [before ?? {}, after ?? {}];
-  if (!isRecord(from) || !isRecord(to) || isDeepStrictEqual(from, to)) return [showPath(path)];
+  if (path.length >= DEPTH_SHOWN || !isRecord(from) || !isRecord(to) || sameJson(from, to)) return [showPath(path)];
   const keys = [...new Set([...Object.keys(from), ...Object.keys(to)])].sort();
   return keys.flatMap((key) => differences(own(from, key), own(to, key), [...path, key]));
+}
+
+function upperLevels(value: unknown, depth: number): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth >= DEPTH_SHOWN) return `(not shown: more than ${DEPTH_SHOWN} levels deep)`;
+  if (Array.isArray(value)) return value.map((item) => upperLevels(item, depth + 1));
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, upperLevels(field, depth + 1)]));
 }
 
 /** Without the server's bookkeeping. A Secret's values are masked as kubectl does, and redacted wherever else they are. */
@@ -128,7 +137,7 @@ function shown(object: KubeObject, other: KubeObject | undefined, side: string, 
       [field, Object.fromEntries(Object.keys(values).map((key) => [key, differs(key) ? `*** (${side})` : '***']))],
     ];
   });
-  const clean = redactor.fields(content);
+  const clean = redactor.fields(upperLevels(content, 0) as Shown);
   const { name, namespace } = metadata;
   const identity = { apiVersion, kind, metadata: { ...(clean.metadata as object), name, namespace } };
   return { ...clean, ...(Object.fromEntries(masked) as Shown), ...identity };
