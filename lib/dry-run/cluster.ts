@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
 import { CRD_GROUP, CRD_PLURAL } from '../kube/crd.ts';
@@ -154,7 +153,7 @@ export class DryRunCluster {
     const earlier = this.#overlay.written(target);
     const current = earlier ? earlier.after : before;
     const state = (object?: KubeObject): unknown => object && [contentOf(object), object.metadata.deletionTimestamp];
-    if (!handsOver(write) && isDeepStrictEqual(state(current), state(result))) return earlier?.after;
+    if (!handsOver(write) && sameJson(state(current), state(result))) return earlier?.after;
 
     const after = result?.metadata.deletionTimestamp && !lingers(result) ? undefined : result;
     const toStatus = write.target.subresource === 'status';

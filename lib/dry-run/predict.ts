@@ -1,5 +1,4 @@
 // What one write would do. The API server is asked where it can say, but a dry run sees only what is stored.
-import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
 import { isCollectorFinalizer } from '../kube/finalizers.ts';
@@ -128,7 +127,7 @@ async function verify(
   else if (current) after = successorOf(current, written?.statusWritten ? withStatusOf(current, after) : after);
   // Any other write has a new field pruned without a word.
   const body = (object: KubeObject): unknown => ({ ...object, metadata: undefined });
-  return newSchema && type !== 'apply' && !isDeepStrictEqual(body(after), body(simulated)) ? newSchema : { after };
+  return newSchema && type !== 'apply' && !sameJson(body(after), body(simulated)) ? newSchema : { after };
 }
 
 async function deletion(write: Write, state: State, why: string | undefined, means: Means): Promise<Prediction> {

@@ -1,6 +1,5 @@
 // What a write would make of an object, worked out without a server: so with no defaults, admission or validation.
 import { randomBytes, randomUUID } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { isRecord } from '../base/json.ts';
 import { ApiError } from '../kube/api-error.ts';
@@ -48,8 +47,7 @@ export function contentOf(object: Record<string, unknown>): Record<string, unkno
 export function successorOf(before: KubeObject, object: KubeObject): KubeObject {
   const { uid, resourceVersion, creationTimestamp, deletionTimestamp, deletionGracePeriodSeconds } = before.metadata;
   const spec = ({ metadata, status, ...rest }: KubeObject): unknown => rest;
-  const next =
-    before.metadata.generation && before.metadata.generation + +!isDeepStrictEqual(spec(before), spec(object));
+  const next = before.metadata.generation && before.metadata.generation + +!sameJson(spec(before), spec(object));
   const generation = next && Math.max(next, object.metadata.generation ?? 0);
   const kept = { uid, resourceVersion, creationTimestamp, deletionTimestamp, deletionGracePeriodSeconds, generation };
   const metadata = Object.entries({ ...object.metadata, ...kept }).filter(([, value]) => value !== undefined);

@@ -1,6 +1,5 @@
 // Kubernetes' kinds of patch, worked out without a server. Nothing here changes its arguments.
-import { isDeepStrictEqual } from 'node:util';
-import { isRecord, own } from '../base/json.ts';
+import { isRecord, own, sameJson } from '../base/json.ts';
 import { isRawJSON } from '../base/large-integers.ts';
 import { hasKeys, isLeaf, placeOf, stepInto, stepsOf, union, type FieldSet, type ManagedFields } from './field-set.ts';
 
@@ -23,7 +22,7 @@ export function mergePatchBetween(before: Fields, after: Fields): Fields {
   return Object.fromEntries(
     keys.flatMap((key) => {
       const [from, to] = [own(before, key), own(after, key)];
-      if (isDeepStrictEqual(from, to)) return [];
+      if (sameJson(from, to)) return [];
       return [[key, isRecord(from) && isRecord(to) && !isRawJSON(to) ? mergePatchBetween(from, to) : (to ?? null)]];
     }),
   );

@@ -8,7 +8,15 @@ const define = (fields: object) => sdk.defineFunction({ name: 'demo', for: Pod, 
 const finalize = () => {};
 
 test('the package exports what it promises and no more', () => {
-  expect(Object.keys(sdk).sort()).toEqual(['ApiError', 'TerminalError', 'defineFunction', 'defineResource', 'z']);
+  expect(Object.keys(sdk).sort()).toEqual([
+    'ApiError',
+    'TerminalError',
+    'defineFunction',
+    'defineResource',
+    'parseQuantity',
+    'readiness',
+    'z',
+  ]);
 });
 
 test('a definition becomes plain JSON with its defaults filled in', () => {

@@ -1,5 +1,5 @@
 import { FAN_OUT_ABOVE } from '../queue/queue.ts';
-import { encode } from '../redis/encode.ts';
+import { toJson } from '../base/deep-json.ts';
 import { CAUSE_LIMIT, type Finish, type Query } from './key-runs.ts';
 import { WAKE_LIMIT, type Commit, type Lease } from './source-cache.ts';
 
@@ -32,7 +32,7 @@ export function commitArguments(lease: Lease, commit: Commit): string[] {
   };
   const args = [lease.source, lease.token, JSON.stringify(step)];
   for (const { name, digest, stored } of changes) {
-    args.push(name, digest ? JSON.stringify(digest) : '', stored ? encode(stored) : '');
+    args.push(name, digest ? JSON.stringify(digest) : '', stored ? toJson(stored) : '');
   }
   return args;
 }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { nested } from '../../test/support/nested.ts';
 import { ConfigMap, Namespace, Secret } from '../kinds/generated/index.ts';
 import { defineFunction, defineResource, TerminalError, z } from '../sdk/index.ts';
 import { runOnce } from './run-once.ts';
@@ -129,4 +130,11 @@ test('a function with no for is given no object, waits for no limit, and owns no
     ['the rate is "fast"', (ctx) => ctx.limit('api', 'fast')],
   ];
   for (const [message, act] of refused) await expect(runOnce(define(act))).rejects.toThrow(message);
+});
+
+test('a primary may be nested as deep as the API server allows, and a write may not', async () => {
+  const deep = { ...thing, spec: { tree: JSON.parse(nested('maps', 9900)) } };
+  await run((ctx) => ctx.patchStatus({ seen: true }), [], deep);
+  const copies = run((ctx, { spec }) => ctx.patchStatus(spec), [], deep);
+  await expect(copies).rejects.toThrow('nested more than 1000 levels deep');
 });

@@ -34,16 +34,6 @@ export interface WakeTargets {
   viewTags: string[];
 }
 
-/** An object that is nested too deep to fingerprint must not stop its source, so any change to it counts. */
-function fingerprintOf(view: View, object: KubeObject): string {
-  try {
-    return view.fingerprint(object);
-  } catch (error) {
-    if (error instanceof RangeError) return `@${object.metadata.resourceVersion}`;
-    throw error;
-  }
-}
-
 /** The object's tags and fingerprints, which the store keeps so that its next event can be compared with them. */
 export function digestOf(object: KubeObject, before: Digest | undefined, context: EventContext): Digest {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
@@ -60,7 +50,7 @@ export function digestOf(object: KubeObject, before: Digest | undefined, context
       inside = before?.uid === uid && view.spec.id in before.views;
     }
     if (!inside) continue;
-    digest.views[view.spec.id] = fingerprintOf(view, object);
+    digest.views[view.spec.id] = view.fingerprint(object);
     tags.push(...view.indexTags(object));
   }
   return digest;

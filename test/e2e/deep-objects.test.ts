@@ -1,10 +1,12 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { describeFunction } from '../../lib/sdk/describe.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { MODES, ROOT, startBackends, startEvenkeel, type Backends, type Instance } from '../support/evenkeel.ts';
+import { cli, MODES, ROOT, startBackends, startEvenkeel, type Backends, type Instance } from '../support/evenkeel.ts';
 import { nested } from '../support/nested.ts';
 import { waitFor } from '../support/wait.ts';
 import { refusalOf } from '../support/webhooks.ts';
+import nest from './fixtures/deep.ts';
 
 const FILE = join(ROOT, 'test/e2e/fixtures/deep.ts');
 /** The API server takes 10,000 levels in all. */
@@ -90,4 +92,16 @@ test('a webhook judges a deep object, and only an edit of it fails, with the lim
   expect(await sent('deny')).toContain('not wanted');
   expect(await sent('edit')).toContain('is nested more than 1000 levels deep');
   expect(await sent('admit')).toBeUndefined();
+});
+
+test('a plan runs a deep object, and shows its upper levels', async () => {
+  const { create, where } = await newNamespace();
+  await cluster.kubectl(['apply', '-f', '-'], JSON.stringify(describeFunction(nest).crds[0]));
+  await waitFor(() => create('Nest', { name: 'lists' }, `{"tree":${nested('lists', DEEP)}}`));
+  await create('Nest', { name: 'maps' }, `{"tree":${nested('maps', 3000)}}`);
+  await create('Nest', { name: 'fits' }, `{"copy":true,"tree":${nested('maps', 998)}}`);
+  const [text, json] = await Promise.all([cli(['plan', FILE, ...where]), cli(['plan', FILE, ...where, '-o', 'json'])]);
+  expect(text.stdout, text.stderr).toContain(`depth: ${DEEP}`);
+  expect(text.stdout).toContain('not shown: more than 100 levels deep');
+  expect(JSON.parse(json.stdout).summary).toMatchObject({ keys: 3, failed: 0, notPlanned: 0 });
 });

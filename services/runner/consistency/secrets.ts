@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { toJson } from '../../../lib/base/deep-json.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 
 const MAX_CHARS = 16 * 1024 * 1024;
@@ -12,7 +13,7 @@ const KEPT_MS = 10 * 60_000;
 export class FetchedSecrets {
   readonly #byUid = new LRUCache<string, Stored>({
     maxSize: MAX_CHARS,
-    sizeCalculation: (stored) => JSON.stringify(stored).length,
+    sizeCalculation: (stored) => toJson(stored).length,
     ttl: KEPT_MS,
     ttlAutopurge: true,
   });

@@ -1,1 +1,0 @@
-export { toJson as encode } from '../base/deep-json.ts';
