@@ -1,4 +1,4 @@
-import { isRecord } from '../base/json.ts';
+import { isRecord, sameJson } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
 import { CRD_GROUP, CRD_PLURAL } from '../kube/crd.ts';
 import type { ApiRequest, KubeClient, KubeObject } from '../kube/types.ts';

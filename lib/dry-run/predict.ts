@@ -1,5 +1,5 @@
 // What one write would do. The API server is asked where it can say, but a dry run sees only what is stored.
-import { isRecord } from '../base/json.ts';
+import { isRecord, sameJson } from '../base/json.ts';
 import { isApiError } from '../kube/api-error.ts';
 import { isCollectorFinalizer } from '../kube/finalizers.ts';
 import { ONLY_IF_ABSENT, type KubeObject } from '../kube/types.ts';

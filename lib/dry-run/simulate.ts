@@ -1,7 +1,7 @@
 // What a write would make of an object, worked out without a server: so with no defaults, admission or validation.
 import { randomBytes, randomUUID } from 'node:crypto';
 import jsonPatch, { type Operation } from 'fast-json-patch';
-import { isRecord } from '../base/json.ts';
+import { isRecord, sameJson } from '../base/json.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { builtInKind, isBuiltIn } from '../kube/built-in.ts';
 import { failureStatus } from '../kube/http/failures.ts';
