@@ -53,7 +53,7 @@ export function dryRunOf(request: ApiRequest, write: Write, changed?: Write): Ap
   const { labelSelector, fieldSelector, ...query } = queryOf(request);
   const dryRun = {
     ...{ ...request, method, path: pathOf(type === 'create' ? { ...target, name: undefined } : target) },
-    query: { ...query, dryRun: 'All' },
+    query: { ...query, ...(changed && type !== 'apply' && { force: undefined }), dryRun: 'All' },
   };
   // The function's own body keeps its large integers whole.
   if (!changed && type !== 'delete') return { ...dryRun, headers };

@@ -148,15 +148,17 @@ describe.each(MODES)('ctx, %s', (mode) => {
     expect(p.writes(`${probe.name}a`).map(({ method }) => method)).toEqual(['PATCH', 'DELETE']);
   });
 
-  test('a miss under a selector is confirmed live, and metadataOnly hands over metadata alone', async () => {
-    await cluster.api('POST', p.core('serviceaccounts'), {
-      metadata: { name: 'unlabelled' },
-      automountServiceAccountToken: true,
-    });
+  test('no read gives what a selector leaves out, and metadataOnly hands over metadata alone', async () => {
+    for (const metadata of [{ name: 'unlabelled' }, { name: 'labelled', labels: { watched: 'yes' } }]) {
+      await cluster.api('POST', p.core('serviceaccounts'), { metadata, automountServiceAccountToken: true });
+    }
     const probe = await p.make({
-      run: `say([Object.keys(await ctx.get(ServiceAccount, 'unlabelled')).sort(), await ctx.get(ServiceAccount, 'nobody'), await ctx.list(ServiceAccount)])`,
+      run: `const get = (name, live) => ctx.get(ServiceAccount, name, { live });
+        say([Object.keys((await get('labelled')) ?? {}).sort(), await get('unlabelled'), await get('unlabelled', true), (await ctx.list(ServiceAccount)).length])`,
     });
-    await probe.says([['apiVersion', 'kind', 'metadata'], null, []]);
+    await probe.says([['apiVersion', 'kind', 'metadata'], null, null, 1]);
+    await cluster.api('PATCH', p.core('serviceaccounts', 'labelled'), { metadata: { labels: null } });
+    await probe.says([[], null, null, 0]);
   });
 
   test("a Secret comes with its data, follows its changes, and stays out of the run's log and errors", async () => {

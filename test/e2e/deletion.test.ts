@@ -1,8 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { startControllers } from '../../lib/control-plane/control-plane.ts';
-import { ensurePrograms } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { collectorCaughtUp } from '../support/collector.ts';
+import { collectorCaughtUp, startCollector } from '../support/collector.ts';
 import { MODES, startBackends, type Backends } from '../support/evenkeel.ts';
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
@@ -33,10 +31,7 @@ describe.each(MODES)('a deletion, %s', (mode) => {
   let p: Probes;
   beforeAll(async () => {
     p = await startProbes(cluster, backends.flags(mode));
-    // It looks for new kinds only every 30 s, so it starts once the CRDs are in.
-    await (collector ??= ensurePrograms(['kube-controller-manager']).then((programs) =>
-      startControllers(programs['kube-controller-manager'], cluster.kubeconfig),
-    ));
+    await (collector ??= startCollector(cluster));
   });
   afterEach(() => p.proxy.clear());
   afterAll(() => p?.stop());

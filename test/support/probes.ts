@@ -6,13 +6,14 @@ import { cli, ROOT, startEvenkeel, type Instance } from './evenkeel.ts';
 import { startFaultProxy } from './fault-proxy.ts';
 import { waitFor } from './wait.ts';
 
-/** Waits until the instance has cached all that the namespace holds, and no key is waiting or running. */
-export async function idle(cluster: Cluster, { url }: Instance, namespace: string): Promise<void> {
+/** Waits until the instance has cached all that the namespace holds, or with none, the cluster, and no key is waiting or running. */
+export async function idle(cluster: Cluster, { url }: Instance, namespace?: string): Promise<void> {
+  const within = namespace ? `/namespaces/${namespace}` : '';
   const look = async (): Promise<string | false> => {
     const newest = new Map<string, { count: number; version: number }>();
     const status = async (): Promise<any> => (await fetch(`${url}/api/v1/status`)).json();
     for (const { id, apiVersion, kind, labelSelector = '' } of (await status()).sources) {
-      const path = `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}/namespaces/${namespace}/${plural(kind)}`;
+      const path = `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${within}/${plural(kind)}`;
       const { items } = await cluster.api('GET', `${path}?labelSelector=${encodeURIComponent(labelSelector)}`);
       newest.set(id, {
         count: items.length,
@@ -40,22 +41,21 @@ const plural = (kind: string): string => `${kind.toLowerCase().replace(/y$/, 'ie
 
 export type Probes = Awaited<ReturnType<typeof startProbes>>;
 
-/** Runs test/e2e/fixtures/probes.ts in a namespace of its own, behind a fault proxy. */
-export async function startProbes(cluster: Cluster, flags: string[]) {
+/** Runs a file of test/e2e/fixtures behind a fault proxy, with its primaries in a namespace of their own. */
+export async function startProbes(cluster: Cluster, flags: string[], { fixture = 'probes.ts', confined = true } = {}) {
   const [namespace, proxy, gates] = await Promise.all([
     cluster.namespace(),
     startFaultProxy(cluster),
     mkdtemp(join(cluster.dir, 'gates-')),
   ]);
-  const file = join(ROOT, 'test/e2e/fixtures/probes.ts');
+  const file = join(ROOT, 'test/e2e/fixtures', fixture);
   const args = [
     'run',
     file,
     '--install-crds',
     '--kubeconfig',
     proxy.kubeconfig,
-    '-n',
-    namespace,
+    ...(confined ? ['-n', namespace] : []),
     '--lease',
     '30s',
     ...flags,
@@ -108,10 +108,11 @@ export async function startProbes(cluster: Cluster, flags: string[]) {
     };
   }
 
-  const settle = (): Promise<void> => idle(cluster, instance, namespace);
+  const settle = (): Promise<void> => idle(cluster, instance, confined ? namespace : undefined);
   await settle();
   return {
     namespace,
+    file,
     proxy,
     instance,
     core,

@@ -102,7 +102,15 @@ export async function writeAsChild(
     found = await readBeforeWrite(call, address, { live: true });
 
   for (let attempt = 1; ; attempt++) {
-    if (vet) found = await vet(found);
+    try {
+      if (vet) found = await vet(found);
+    } catch (error) {
+      // `reconcile` needs no guard against a deletion. But `finalize` must not take another's Job for its own work.
+      const moot = run.primaryState !== 'alive' && run.handler === 'reconcile';
+      if (!moot || !isApiError(error) || error.reason !== 'NotOwned') throw error;
+      holdBack(call, verb, address);
+      return body as KubeObject;
+    }
     const { stored } = found;
     const lastResort = attempt > CONDITIONAL_ATTEMPTS;
     let allowed = body;

@@ -46,7 +46,8 @@ export async function overcome(call: Call, address: Address, refused: Refused): 
   const asNew = await dryRun(call, { method: 'POST', path, body: { ...plan.body, metadata } });
   // A port or an address may be taken only by the stored object itself.
   if (asNew?.code === 422 && !asNew.details?.causes?.every(({ message }) => message?.includes('already allocated'))) {
-    throw error;
+    // It names only the body's own faults.
+    throw asNew;
   }
   const stored = await withManagedFields(call, address, before);
   const conflicts = plan.child ? await findConflicts(call, address, stored, refused) : undefined;
@@ -57,7 +58,7 @@ export async function overcome(call: Call, address: Address, refused: Refused): 
   if (!recreate || (asNew && asNew.reason !== 'AlreadyExists')) throw error;
 
   const obstacle = whyNotReplaced(call.run.scope.manifest, stored, plan);
-  if (obstacle) throw new ApiError({ ...error.status, message: `${error.message}. ${obstacle}` });
+  if (obstacle) throw new ApiError({ ...error.status, message: `${obstacle} ${error.message}` });
   await expectCurrentRun(call, error);
   await deleteForRecreation(call, address, stored, recreate);
   return undefined;

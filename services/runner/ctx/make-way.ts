@@ -4,7 +4,7 @@ import { crdName, crdPath } from '../../../lib/kube/crd.ts';
 import { fieldPath, givesAll, isLeaf, type FieldPath, type FieldSet } from '../../../lib/kube/field-set.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { handOver, inherits, type Applying } from '../../../lib/ownership/fields.ts';
-import { hasNameOf, MARK, markOf, referenceIn, referencesOf } from '../../../lib/ownership/links.ts';
+import { hasNameOf, isLinked, MARK, markOf, referenceIn, referencesOf } from '../../../lib/ownership/links.ts';
 import { isHelm } from '../../../lib/ownership/managers.ts';
 import type { Evidence } from '../../../lib/ownership/rule.ts';
 import { replicasPathOf, type Crd } from '../../../lib/validation/schema.ts';
@@ -62,17 +62,20 @@ export async function withManagedFields(
 }
 
 /**
- * An apply removes only its own manager's owner references. So one that a restore or another controller wrote to the
- * primary's name is replaced here, in one step, and the child is never without a link.
+ * An apply removes only the link that its own manager applied. Any other that the body replaces, such as one from a
+ * restore, is replaced here, in one step, so that the child is never without a link.
  */
 function relinked(primary: KubeObject, body: Record<string, unknown>, child: KubeObject): object | undefined {
-  const ours = referenceIn(body, primary.metadata.uid);
-  const marked = markOf(body as KubeObject)?.uid === primary.metadata.uid;
+  const reference = referenceIn(body, primary.metadata.uid);
   const references = referencesOf(child);
   const others = references.filter((each) => !hasNameOf(primary, each));
-  if (!(ours ?? marked) || references.every((each) => others.includes(each) || each.uid === ours?.uid))
-    return undefined;
-  if (ours) return { ownerReferences: [...others, ours] };
+  const stale = references.some((each) => !others.includes(each) && each.uid !== reference?.uid);
+  if (reference) {
+    const marked = reference.controller && markOf(child);
+    const unmarked = marked && { annotations: { [MARK]: null } };
+    return stale || marked ? { ownerReferences: [...others, reference], ...unmarked } : undefined;
+  }
+  if (!stale || !isLinked(body, primary.metadata.uid)) return undefined;
   return { ownerReferences: others, annotations: { [MARK]: (body as KubeObject).metadata.annotations![MARK] } };
 }
 
