@@ -58,7 +58,7 @@ export function isApiError(error: unknown, code?: number): error is ApiError {
 export function isServerTrouble(error: unknown): boolean {
   if (!isApiError(error)) return false;
   if (error.code !== 500) return error.code === 0 || error.code === 429 || error.code > 500;
-  return !/failed to create typed|failed to convert|invalid|cannot unmarshal/i.test(error.message);
+  return !/failed to create typed|failed to convert|invalid|cannot unmarshal|duplicate nodePort/i.test(error.message);
 }
 
 /** The server refuses a new object in a namespace that is being deleted as `Forbidden`, like a lack of rights. */

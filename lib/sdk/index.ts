@@ -4,7 +4,7 @@ export { parseQuantity } from '../base/quantity.ts';
 export { ApiError } from '../kube/api-error.ts';
 export { defineFunction, type FunctionDefinition, type Result } from './define-function.ts';
 export { defineResource } from './define-resource.ts';
-export { readiness } from './readiness.ts';
+export { readiness, type Readiness } from './readiness.ts';
 export { TerminalError } from './terminal-error.ts';
 export type { AdmissionContext, Admitted } from './admission.ts';
 export type { Context } from './context.ts';

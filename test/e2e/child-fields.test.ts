@@ -121,19 +121,22 @@ describe('a field that the function drops', () => {
 });
 
 describe('what conflicts with a sound body gives way', () => {
-  test("a person's change of a named port is undone, and their other port stays", async () => {
-    const near = await p.converged('Near', [
-      service('ports', { type: 'NodePort', ports: [{ name: 'http', port: 80, nodePort: 30080 }] }),
-    ]);
+  test.each([
+    ['inside', {}],
+    ['allocated', { type: 'NodePort' }],
+    ['fixed', { type: 'NodePort', ports: [{ name: 'http', port: 80, nodePort: 30080 }] }],
+  ])("a person's change of a named port is undone, and their other port stays: %s", async (name, spec) => {
+    const near = await p.converged('Near', [service(name, spec)]);
+    const before = (await p.get('Service', name)).spec;
     const ports = [
       { name: 'http', port: 81 },
       { name: 'debug', port: 9000 },
     ];
-    await cluster.api('PATCH', p.path('Service', 'ports'), { spec: { ports } });
-    const seen = async () =>
-      (await p.get('Service', 'ports')).spec.ports.map(({ name, port }: any) => `${name} ${port}`).sort();
+    await cluster.api('PATCH', p.path('Service', name), { spec: { ports, sessionAffinity: 'ClientIP' } });
     await waitFor(() => near.said().length > 1);
-    expect([near.errors(), await seen()]).toEqual([[], ['debug 9000', 'http 80']]);
+    const after = (await p.get('Service', name)).spec;
+    expect([near.errors(), after.clusterIP, after.sessionAffinity]).toEqual([[], before.clusterIP, 'ClientIP']);
+    expect(after.ports.toSorted((a: any, b: any) => a.port - b.port)).toMatchObject([before.ports[0], ports[1]]);
   });
 
   test("a default and a person's edits give way, a rollout restart is not undone, and the plan shows as much", async () => {
@@ -152,7 +155,17 @@ describe('what conflicts with a sound body gives way', () => {
     const { changes, keys, release } = await planOf(near);
     expect([keys[0].error, changes.map(({ fields, unverified }: any) => [fields, unverified])]).toEqual([
       undefined,
-      [[['spec.strategy.rollingUpdate', 'spec.strategy.type', 'spec.template.spec.containers'], undefined]],
+      [
+        [
+          [
+            'spec.strategy.rollingUpdate.maxSurge',
+            'spec.strategy.rollingUpdate.maxUnavailable',
+            'spec.strategy.type',
+            'spec.template.spec.containers',
+          ],
+          undefined,
+        ],
+      ],
     ]);
     release();
     await near.converged();

@@ -1,5 +1,5 @@
 // A function adopts, prunes and replaces only what is its own, or what somebody gave it.
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { collectorCaughtUp, startCollector } from '../support/collector.ts';
 import { startBackends, type Backends } from '../support/evenkeel.ts';
@@ -172,9 +172,10 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       await collectorCaughtUp(cluster, p.path('ConfigMap'));
       await near.delete('Orphan');
       await near.gone();
-      // Its second owner keeps the collector from deleting it meanwhile.
-      const anchor = { apiVersion: 'v1', kind: 'ConfigMap', name: 'orphan', uid: metadata.uid };
-      const ownerReferences = [{ apiVersion, kind, name, uid, controller: true }, anchor];
+      const { pid } = await collector!;
+      process.kill(pid, 'SIGSTOP');
+      onTestFinished(() => void process.kill(pid, 'SIGCONT'));
+      const ownerReferences = [{ apiVersion, kind, name, uid, controller: true }];
       const restored = await persons('restored', { ownerReferences });
       const next = await near.create({ run: APPLY_ALL, children: [configMap('orphan'), configMap('restored')] });
       for (const before of [metadata, restored.metadata]) {

@@ -11,7 +11,7 @@ import { write, type Write } from '../consistency/write.ts';
 import type { Call, Run } from '../run.ts';
 import { addressed, asChild, inOwns, type Given } from './bodies.ts';
 import { holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
-import { overcome } from './conflicts.ts';
+import { isInvalid, overcome } from './conflicts.ts';
 import { makeWay } from './make-way.ts';
 
 /**
@@ -82,7 +82,7 @@ async function sendApply(call: Call, address: Address, object: Given, options: A
     const before = stored && (await makeWay(call, address, stored, plan));
     try {
       const result = await send(before).catch(async (error: unknown) => {
-        if (!before || !isApiError(error, 422) || toPrimary || !(child || recreate)) throw error;
+        if (!before || !isInvalid(error) || toPrimary || !(child || recreate)) throw error;
         return send(await overcome(call, address, { error, before, plan, recreate }));
       });
       if (adopting && stored) run.count('adopted');

@@ -17,7 +17,7 @@ import { applyingOf, makeWay, withManagedFields, type ApplyPlan } from './make-w
 import { sendDelete } from './writes.ts';
 
 /**
- * An apply was refused with a 422. Either the body is wrong, or it is sound and the stored object is in its way. Only the
+ * An apply was refused as invalid. Either the body is wrong, or it is sound and the stored object is in its way. Only the
  * API server knows a kind's rules, so it is asked, by dry runs, which of the two it is and what has to go.
  */
 
@@ -32,6 +32,10 @@ interface Refused {
 const TRIALS = 64;
 /** How long a run waits for an object to go that it is to make again. After that, the object's going wakes the key. */
 const GOING_MS = [0, 50, 100, 200, 400, 800, 1600];
+
+/** A Service's node ports are allocated before it is validated, and a clash among them draws a 500. */
+export const isInvalid = (error: unknown): error is ApiError =>
+  isApiError(error) && (error.code === 422 || (error.code === 500 && error.message.includes('duplicate nodePort')));
 
 /** Gives the object with the way cleared for the apply, or nothing if it has been deleted. Else it throws. */
 export async function overcome(call: Call, address: Address, refused: Refused): Promise<Evidence | undefined> {
@@ -75,7 +79,7 @@ async function dryRun({ run, traceparent }: Call, request: ApiRequest): Promise<
     await run.request({ ...request, query: { dryRun: 'All', fieldManager: run.manager } }, traceparent);
     return undefined;
   } catch (error) {
-    if (isApiError(error) && [400, 403, 409, 422].includes(error.code)) return error;
+    if (isInvalid(error) || (isApiError(error) && [400, 403, 409].includes(error.code))) return error;
     throw error;
   }
 }
@@ -102,6 +106,8 @@ async function findConflicts(
     return !(await dryRun(call, { method: 'PATCH', path: resourcePath(address.info, address), headers, body }));
   };
 
+  // The refusal has some cause that these trials do not meet, so they can show nothing.
+  if (await accepted([])) throw error;
   const { metadata, status, ...content } = object;
   const fields = error.details!.causes!.map(({ field = '' }) => field);
   const near = (path: FieldPath): number => Math.max(...fields.map((field) => nearness(path, field)));
