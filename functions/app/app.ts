@@ -1,4 +1,5 @@
-import { ApiError, defineFunction, defineResource, TerminalError, z, type Context, type ObjectOf } from 'evenkeel';
+import { ApiError, defineFunction, defineResource, readiness, TerminalError, z } from 'evenkeel';
+import type { Context, ObjectOf } from 'evenkeel';
 import { Deployment, Ingress, Service } from 'evenkeel/kinds';
 
 const quantity = z.union([z.int(), z.string().regex(/^(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$/)]);
@@ -42,6 +43,7 @@ export const App = defineResource({
 type App = ObjectOf<typeof App>;
 type Ctx = Context<typeof App, typeof Deployment | typeof Service | typeof Ingress>;
 
+/** The Deployment and the Service find the App's pods by this label. */
 const LABEL = 'examples.evenkeel.dev/app';
 
 export default defineFunction({
@@ -49,32 +51,27 @@ export default defineFunction({
   for: { resource: App, changed: ['generation'] },
   owns: [Deployment, Service, Ingress],
   async reconcile(app, ctx) {
-    const { name, uid, deletionTimestamp } = app.metadata;
-    const { ingress, replicas: wanted } = app.spec;
+    const { name, deletionTimestamp } = app.metadata;
+    const { ingress } = app.spec;
     if (deletionTimestamp) return;
 
-    // `apply` would adopt an object that nobody controls, and it would then be deleted with the App.
-    for (const kind of ingress ? [Deployment, Service, Ingress] : [Deployment, Service]) {
-      const found = await ctx.get(kind, name);
-      if (found && !found.metadata.ownerReferences?.some((owner) => owner.uid === uid)) {
-        return report(app, ctx, 'NameTaken', `${kind.kind} ${name} exists and does not belong to this App`);
-      }
-    }
-
-    const { metadata, status = {} } = await applyChildren(app, ctx).catch(async (error: unknown) => {
-      if (!(error instanceof ApiError && error.reason === 'Invalid')) throw error;
+    let deployment: Deployment;
+    try {
+      deployment = await applyChildren(app, ctx);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      // The App runs again when the object that has the name changes or goes.
+      if (error.reason === 'NotOwned') return report(app, ctx, 'NameTaken', error.message);
+      if (error.reason !== 'Invalid') throw error;
       await ctx.setCondition({ type: 'Ready', status: false, reason: 'Invalid', message: error.message });
       throw new TerminalError(error.message);
-    });
-    const { replicas = 0, readyReplicas = 0, updatedReplicas = 0, availableReplicas = 0 } = status;
+    }
+    const { replicas = 0, readyReplicas = 0 } = deployment.status ?? {};
     const url = ingress ? `${ingress.tlsSecret ? 'https' : 'http'}://${ingress.host}` : null;
     await ctx.patchStatus({ replicas, readyReplicas, selector: `${LABEL}=${name}`, url });
 
-    const current = status.observedGeneration === metadata.generation;
-    const stalled = current && status.conditions?.find(({ reason }) => reason === 'ProgressDeadlineExceeded');
-    if (stalled) return report(app, ctx, 'Stalled', stalled.message ?? 'The rollout makes no progress');
-    const done = current && [replicas, updatedReplicas, availableReplicas].every((count) => count === wanted);
-    await report(app, ctx, done ? 'Available' : 'Progressing', `${availableReplicas} of ${wanted} replicas available`);
+    const { ready, state, message } = readiness(deployment);
+    await report(app, ctx, ready ? 'Available' : state === 'failed' ? 'Stalled' : 'Progressing', message);
   },
 });
 

@@ -100,10 +100,10 @@ describe('app', () => {
     ]);
     expect(await ready()).toMatchObject({ status: 'False', reason: 'Stalled' });
     expect((await examples.events(namespace, 'shop')).sort()).toEqual([
-      'Normal Available: 2 of 2 replicas available',
-      'Normal Progressing: 0 of 2 replicas available',
-      'Normal Progressing: 2 of 2 replicas available',
-      'Warning Stalled: Too slow',
+      'Normal Available: Deployment shop has 2 of 2 replicas available',
+      expect.stringMatching(/^Normal Progressing: Deployment shop /),
+      expect.stringMatching(/^Normal Progressing: Deployment shop /),
+      'Warning Stalled: Deployment shop missed its progress deadline and has 1 of 2 replicas available',
     ]);
   });
 
@@ -133,9 +133,11 @@ describe('app', () => {
     const namespace = await cluster.namespace();
     const body = { metadata: { name: 'shop' }, spec: { ports: [{ port: 1234 }] } };
     const theirs = await cluster.api('POST', `/api/v1/namespaces/${namespace}/services`, body);
-    const { service, ready } = await shop(namespace);
+    const { service, ingress, ready } = await shop(namespace);
     expect(await ready()).toMatchObject({ status: 'False', reason: 'NameTaken' });
     expect(await cluster.get(service)).toEqual(theirs);
+    // It would lead to their Service.
+    expect(await cluster.get(ingress)).toBeUndefined();
 
     await cluster.api('DELETE', service);
     await operator.settled();
