@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { defineFunction, defineResource, TerminalError, z, type Metadata } from 'evenkeel';
+import { ApiError, defineFunction, defineResource, readiness, TerminalError, z, type Metadata } from 'evenkeel';
 import { Secret } from 'evenkeel/kinds';
 import { Redis } from 'ioredis';
 
@@ -60,11 +60,9 @@ export default defineFunction({
   async reconcile({ metadata, spec }, ctx) {
     const ready = (reason: string, message: string) =>
       ctx.setCondition({ type: 'Ready', status: reason === 'Synced', reason, message });
-    const { name, namespace, uid } = metadata;
-    const secret = await ctx.get(Secret, name);
-    if (secret && !secret.metadata.ownerReferences?.some((owner) => owner.uid === uid)) {
-      return void (await ready('NameTaken', `Secret ${name} exists and does not belong to this RedisUser`));
-    }
+    const { name, namespace } = metadata;
+    // Only this RedisUser's own Secret is read, so that a stranger's password never reaches Redis.
+    const secret = (await ctx.list(Secret, { owned: true })).find((each) => each.metadata.name === name);
 
     const username = usernameOf(metadata);
     const password = Buffer.from(secret?.data?.password ?? '', 'base64').toString() || randomBytes(24).toString('hex');
@@ -72,8 +70,8 @@ export default defineFunction({
       const { protocol, host, pathname } = serverUrl();
       const url = `${protocol}//${username}:${encodeURIComponent(password)}@${host}${pathname}`;
       // The cluster is told first, so that Redis never has a user or a password that nobody knows.
+      const applied = await ctx.apply(Secret, { metadata: { name }, stringData: { username, password, url } });
       await ctx.patchStatus({ username });
-      await ctx.apply(Secret, { metadata: { name }, stringData: { username, password, url } });
       const rules = [
         'on',
         `#${createHash('sha256').update(password).digest('hex')}`,
@@ -82,11 +80,17 @@ export default defineFunction({
       ];
       // `evenkeel plan` can hold back writes to the cluster, but not those to Redis.
       if (!ctx.dryRun) await setUser(username, rules);
+
+      const state = readiness(applied);
+      if (state.ready) await ready('Synced', `The credentials are in Secret ${name}`);
+      else await ready('NotSynced', state.message);
     } catch (error) {
+      // The RedisUser runs again when the Secret that has its name changes or goes.
+      if (error instanceof ApiError && error.reason === 'NotOwned')
+        return void (await ready('NameTaken', error.message));
       await ready('NotSynced', (error as Error).message);
       throw error;
     }
-    await ready('Synced', `The credentials are in Secret ${name}`);
     // Redis cannot be watched, and it forgets its users when it restarts.
     return { requeueAfter: '1m' };
   },

@@ -42,7 +42,8 @@ describe('replicator', () => {
     expect((await cluster.get(core('storefront', 'secrets/api-key'))).data).toEqual({ key: base64('change-me') });
     const { data, metadata } = await cluster.get(core('storefront', 'configmaps/endpoints'));
     expect(data).toEqual({ search: 'https://search.example.com' });
-    expect(metadata.annotations).toBeUndefined();
+    expect(Object.keys(metadata.annotations)).toEqual(['evenkeel.dev/owner']);
+    expect(metadata.labels).toBeUndefined();
     expect(await cluster.get(core('default', 'secrets/api-key'))).toBeUndefined();
     expect(await operators.secrets!.writesOnResync()).toEqual([]);
   });
@@ -94,6 +95,19 @@ describe('replicator', () => {
       expect(await cluster.get(at(chosen))).toEqual(theirs);
     });
 
+    test('a taken name keeps no other copy from going, and gets its copy once it is free', async () => {
+      const { home, chosen, other, at, create, share, dataIn } = await scene(kind);
+      await label(other, { wants: home });
+      await create(chosen, { data: { mine: 'b25l' } });
+      await share();
+      expect(await dataIn(other)).toBeDefined();
+      await label(other, { wants: null });
+      expect(await dataIn(other)).toBeUndefined();
+      await cluster.api('DELETE', at(chosen));
+      expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+      expect((await cluster.get(at(home))).metadata.annotations).toEqual({ [TO]: `wants=${home}` });
+    });
+
     test('a source that opts out loses its copies and its finalizer', async () => {
       const { home, chosen, at, share, dataIn } = await scene(kind);
       await share();
@@ -110,8 +124,76 @@ describe('replicator', () => {
     await settled();
     await cluster.api('PATCH', at(chosen), { immutable: true, data: { a: 'b29wcw==' } });
     expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+    await cluster.api('PATCH', at(chosen), { immutable: true, data: { added: 'b29wcw==' } });
+    expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+    expect((await cluster.get(at(chosen))).immutable).toBeUndefined();
     await cluster.api('DELETE', at(home));
   });
+
+  test('an orphaning deletion leaves the copies', async () => {
+    const { home, chosen, at, share, dataIn } = await scene('secrets');
+    await share();
+    await settled();
+    await cluster.api('DELETE', `${at(home)}?propagationPolicy=Orphan`);
+    await gone(at(home));
+    expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+  });
+
+  test('a copy that cannot be updated keeps no other from going', async () => {
+    const { home, chosen, other, at, share, dataIn } = await scene('configmaps');
+    await label(other, { wants: home });
+    await share();
+    await settled();
+    // It must be replaced, and its finalizer keeps it from going.
+    const metadata = { finalizers: ['example.com/hold'] };
+    await cluster.api('PATCH', at(chosen), { metadata, immutable: true, data: { a: 'edited' } });
+    await waitFor(() => operators.configmaps!.output().includes(`${chosen}: `));
+    await label(other, { wants: null });
+    await gone(at(other));
+    await cluster.api('PATCH', at(chosen), { metadata: { finalizers: null } });
+    await waitFor(async () => (await dataIn(chosen)).a === 'b25l');
+  });
+
+  test("a source's copy is not taken by another source of its name, nor is the source itself", async () => {
+    const { home, chosen, other, at, create, share, dataIn } = await scene('configmaps');
+    await share();
+    await label(other, { [TRUSTED]: 'true' });
+    await settled();
+    await create(other, { data: { a: 'rival' } }, { [TO]: `kubernetes.io/metadata.name in (${home}, ${chosen})` });
+    expect([await dataIn(home), await dataIn(chosen)]).toEqual([{ a: 'b25l' }, { a: 'b25l' }]);
+    await cluster.api('DELETE', at(other));
+    expect([await dataIn(other), await dataIn(chosen)]).toEqual([undefined, { a: 'b25l' }]);
+  });
+
+  test.each(['is deleted', 'opts out'])(
+    "an earlier release's copy is adopted, and goes when its source %s",
+    async (how) => {
+      const { home, chosen, other, at, dataIn } = await scene('secrets');
+      const oldCopy = (namespace: string, from: string) =>
+        cluster.api('POST', core(namespace, 'secrets?fieldManager=evenkeel/replicator-secrets'), {
+          metadata: { name: 'item', labels: { 'replicator.evenkeel.dev/from': from } },
+          data: { a: 'b2xk', dropped: 'b2xk' },
+        });
+      // The label is not read, as the README's upgrade steps warn.
+      const [wanted, unwanted] = await Promise.all([oldCopy(chosen, 'elsewhere'), oldCopy(other, home)]);
+      await cluster.api('POST', core(home, 'secrets'), {
+        metadata: {
+          name: 'item',
+          annotations: { [TO]: `wants=${home}` },
+          finalizers: ['evenkeel.dev/replicator-secrets'],
+        },
+        data: { a: 'b25l' },
+      });
+      expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+      expect((await cluster.get(at(chosen))).metadata.uid).toBe(wanted.metadata.uid);
+
+      if (how === 'is deleted') await cluster.api('DELETE', at(home));
+      else await cluster.api('PATCH', at(home), { metadata: { annotations: { [TO]: null } } });
+      expect(await dataIn(chosen)).toBeUndefined();
+      expect((await cluster.get(at(home)))?.metadata.finalizers).toBeUndefined();
+      expect(await cluster.get(at(other))).toEqual(unwanted);
+    },
+  );
 
   test('nothing is copied out of a namespace until it is trusted', async () => {
     const { home, chosen, at, share, dataIn } = await scene('configmaps');
@@ -122,6 +204,9 @@ describe('replicator', () => {
     expect(await cluster.get(at(chosen))).toBeUndefined();
     await label(home, { [TRUSTED]: 'true' });
     expect(await dataIn(chosen)).toEqual({ a: 'b25l' });
+    await label(home, { [TRUSTED]: null });
+    await gone(at(chosen));
+    await cluster.api('DELETE', at(home));
   });
 
   test('a mistyped selector is reported, and costs no copy', async () => {
@@ -204,13 +289,21 @@ describe('redis-user', () => {
     expect(await connections()).toEqual(before);
   });
 
-  test("somebody else's Secret of the same name is left alone", async () => {
+  test("somebody else's Secret of the same name is left alone, and its password is never used", async () => {
     const namespace = await cluster.namespace();
-    const theirs = await cluster.api('POST', core(namespace, 'secrets'), { metadata: { name: 'cart' } });
+    const body = { metadata: { name: 'cart' }, stringData: { password: 'theirs' } };
+    const theirs = await cluster.api('POST', core(namespace, 'secrets'), body);
     await examples.applySample('redis-user', namespace);
     await operator.settled();
     expect(await ready(namespace)).toMatchObject({ status: 'False', reason: 'NameTaken' });
     expect(await cluster.get(core(namespace, 'secrets/cart'))).toEqual(theirs);
+    expect(String(await command(redis.url, 'ACL', 'USERS'))).not.toContain(namespace);
+
+    const annotations = { 'evenkeel.dev/adopt': 'true' };
+    await cluster.api('PATCH', core(namespace, 'secrets/cart'), { metadata: { annotations } });
+    const url = await urlIn(namespace);
+    expect(new URL(url).password).toMatch(/^[0-9a-f]{48}$/);
+    expect(await command(url, 'PING')).toBe('PONG');
   });
 
   test('a converged user costs no write, though its Secret was applied as stringData', async () => {
