@@ -17,6 +17,7 @@ import { waitFor } from '../support/wait.ts';
 const FOLDERS = readdirSync(join(ROOT, 'functions'), { withFileTypes: true })
   .filter((entry) => entry.isDirectory() && entry.name !== 'pod-security')
   .map(({ parentPath, name }) => join(parentPath, name));
+const CLAIM = join(ROOT, 'functions/tenant/claim.yaml');
 
 // One test loads every example three times. The limit only ends a hang.
 vi.setConfig({ testTimeout: 300_000 });
@@ -38,6 +39,7 @@ beforeAll(async () => {
   await cluster.kubectl(['apply', '--server-side', '--field-manager=evenkeel', '-f', '-'], (await generated).stdout);
   await waitFor(() => cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']));
   await cluster.kubectl(['apply', ...FOLDERS.flatMap((folder) => ['-f', join(folder, 'sample.yaml')])]);
+  await cluster.kubectl(['apply', '-f', CLAIM]);
   await cluster.api('DELETE', '/api/v1/namespaces/stuck');
   const all = (await cluster.kubectl(['api-resources', '--verbs=list,delete', '-o', 'name'])).trim().split('\n');
   kinds = all.filter((name) => !/^(events|leases|ipaddresses)\b|flowcontrol/.test(name)).join();
@@ -58,7 +60,10 @@ async function events(): Promise<Map<string, string>> {
   return new Map(ours.map((e: any) => [e.metadata.uid + e.metadata.resourceVersion, `${e.reason}: ${e.note}`]));
 }
 
-/** Without the server's bookkeeping, and what no plan can know: the time, a generated name and a Service's address. */
+/**
+ * Without the server's bookkeeping, and what no plan can know: the time, a generated name and a Service's address.
+ * A create in a new namespace is only simulated, so it lacks the empty status that the server adds.
+ */
 function comparable(object: any): any {
   if (!object) return undefined;
   const { uid, resourceVersion, generation, creationTimestamp, ...metadata } = object.metadata;
@@ -70,7 +75,7 @@ function comparable(object: any): any {
   // The server repeats a Job's name and UID in its labels.
   if (metadata.generateName) text = text.replaceAll(metadata.name, 'generated');
   return JSON.parse(text, (key, value) =>
-    unknowable.test(key) || (key === 'annotations' && Object.keys(value).length === 0) ? undefined : value,
+    unknowable.test(key) || (/^(annotations|status)$/.test(key) && Object.keys(value).length === 0) ? undefined : value,
   );
 }
 
@@ -107,11 +112,14 @@ async function planAndRun(paths = FOLDERS) {
     const [from, to] = [comparable(before.get(id)), comparable(after.get(id))];
     return isDeepStrictEqual(from, to) ? [] : [[id, { from, to }]];
   });
-  const planned = predicted.changes.map((change) => {
+  // An object that is made again is planned as a deletion and a creation.
+  const planned: Record<string, { from?: unknown; to?: unknown }> = {};
+  for (const change of predicted.changes) {
     const [from, to] = [change.before, change.after].map((each) => expected(comparable(each)));
-    return [idOf(change.after ?? change.before), { from, to }];
-  });
-  expect(Object.fromEntries(done)).toEqual(Object.fromEntries(planned));
+    const id = idOf(change.after ?? change.before);
+    planned[id] = { from: from ?? planned[id]?.from, to: to ?? planned[id]?.to };
+  }
+  expect(Object.fromEntries(done)).toEqual(planned);
 
   const recorded = [...(await events())].flatMap(([id, text]) => (earlierEvents.has(id) ? [] : text));
   const foreseen = predicted.keys.flatMap((key) => key.events.map(({ reason, message }) => `${reason}: ${message}`));
@@ -139,6 +147,8 @@ test('edits, drift and deletions: the same', async () => {
     cluster.api('PATCH', `${examples}/backups/nightly`, {
       spec: { targets: [{ name: 'orders', env: { DATABASE: 'orders' } }] },
     }),
+    cluster.api('PATCH', '/apis/examples.evenkeel.dev/v1/tenants/acme', { spec: { role: 'view', budget: { cpu: 5 } } }),
+    cluster.kubectl(['apply', '-f', CLAIM, '-n', 'acme-dev']),
     cluster.api('DELETE', `${examples}/redisusers/cart`),
     // No garbage collector runs here, so that all that happens is the functions' doing.
     cluster.api('DELETE', `${core}/default/secrets/cart`),
@@ -154,6 +164,8 @@ test('edits, drift and deletions: the same', async () => {
       ...['change Deployment shop', 'delete Ingress shop', 'delete RedisUser cart', 'change ConfigMap hello'],
       ...['change Deployment web', 'change DaemonSet agent', 'change Secret api-key', 'delete ConfigMap endpoints'],
       'delete ConfigMap backup-nightly-users',
+      ...['delete RoleBinding tenant-members', 'create RoleBinding tenant-members'],
+      ...['change ResourceQuota tenant', 'create ClusterRoleBinding authclaim:acme-dev:metrics'],
     ]),
   );
 });
