@@ -43,7 +43,7 @@ export async function overcome(call: Call, address: Address, refused: Refused): 
   const causes = error.details?.causes ?? [];
   if (causes.some(({ field }) => field === 'metadata.uid')) throw new Outdated(address);
   // A policy's denial is a 422 too, and a deletion must not be the way around it.
-  if (causes.length === 0 || error.message.includes('ValidatingAdmissionPolicy')) throw error;
+  if ((error.code === 422 && causes.length === 0) || error.message.includes('ValidatingAdmissionPolicy')) throw error;
 
   const { resourceVersion, ...metadata } = plan.body.metadata as Record<string, unknown>;
   const path = resourcePath(address.info, { namespace: address.namespace });
@@ -109,8 +109,8 @@ async function findConflicts(
   // The refusal has some cause that these trials do not meet, so they can show nothing.
   if (await accepted([])) throw error;
   const { metadata, status, ...content } = object;
-  const fields = error.details!.causes!.map(({ field = '' }) => field);
-  const near = (path: FieldPath): number => Math.max(...fields.map((field) => nearness(path, field)));
+  const fields = error.details?.causes?.map(({ field = '' }) => field) ?? [];
+  const near = (path: FieldPath): number => Math.max(0, ...fields.map((field) => nearness(path, field)));
   // The farthest first, since they are the first to be spared again.
   const extras = extrasOf(content, plan.body, known).sort((a, b) => near(a) - near(b));
   let going: FieldPath[] | undefined;
