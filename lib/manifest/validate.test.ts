@@ -22,6 +22,7 @@ const manifest = {
 
 test('a sound manifest comes back as it was', async () => {
   expect(await parseManifest(manifest)).toEqual(manifest);
+  expect(await parseManifest({ ...manifest, takeOver: { finalizers: [] } })).toEqual(manifest);
 });
 
 test.each<[object, RegExp]>([
@@ -32,6 +33,11 @@ test.each<[object, RegExp]>([
   [{ reads: [{ ...secret, where: "has(object['da' + 'ta'].a)" }] }, /Secret's data/],
   [{ reads: [{ ...secret, where: '[object].all(o, has(o.data))' }] }, /Secret's data/],
   [{ for: { ...pod, metadataOnly: true, where: 'has(object.spec)' } }, /metadataOnly leaves out/],
+  [{ reads: [{ ...secret, anywhere: true }] }, /reads\[0\]\.anywhere is for children/],
+  [{ takeOver: { fieldManager: ['helm'] } }, /Did you mean "fieldManagers"/],
+  [{ takeOver: { fieldManagers: 'helm' } }, /takeOver.fieldManagers is "helm". It must be a list/],
+  [{ takeOver: { fieldManagers: ['evenkeel/demo'] } }, /its earlier name/],
+  [{ takeOver: { finalizers: ['foregroundDeletion'] } }, /a name of your own/],
 ])('%j is refused', async (change, message) => {
   await expect(parseManifest({ ...manifest, ...change })).rejects.toThrow(message);
 });

@@ -138,3 +138,53 @@ test('a primary may be nested as deep as the API server allows, and a write may 
   const copies = run((ctx, { spec }) => ctx.patchStatus(spec), [], deep);
   await expect(copies).rejects.toThrow('nested more than 1000 levels deep');
 });
+
+test("a stranger's object is refused as it is in a cluster, unless it is given, or its maker is taken over", async () => {
+  const applying = (options?: object) => (ctx: any) =>
+    ctx.apply(ConfigMap, { metadata: { name: 'x' } }, options).then(() => {});
+  await expect(run(applying(), [configMap('x')])).rejects.toMatchObject({ reason: 'NotOwned' });
+  const offered = configMap('x', { annotations: { 'evenkeel.dev/adopt': 'true' } });
+  for (const { writes } of [await run(applying({ adopt: true }), [configMap('x')]), await run(applying(), [offered])]) {
+    expect(writes[0]!.object.metadata.ownerReferences).toMatchObject([{ name: 'a', controller: true }]);
+  }
+  const managedFields = [{ manager: 'helm', operation: 'Update', fieldsV1: { 'f:data': {} } }];
+  const heir = defineFunction({
+    name: 'heir',
+    for: Secret,
+    owns: [ConfigMap],
+    takeOver: { fieldManagers: ['helm'] },
+    reconcile: (_, ctx) => applying()(ctx),
+  });
+  const given = { object: { metadata: { name: 'a' } }, objects: [configMap('x', { managedFields })] };
+  expect((await runOnce(heir, given)).writes).toHaveLength(1);
+});
+
+test('children elsewhere are listed and pruned, and a kept one is let go of', async () => {
+  const far = (reconcile: (ctx: any) => Promise<unknown>, objects: object[] = []) =>
+    runOnce(
+      defineFunction({
+        name: 'far',
+        for: Secret,
+        owns: [{ resource: ConfigMap, anywhere: true }],
+        reconcile: async (_, ctx) => void (await reconcile(ctx)),
+      }),
+      { object: { metadata: { name: 'a' } }, objects },
+    );
+  const made = await far(async (ctx) => {
+    await ctx.apply(ConfigMap, { metadata: { name: 'far', namespace: 'other' } });
+    await ctx.apply(ConfigMap, { metadata: { name: 'kept' } }, { keep: true });
+  });
+  const listed: number[] = [];
+  const { writes } = await far(
+    async (ctx) => {
+      listed.push((await ctx.list(ConfigMap, { owned: true })).length);
+      await ctx.prune();
+      listed.push((await ctx.list(ConfigMap, { owned: true })).length);
+    },
+    made.writes.map(({ object }) => object),
+  );
+  expect([listed, writes.map(({ verb, name }) => `${verb} ${name}`)]).toEqual([
+    [2, 0],
+    ['patch kept', 'delete far'],
+  ]);
+});

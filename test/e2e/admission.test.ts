@@ -85,6 +85,14 @@ test('reads come from the cache, in the namespace of the request, and a subresou
   expect(proxy.requests.filter(({ path }) => path.startsWith(maps))).toEqual([]);
 });
 
+test("no read gives an object that the declaration's selector leaves out", async () => {
+  const namespace = await cluster.namespace();
+  const secrets = `/api/v1/namespaces/${namespace}/secrets`;
+  await post(secrets, { metadata: { name: 'shared', labels: { shareable: 'true' } } });
+  await post(secrets, { metadata: { name: 'private' } });
+  expect(await tryGate('read', pathOf('gates', namespace))).toMatch(/read shared,shared,nothing,nothing$/);
+});
+
 // Had the API server's own timeout run out, it would say "failed calling webhook".
 test.each([
   ['throw', 'out of order'],

@@ -25,7 +25,9 @@ async function revisions(flags: string[] = [], kubeconfig = cluster.kubeconfig) 
   let instance: Instance | undefined;
   onTestFinished(async () => void (await instance?.stop('SIGKILL')));
   const path = core(namespace, 'serviceaccounts', 'primary');
-  await cluster.api('POST', core(namespace, 'serviceaccounts'), { metadata: { name: 'primary', annotations: { a: 'b' } } });
+  await cluster.api('POST', core(namespace, 'serviceaccounts'), {
+    metadata: { name: 'primary', annotations: { a: 'b' } },
+  });
   return {
     namespace,
     path,

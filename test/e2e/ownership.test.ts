@@ -1,8 +1,10 @@
 // A function adopts, prunes and replaces only what is its own, or what somebody gave it.
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { collectorCaughtUp, startCollector } from '../support/collector.ts';
-import { startBackends, type Backends } from '../support/evenkeel.ts';
+import { ROOT, startBackends, type Backends } from '../support/evenkeel.ts';
 import { APPLY_ALL, job, startOwners, type Child, type Owners } from '../support/owners.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -392,17 +394,24 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
     expect((await p.get('ConfigMap', 'dependent')).metadata.ownerReferences).toBeUndefined();
   });
 
-  test('a namespace that is being deleted refuses a cleanup Job by a reason of its own, and then ends', async () => {
-    const namespace = await cluster.namespace();
-    const finalize = `await ctx.apply(Job, ${JSON.stringify(job('cleanup'))}).catch((error) => say(error.reason));
+  test("the manual's cleanup Job copes with a namespace that is being deleted, which spoils nothing else", async () => {
+    const manual = await readFile(join(ROOT, 'docs/ownership.md'), 'utf8');
+    const recipe = /async finalize\(shop, ctx\) \{\n(.*?)\n\},/s.exec(manual)![1];
+    const finalize = `const shop = object, cleanupJobOf = () => (${JSON.stringify(job('cleanup'))});
+      ${recipe}
       say(await ctx.prune());`;
+    const namespace = await cluster.namespace();
     const tidy = { apiVersion: 'test.example.com/v1', kind: 'Tidy', metadata: { name: 't' }, spec: { finalize } };
     const path = `/apis/test.example.com/v1/namespaces/${namespace}/tidies`;
     await cluster.api('POST', path, tidy);
     await waitFor(async () => (await cluster.get(`${path}/t`)).metadata.finalizers);
+    await cluster.api('DELETE', `${path}/t`);
+    await waitFor(() => p.get('Job', 'cleanup', namespace));
+    expect((await cluster.get(`${path}/t`)).metadata.finalizers).toContain('evenkeel.dev/tidy');
     await cluster.api('DELETE', p.path('Namespace', namespace));
     await waitFor(async () => !(await cluster.get(`${path}/t`)));
-    const said = p.instance.logs.filter(({ key, msg }) => key === `${namespace}/t` && msg === 'said');
-    expect(said.map((line) => line.said)).toEqual(['NamespaceTerminating', []]);
+    const lines = () => p.instance.logs.filter(({ key }) => key === `${namespace}/t`);
+    expect((await waitFor(() => lines().find(({ msg }) => msg === 'said'))).said).toEqual([]);
+    expect(lines().some(({ msg }) => msg.includes('there is no cleanup Job'))).toBe(true);
   });
 });
