@@ -196,7 +196,7 @@ test('the console shows that denial, as text', async () => {
 });
 
 test('a function that only admits watches nothing', async () => {
-  expect((await status()).sources.map(({ kind }: any) => kind).sort()).toEqual(['ConfigMap', 'Gate']);
+  expect((await status()).sources.map(({ kind }: any) => kind).sort()).toEqual(['ConfigMap', 'Gate', 'Secret']);
   expect((await status()).verdict.state).toBe('healthy');
 });
 
