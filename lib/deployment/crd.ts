@@ -54,7 +54,7 @@ const status = {
     rolledBack: anyObject('The revision that failed its careful start.'),
     converter: anyObject('A revision that no longer runs, but whose converter a CRD still needs.'),
     revisions: list(anyObject('One of the last three revisions that were Ready, the latest first.')),
-    leftBehind: list(anyObject('A finalizer of an earlier revision that objects may still hold.')),
+    leftBehind: list(anyObject('Finalizers or children of an earlier revision that may still be there.')),
     conditions: list(condition),
   },
 };

@@ -1,6 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { digest } from '../base/json.ts';
 import type { KubeObject } from '../kube/types.ts';
+import { addedFinalizers, removedFinalizers } from '../manifest/finalizers.ts';
 import type { Manifest } from '../manifest/manifest.ts';
 
 /** An object to be applied. */
@@ -68,8 +69,14 @@ export interface Revision {
   spec: FunctionSpec;
 }
 
-/** What says which objects hold a function's finalizer. */
-export type Finalizing = Pick<Manifest, 'name' | 'for' | 'finalizer'>;
+/** The part of an earlier revision's manifest that says which objects hold its finalizers, or are its children. */
+export interface LeftBehind extends Pick<Manifest, 'name' | 'for' | 'finalizer' | 'takeOver'> {
+  owns?: Manifest['owns'];
+  /** Present when it is about the children of the one kind in `owns`. Empty until somebody could look for them. */
+  children?: { example?: string; none?: true };
+  /** The generation at which it was left. */
+  generation?: number;
+}
 
 export interface FunctionStatus {
   observedGeneration?: number;
@@ -86,8 +93,8 @@ export interface FunctionStatus {
   converter?: Revision;
   /** The last three that were Ready, the latest first. */
   revisions?: (Revision & { readyAt: string })[];
-  /** Finalizers that objects may still hold, and that `serving` would not remove. Each was left at that generation. */
-  leftBehind?: (Finalizing & { generation?: number })[];
+  /** Finalizers that objects may still hold and `serving` does not add, and kinds that it no longer owns. */
+  leftBehind?: LeftBehind[];
   conditions?: Condition[];
 }
 
@@ -129,14 +136,28 @@ export const specsOf = ({ spec, status }: ReconcileFunction): FunctionSpec[] =>
 /** Unlike a revision, it does not depend on the Secrets, so it needs no cluster. */
 export const specDigest = (spec: FunctionSpec): string => digest(spec);
 
+/** The finalizers of other controllers, and of its earlier names, that a function takes over. */
+export function inheritedFinalizers(manifest: Manifest): string[] {
+  const own = removedFinalizers({ ...manifest, takeOver: undefined });
+  return removedFinalizers(manifest).filter((each) => !own.includes(each));
+}
+
+/** The finalizers by which a deleted object is meant to wait for this revision. */
+export const awaitedFinalizers = (manifest: Manifest): string[] => [
+  ...addedFinalizers(manifest),
+  ...inheritedFinalizers(manifest),
+];
+
 /**
  * The revision that runners offer. A function that is being removed only finalizes, which makes it another, and with no
  * finalizer and no converter it has nothing left to do.
  */
 export function offeredRevision({ metadata, status }: ReconcileFunction): string | undefined {
   if (!metadata.deletionTimestamp) return status?.revision;
-  const { finalizer, converts } = status?.serving?.manifest ?? {};
-  return status?.revision && (finalizer ?? converts ?? status.converter) ? `${status.revision}-retiring` : undefined;
+  if (!status?.revision || !status.serving) return undefined;
+  const { manifest } = status.serving;
+  const needed = awaitedFinalizers(manifest).length > 0 || (manifest.converts ?? status.converter) !== undefined;
+  return needed ? `${status.revision}-retiring` : undefined;
 }
 
 export const MEMORY_MB = { least: 32, byDefault: 256, most: 65_536 };

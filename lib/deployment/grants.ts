@@ -1,6 +1,15 @@
 import type { PolicyRule } from '../manifest/manifest.ts';
-import { functionRules, mergeRules, RBAC_GROUP, rbacObjects, watchRules, type Rules } from '../manifest/rbac.ts';
+import {
+  functionRules,
+  mergeRules,
+  patchesPrimary,
+  RBAC_GROUP,
+  rbacObjects,
+  watchRules,
+  type Rules,
+} from '../manifest/rbac.ts';
 import type { ObjectToApply, FunctionSpec } from './format.ts';
+import { primaryNamespaces, ROLE_PLURALS } from './held-roles.ts';
 import * as names from './names.ts';
 import { needsWebhooks, webhookObjects, webhookRules } from './webhooks.ts';
 
@@ -40,25 +49,47 @@ export function platformGrants(): ObjectToApply[] {
 /** With list and watch, so that the account is also enough for `evenkeel run`. */
 const ownRules = ({ manifest }: Granted): Rules => mergeRules(functionRules(manifest), watchRules(manifest));
 
-/** Whether the function's ClusterRoles serve only to read its kinds' CRDs, which it can do without. */
+/** Whether the function's ClusterRoles serve only to read its kinds' CRDs and to follow its roles, which it can do without. */
 export function worksWithoutClusterRoles({ manifest }: Granted): boolean {
   return functionRules(manifest).cluster.length === 0 && !needsWebhooks(manifest);
+}
+
+const roleNames = (name: string): string[] => [names.functionRoleOf(name), names.platformRoleOf(name)];
+
+/**
+ * What must outlast a namespace's own roles: to find the held ones in one request, to release the last of them, and to
+ * see that the namespace is gone. Each is by name.
+ */
+function outlastingRules({ manifest }: Granted): PolicyRule[] {
+  const namespaces = primaryNamespaces(manifest);
+  if (namespaces.length === 0 || !patchesPrimary(manifest)) return [];
+  return [
+    ...ROLE_PLURALS.map((plural) => rule(RBAC_GROUP, plural, ['list', 'patch'], roleNames(manifest.name))),
+    rule('', 'namespaces', ['get'], namespaces),
+  ];
 }
 
 /** The namespaces in which a function has roles. `undefined` stands for the cluster. */
 export function scopesOf(spec: Granted): (string | undefined)[] {
   const { cluster, namespaced } = ownRules(spec);
   const watched = Object.keys(watchRules(spec.manifest).namespaced);
-  const inCluster = cluster.length > 0 || needsWebhooks(spec.manifest);
+  const inCluster = cluster.length > 0 || outlastingRules(spec).length > 0 || needsWebhooks(spec.manifest);
   return [...(inCluster ? [undefined] : []), ...new Set([...Object.keys(namespaced), ...watched, NAMESPACE])];
 }
 
 /** To watch the function's kinds, act as it, read its Secrets, and take these very grants away when it is removed. */
 function servingRules(spec: Granted): Rules {
   const { name } = spec.manifest;
-  const both = [names.functionRoleOf(name), names.platformRoleOf(name)];
+  const both = roleNames(name);
+  const { for: primary, owns, reads } = spec.manifest;
+  const declared = [primary, ...owns, ...reads].flatMap(({ namespaces = [] }) => namespaces);
   const removal = scopesOf(spec).map((namespace): Rules => {
     const role = namespace ? 'role' : 'clusterrole';
+    // Also with no finalizer: a GitOps tool replaces the rules before the platform can release what it held until then.
+    if (namespace && declared.includes(namespace)) {
+      const holding = ROLE_PLURALS.map((plural) => rule(RBAC_GROUP, plural, ['delete', 'get', 'patch'], both));
+      return { cluster: [], namespaced: { [namespace]: holding } };
+    }
     const rules = [
       rule(RBAC_GROUP, `${role}s`, ['delete'], both),
       rule(RBAC_GROUP, `${role}bindings`, ['delete'], both),
@@ -72,10 +103,12 @@ function servingRules(spec: Granted): Rules {
     rule('', 'serviceaccounts', ['delete'], [names.accountOf(name)]),
     ...spec.envFrom.map(({ secretRef }) => rule('', 'secrets', ['get'], [secretRef.name])),
   ];
-  return mergeRules(watchRules(spec.manifest), webhookRules(spec.manifest), ...removal, {
+  const { cluster, namespaced } = mergeRules(watchRules(spec.manifest), webhookRules(spec.manifest), ...removal, {
     cluster: [],
     namespaced: { [NAMESPACE]: home },
   });
+  // Merged apart, so that each Role is whole where the ClusterRole cannot be granted.
+  return { ...mergeRules({ cluster: [...cluster, ...outlastingRules(spec)], namespaced: {} }), namespaced };
 }
 
 /** A function's ServiceAccount, its rights, the platform's rights on its behalf, and the webhooks that it may fill in. */

@@ -1,83 +1,112 @@
+// The objects that wait for a function, because they hold a finalizer that it answers for.
 import { isApiError } from '../kube/api-error.ts';
-import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeObject } from '../kube/types.ts';
+import { bindingsOf, kindOf, seesAll } from '../manifest/bindings.ts';
+import { addedFinalizers, heldFinalizers } from '../manifest/finalizers.ts';
 import type { Manifest } from '../manifest/manifest.ts';
-import { kindOf } from '../manifest/bindings.ts';
-import type { Finalizing } from './format.ts';
-import { listFunctions, listMetadata } from './requests.ts';
+import { patchesPrimary } from '../manifest/rbac.ts';
+import { recordOf } from '../ownership/record.ts';
+import { objectsOf, Primaries, reaches, type Found, type Search } from './declared-objects.ts';
+import { dropFinalizers, listFunctions } from './requests.ts';
 
-export interface Holder {
-  /** `namespace/name`, or the name alone. */
-  key: string;
-  path: string;
-  metadata: KubeObject['metadata'];
+export interface Holder extends Found {
+  /** Those of its finalizers that the function answers for. Never empty. */
+  finalizers: string[];
+  /** Of those, the ones that some revision of the function has added. It has taken over the others. */
+  own: string[];
 }
 
-/** The other functions in service that use this one's finalizer on its kind, as after a rename. */
-async function heirsOf(client: KubeClient, { name, for: primary, finalizer }: Finalizing): Promise<Manifest[]> {
-  return (await listFunctions(client))
-    .flatMap(({ metadata, status }) => (metadata.deletionTimestamp ? [] : (status?.serving?.manifest ?? [])))
-    .filter((other) => other.name !== name && other.finalizer === finalizer && kindOf(other.for) === kindOf(primary));
+const hasPrimaries = ({ reconciles, standalone }: Manifest): boolean => reconciles !== false && !standalone;
+
+const heldOf = (manifest: Manifest, object: KubeObject): string[] =>
+  heldFinalizers(manifest, { object, ...recordOf(object, object) });
+
+/** Gives the finalizers that a revision would take off an object if that were deleted, given the right to patch it. */
+export type Remover = (object: KubeObject) => Promise<string[]>;
+
+export function removerOf(client: KubeClient, manifest: Manifest, only?: Search['only']): Remover {
+  const primaries = new Primaries(client, manifest, only);
+  const unfiltered = seesAll(bindingsOf(manifest)[0]);
+  const added = addedFinalizers(manifest);
+  return async (object) => {
+    const { metadata } = object;
+    if (!hasPrimaries(manifest) || kindOf(manifest.for) !== kindOf(object)) return [];
+    const held = reaches(manifest.for, metadata.namespace) ? heldOf(manifest, object) : [];
+    if (held.length === 0 || held.some((each) => added.includes(each))) return held;
+    return unfiltered || (await primaries.has(metadata)) ? held : [];
+  };
 }
 
 /**
- * The objects that hold a function's finalizer, whatever its selectors say, less those that another function will
- * finalize. `only` narrows the search to one.
+ * The objects that hold one of a function's own finalizers, whatever its selectors say, or one that it has taken over.
+ * What one of the `heirs` will take off is left out.
  */
-export async function* holdersOf(client: KubeClient, manifest: Finalizing, only?: Holder): AsyncGenerator<Holder> {
-  const { for: primary, finalizer } = manifest;
-  if (!finalizer) return;
-  const heirs = await heirsOf(client, manifest);
-  try {
-    const info = await client.resolve(primary);
-    const namespaces = only ? [only.metadata.namespace] : info.namespaced && primary.namespaces;
-    const fieldSelector = only && `metadata.name=${only.metadata.name.replace(/[\\,=]/g, '\\$&')}`;
-    for (const within of new Set(namespaces || [undefined])) {
-      for await (const metadata of listMetadata(client, resourcePath(info, { namespace: within }), { fieldSelector })) {
-        if (!metadata.finalizers?.includes(finalizer)) continue;
-        const { name, namespace } = metadata;
-        if (heirs.some((heir) => !namespace || (heir.for.namespaces?.includes(namespace) ?? true))) continue;
-        yield { key: namespace ? `${namespace}/${name}` : name, path: resourcePath(info, metadata), metadata };
-      }
-    }
-  } catch (error) {
-    // A kind that is not installed has no objects.
-    if (!isApiError(error, 404)) throw error;
-    client.forget(primary);
-  }
-}
-
-export async function firstHolder(client: KubeClient, manifest: Manifest, only?: Holder): Promise<Holder | undefined> {
-  for await (const holder of holdersOf(client, manifest, only)) return holder;
-  return undefined;
-}
-
-const sameFinalizer = (a: Finalizing, b: Finalizing): boolean =>
-  a.finalizer === b.finalizer && kindOf(a.for) === kindOf(b.for);
-
-/** Whether `after` removes the finalizer from every object that `before` can have put it on. */
-export function answersFor(after: Finalizing, before: Finalizing): boolean {
-  if (!before.finalizer) return true;
-  const { namespaces } = after.for;
-  const covered = !namespaces || (before.for.namespaces?.every((each) => namespaces.includes(each)) ?? false);
-  return sameFinalizer(before, after) && covered;
-}
-
-/** An object that holds the finalizer of `before`, and cannot be deleted under `after`. `only` narrows the search to one. */
-export async function firstStranded(
+export async function* holdersAmong(
   client: KubeClient,
-  before: Finalizing,
-  after: Finalizing,
-  only?: Holder,
-): Promise<Holder | undefined> {
-  if (answersFor(after, before)) return undefined;
-  for await (const holder of holdersOf(client, before, only)) {
-    const { namespace } = holder.metadata;
-    if (!sameFinalizer(before, after) || (namespace && !after.for.namespaces?.includes(namespace))) return holder;
+  manifest: Manifest,
+  heirs: Manifest[],
+  only?: Search['only'],
+): AsyncGenerator<Holder> {
+  if (!hasPrimaries(manifest)) return;
+  const removes = removerOf(client, manifest, only);
+  const heirsRemove = heirs.map((heir) => removerOf(client, heir, only));
+  for await (const found of objectsOf(client, manifest.for, { only })) {
+    const { object } = found;
+    const own = heldOf({ ...manifest, takeOver: undefined }, object);
+    const all = new Set([...own, ...(manifest.takeOver ? await removes(object) : [])]);
+    for (const heirRemoves of all.size > 0 ? heirsRemove : []) {
+      for (const each of await heirRemoves(object)) all.delete(each);
+    }
+    if (all.size > 0) yield { ...found, finalizers: [...all], own: own.filter((each) => all.has(each)) };
   }
+}
+
+/** Likewise, with every other function in service as an heir. One may share a finalizer or take it over, as in a rename. */
+export async function* holdersOf(
+  client: KubeClient,
+  manifest: Manifest,
+  only?: Search['only'],
+): AsyncGenerator<Holder> {
+  const heirs = (await listFunctions(client))
+    .flatMap(({ metadata, status }) => (metadata.deletionTimestamp ? [] : (status?.serving?.manifest ?? [])))
+    .filter((other) => other.name !== manifest.name && patchesPrimary(other));
+  yield* holdersAmong(client, manifest, heirs, only);
+}
+
+/** The holders that the caller may list. */
+export async function* visible(
+  holders: AsyncIterable<Holder>,
+  onRefusal?: (error: Error) => void,
+): AsyncGenerator<Holder> {
+  try {
+    yield* holders;
+  } catch (error) {
+    if (!isApiError(error, 403)) throw error;
+    onRefusal?.(error);
+  }
+}
+
+export async function firstOf<T>(all: AsyncIterable<T>): Promise<T | undefined> {
+  for await (const each of all) return each;
   return undefined;
 }
 
-export function describeStranded({ for: primary, finalizer }: Finalizing, { key }: Holder): string {
-  return `such as ${primary.kind} ${key} hold the finalizer ${finalizer}, which the revision in service will not remove, so they cannot be deleted. Deploy a revision with that finalizer and \`evenkeel undeploy --orphan\`, or remove it by hand.`;
+/** Those of a holder's finalizers that earlier code added, and for which a function with no `finalize` has nothing to do. */
+export function spentFinalizers(serving: Manifest, { own }: Holder): string[] {
+  return serving.finalizer ? [] : own.filter((each) => !addedFinalizers(serving).includes(each));
+}
+
+/** Takes the chosen finalizers off each holder, and tells `onStripped` of each that it changes. */
+export async function strip(
+  client: KubeClient,
+  holders: AsyncIterable<Holder>,
+  choose: (holder: Holder) => string[],
+  onStripped?: (holder: Holder) => void,
+): Promise<void> {
+  for await (const holder of holders) {
+    const finalizers = choose(holder);
+    if (await dropFinalizers(client, holder.path, holder.object.metadata, finalizers)) {
+      onStripped?.({ ...holder, finalizers });
+    }
+  }
 }

@@ -11,6 +11,10 @@ export const FUNCTION_LABEL = `${GROUP}/function`;
 export const BUNDLE_LABEL = `${GROUP}/bundle`;
 /** Keeps a ReconcileFunction until no object holds the function's own finalizer. */
 export const RETIRE_FINALIZER = `platform.${GROUP}/retire`;
+/** Keeps a function's roles in a namespace that is being deleted, until its objects there are finalized. */
+export const RIGHTS_FINALIZER = `platform.${GROUP}/rights`;
+/** The kinds, with commas between them, whose children may be left when `owns` no longer covers them. */
+export const ABANDON_ANNOTATION = `${GROUP}/abandon`;
 /** A new value asks the runners to look at an unchanged spec again. They echo it in the status. */
 export const REQUEST_ANNOTATION = `${GROUP}/request`;
 /** Turns the careful start off: for the spec whose digest it holds, or with `true`, for every spec. */

@@ -26,20 +26,35 @@ export function find<T = KubeObject>(
   return client.request<T>({ method: 'GET', path, headers }).catch(ignoring(404));
 }
 
-/** The metadata of a collection's objects, fetched a page at a time. */
-export async function* listMetadata(
+export interface Listing {
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Without it, each item has only its metadata. */
+  whole?: boolean;
+}
+
+/** A collection's objects, fetched a page at a time. */
+export async function* listItems(
   client: KubeClient,
   path: string,
-  selectors: { labelSelector?: string; fieldSelector?: string } = {},
-): AsyncGenerator<KubeObject['metadata']> {
-  const headers = metadataAs('PartialObjectMetadataList');
+  { whole, ...selectors }: Listing,
+): AsyncGenerator<KubeObject> {
+  const headers = whole ? undefined : metadataAs('PartialObjectMetadataList');
   let token: string | undefined;
   do {
     const query = { ...selectors, limit: '500', continue: token };
     const page = await client.request<KubeList>({ method: 'GET', path, query, headers });
-    for (const { metadata } of page.items ?? []) yield metadata;
+    yield* page.items ?? [];
     token = page.metadata.continue;
   } while (token);
+}
+
+export async function* listMetadata(
+  client: KubeClient,
+  path: string,
+  selectors: Omit<Listing, 'whole'> = {},
+): AsyncGenerator<KubeObject['metadata']> {
+  for await (const { metadata } of listItems(client, path, selectors)) yield metadata;
 }
 
 /** As they are now, where a watch may be behind. */
@@ -58,16 +73,16 @@ export function setFinalizers<T = KubeObject>(
   return client.request<T>({ method: 'PATCH', path, headers, body: { metadata: { resourceVersion, finalizers } } });
 }
 
-/** Takes one finalizer off, reading the object again after each conflict. Says whether it was there. */
-export async function dropFinalizer(
+/** Takes finalizers off, reading the object again after each conflict. Says whether any was there. */
+export async function dropFinalizers(
   client: KubeClient,
   path: string,
   seen: KubeObject['metadata'],
-  finalizer: string,
+  finalizers: string[],
 ): Promise<boolean> {
   for (let metadata: typeof seen | undefined = seen; metadata?.uid === seen.uid;) {
-    if (!metadata.finalizers?.includes(finalizer)) break;
-    const others = metadata.finalizers.filter((other) => other !== finalizer);
+    if (!metadata.finalizers?.some((each) => finalizers.includes(each))) break;
+    const others = metadata.finalizers.filter((other) => !finalizers.includes(other));
     if (await setFinalizers(client, path, metadata, others).catch(ignoring(404, 409))) return true;
     metadata = (await find(client, path, AS_METADATA))?.metadata;
   }

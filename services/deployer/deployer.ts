@@ -49,7 +49,7 @@ export class Deployer {
         }
         let lifecycle = this.#lifecycles.get(name);
         if (lifecycle?.uid !== fn.metadata.uid) {
-          lifecycle = new Lifecycle({ ...parts, log: log.child({ function: name }) }, fn.metadata.uid);
+          lifecycle = new Lifecycle({ ...parts, log: log.child({ function: name }) }, fn.metadata);
           this.#lifecycles.set(name, lifecycle);
         }
         return lifecycle.step(fn);

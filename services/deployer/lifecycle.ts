@@ -1,11 +1,10 @@
 import { conditionOf, isFailure, offeredRevision, readyOf, specsOf } from '../../lib/deployment/format.ts';
 import type { Reason, ReconcileFunction } from '../../lib/deployment/format.ts';
-import { firstHolder, type Holder } from '../../lib/deployment/holders.ts';
+import type { Holder } from '../../lib/deployment/holders.ts';
 import { functionPath, KIND, RETIRE_FINALIZER } from '../../lib/deployment/names.ts';
 import { converterToKeep, whyConverterStays } from '../../lib/deployment/needed-converters.ts';
-import { dropFinalizer, setFinalizers } from '../../lib/deployment/requests.ts';
+import { dropFinalizers, setFinalizers } from '../../lib/deployment/requests.ts';
 import { unregister } from '../../lib/deployment/webhooks.ts';
-import { isApiError } from '../../lib/kube/api-error.ts';
 import { isPaused } from '../../lib/manifest/paused.ts';
 import type { Membership } from '../../lib/replicas/membership.ts';
 import { currentRevision } from '../../lib/replicas/offers.ts';
@@ -16,8 +15,10 @@ import type { Logger } from '../../lib/base/log.ts';
 import { announce } from './announce.ts';
 import { DegradedCondition, pausedCondition, triggersCondition } from './conditions.ts';
 import { manifestOf } from './fetch-function.ts';
+import { nextHolder } from './last-holders.ts';
 import { expectServing } from './readiness.ts';
-import { removeAccount, revoke, scopesOfAll } from './revoke.ts';
+import { removeAccount, revokeAll, scopesOfAll } from './revoke.ts';
+import { RoleHolds } from './role-holds.ts';
 import { readinessOf, runningOf, writeStatus, type Running, type Readiness, type Said } from './status.ts';
 import { StrandedCondition } from './stranded.ts';
 import { rememberReady, Succession, type SuccessionParts } from './succession.ts';
@@ -45,20 +46,22 @@ export class Lifecycle {
   readonly #succession: Succession;
   readonly #degradedCondition: DegradedCondition;
   readonly #strandedCondition: StrandedCondition;
+  readonly #roleHolds: RoleHolds;
   /** As of this deployer's last look. */
-  #stranded: Said | undefined;
+  #stranded: { condition?: Said } | undefined;
   /** Where the specs seen so far have had roles. */
   #scopes = new Set<string | undefined>();
   #holder: Holder | undefined;
   #toldOfOldCrd = false;
   #changed = { version: '', at: 0 };
 
-  constructor(parts: LifecycleParts, uid: string) {
+  constructor(parts: LifecycleParts, { name, uid }: ReconcileFunction['metadata']) {
     this.#parts = parts;
     this.uid = uid;
     this.#succession = new Succession(parts);
     this.#degradedCondition = new DegradedCondition(parts.store);
-    this.#strandedCondition = new StrandedCondition(parts.client);
+    this.#strandedCondition = new StrandedCondition(parts.client, parts.store);
+    this.#roleHolds = new RoleHolds(parts.client, parts.log, name);
   }
 
   /** Resolves to the wait before the next step. */
@@ -103,9 +106,8 @@ export class Lifecycle {
 
   async #revokeUnneeded({ metadata: { name }, spec }: ReconcileFunction): Promise<void> {
     const needed = await scopesOfAll(name, [spec]);
-    for (const scope of this.#scopes) {
-      if (needed.size > 0 && !needed.has(scope)) await revoke(this.#parts.client, name, scope);
-    }
+    const unneeded = new Set([...this.#scopes].filter((scope) => !needed.has(scope)));
+    if (needed.size > 0) await revokeAll(this.#parts.client, name, unneeded);
     this.#scopes = needed;
   }
 
@@ -113,8 +115,8 @@ export class Lifecycle {
     const { serving, leftBehind = [], carefulStart } = running;
     // A rollback may yet bring back the revision that removes the finalizer.
     if (!serving || carefulStart) return running;
-    const found = await this.#strandedCondition.read(leftBehind, serving.manifest, fn.metadata.generation);
-    this.#stranded = found.condition;
+    const found = await this.#strandedCondition.read(fn, leftBehind, serving.manifest);
+    this.#stranded = found;
     return { ...running, leftBehind: found.leftBehind };
   }
 
@@ -132,12 +134,9 @@ export class Lifecycle {
       serving?.manifest ?? (leaving ? undefined : await manifestOf(name, fn.spec).catch(() => undefined));
     if (manifest) {
       try {
-        const known = this.#holder && (await firstHolder(client, manifest, this.#holder));
-        this.#holder = known ?? (await firstHolder(client, manifest));
+        this.#holder = await nextHolder(client, fn, manifest, this.#holder);
       } catch (error) {
-        // If it never served, it may never have had its roles.
-        if (serving || !isApiError(error, 403)) return this.#report(fn, runningOf(fn), readinessOf(error));
-        this.#holder = undefined;
+        return this.#report(fn, runningOf(fn), readinessOf(error));
       }
       if (this.#holder) return this.#finalize(fn, this.#holder);
     }
@@ -151,15 +150,16 @@ export class Lifecycle {
     if (serving) return this.#report(fn, {}, REMOVED);
 
     await removeAccount(client, name);
-    for (const scope of this.#scopes) await revoke(client, name, scope);
-    await dropFinalizer(client, functionPath(name), fn.metadata, RETIRE_FINALIZER);
+    await revokeAll(client, name, this.#scopes);
+    await dropFinalizers(client, functionPath(name), fn.metadata, [RETIRE_FINALIZER]);
   }
 
   /** A new spec is still taken, so that a broken `finalize` can be mended. */
-  async #finalize(fn: ReconcileFunction, { key }: Holder): Promise<void> {
+  async #finalize(fn: ReconcileFunction, { key, object }: Holder): Promise<void> {
     const { running, problem, earlierLoads } = await this.#succession.choose(fn);
     const { name } = fn.metadata;
-    const stuck = await expectServing(this.#parts.store, name, offeredRevision({ ...fn, status: running })).then(
+    const revision = offeredRevision({ ...fn, status: running });
+    const stuck = await expectServing(this.#parts.store, name, revision, object.metadata.namespace).then(
       () => undefined,
       readinessOf,
     );
@@ -188,7 +188,7 @@ export class Lifecycle {
       revision ? this.#degradedCondition.read(fn).catch(asBefore('Degraded')) : undefined,
       isPaused(fn) ? pausedCondition(this.#parts.store, fn.metadata.name).catch(asBefore('Paused')) : undefined,
       manifest?.triggers && triggersCondition(this.#parts.store, manifest).catch(asBefore('TriggersRefused')),
-      leftBehind && (this.#stranded ?? conditionOf(fn, 'Stranded')),
+      leftBehind && (this.#stranded ? this.#stranded.condition : conditionOf(fn, 'Stranded')),
     ]);
     return conditions.filter((each) => each !== undefined);
   }
@@ -197,8 +197,14 @@ export class Lifecycle {
     const { client, log } = this.#parts;
     const { reason, message } = readiness;
     if (running.revision && running.serving) {
-      running = { ...running, converter: await converterToKeep(client, fn, running.serving) };
+      running = {
+        ...running,
+        converter: await converterToKeep(client, fn, running.serving),
+        leftBehind: await this.#strandedCondition.lookInCache(fn, running.leftBehind, running.serving.manifest),
+      };
     }
+    // Before the runners hear of a revision, and so before it adds a finalizer.
+    await this.#roleHolds.keep(fn, running, reason === 'Serving');
     const written = await writeStatus(client, fn, running, readiness, await this.#otherConditions(fn, running));
     await announce({ client, log, instance: this.#parts.membership.id }, fn, written);
     if (running.revisions && !written.status?.revisions && !this.#toldOfOldCrd) {

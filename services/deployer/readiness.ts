@@ -10,11 +10,15 @@ import { KIND_GONE, type SourceCache } from '../../lib/store/source-cache.ts';
 
 const NEEDED: Role[] = ['ingest', 'dispatch'];
 
-/** Throws a `NotReady` unless this revision is the current one, and every kind that it declares is in the cache. */
+/**
+ * Throws a `NotReady` unless this revision is the current one, and every kind that it declares is in the cache.
+ * With `needed`, another namespace may be forbidden.
+ */
 export async function expectServing(
   store: Registry & SourceCache,
   name: string,
   revision: string | undefined,
+  needed?: string,
 ): Promise<void> {
   const [{ functions }, replicas] = await Promise.all([store.registry(), store.reports()]);
   const absent = NEEDED.filter((role) => !replicas.some(({ roles }) => roles.includes(role)));
@@ -36,6 +40,7 @@ export async function expectServing(
   for (const { source, optional } of uses) {
     const report = replicas.map((replica) => replica.report.sources[source.id]).find(Boolean);
     if (optional && report?.state === 'kind-missing') continue;
+    if (report?.state === 'forbidden' && needed && (source.namespace ?? needed) !== needed) continue;
     if (report?.state === 'forbidden' || report?.state === 'kind-missing') {
       const reason = report.state === 'forbidden' ? 'Forbidden' : 'KindMissing';
       throw new NotReady(reason, `${describeSource(source)}: ${report.lastError?.message ?? 'kind not installed.'}`);

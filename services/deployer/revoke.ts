@@ -1,5 +1,6 @@
 import type { FunctionSpec } from '../../lib/deployment/format.ts';
 import { scopesOf } from '../../lib/deployment/grants.ts';
+import { releaseRoles } from '../../lib/deployment/held-roles.ts';
 import { accountOf, CORE_PATH, functionRoleOf, platformRoleOf } from '../../lib/deployment/names.ts';
 import { ignoring } from '../../lib/deployment/requests.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
@@ -23,8 +24,15 @@ export async function removeAccount(client: KubeClient, name: string): Promise<v
   await client.request({ method: 'DELETE', path: `${CORE_PATH}/serviceaccounts/${accountOf(name)}` }).catch(gone);
 }
 
-/** Takes away a function's roles in one namespace, or with none, in the cluster. It may be repeated. */
-export async function revoke(client: KubeClient, name: string, namespace: string | undefined): Promise<void> {
+/** It may be repeated. The cluster's roles go last, since they hold the right to release the others. */
+export async function revokeAll(client: KubeClient, name: string, scopes: Set<string | undefined>): Promise<void> {
+  for (const namespace of scopes) if (namespace) await revoke(client, name, namespace);
+  if (scopes.has(undefined)) await revoke(client, name, undefined);
+}
+
+/** Takes away a function's roles in one namespace, or with none, in the cluster. */
+async function revoke(client: KubeClient, name: string, namespace: string | undefined): Promise<void> {
+  if (namespace) await releaseRoles(client, name, namespace);
   const base = `/apis/${RBAC_GROUP}/v1/${namespace ? `namespaces/${namespace}/role` : 'clusterrole'}`;
   const [own, platform] = [functionRoleOf(name), platformRoleOf(name)];
   await client.request({ method: 'DELETE', path: `${base}bindings/${own}` }).catch(gone);

@@ -5,6 +5,7 @@ import {
   type ReconcileFunction,
   type Revision,
 } from '../../lib/deployment/format.ts';
+import { leftBehindBy } from '../../lib/deployment/left-behind.ts';
 import { NO_ROLLBACK_ANNOTATION, REQUEST_ANNOTATION } from '../../lib/deployment/names.ts';
 import { listens, NO_WEBHOOKS_ROLE } from '../../lib/deployment/webhook-trouble.ts';
 import { needsWebhooks } from '../../lib/deployment/webhooks.ts';
@@ -14,7 +15,6 @@ import { CarefulStart, describeCarefulStart, type CarefulStartParts } from './ca
 import { revisionOf } from './fetch-function.ts';
 import { missingRight } from './rights.ts';
 import { readinessOf, runningOf, timestamp, type Readiness, type Running } from './status.ts';
-import { leftBehindBy } from './stranded.ts';
 import type { Trials, TrialResults } from './trial.ts';
 
 const REVISIONS_KEPT = 3;

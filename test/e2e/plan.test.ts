@@ -431,11 +431,12 @@ test('with the platform installed, it shows the changes of rights, and takes the
   expect((await planner.report([await source(''), '-n', ns])).changes).toEqual([]);
 });
 
-test('it warns of a dropped finalizer, a pause and admission, and webhook objects that are in place are no change', async () => {
+test('it warns of a stranded finalizer, a pause and admission, and webhook objects that are in place are no change', async () => {
   const { ns, notes } = await scene('a');
   await install();
-  await cluster.api('PATCH', `${notes}/a`, { metadata: { finalizers: ['evenkeel.dev/notes'] } });
-  const [earlier, file] = [await source('', { more: 'finalize() {},' }), await source('', { more: 'validate() {},' })];
+  await cluster.api('PATCH', `${notes}/a`, { metadata: { finalizers: ['example.com/notes'] } });
+  const finalizing = `finalizer: 'example.com/notes', finalize() {},`;
+  const [earlier, file] = [await source('', { more: finalizing }), await source('', { more: 'validate() {},' })];
   const generated = await Promise.all([earlier, file].map((each) => cli(['generate', each, '-n', ns, '-o', 'json'])));
   const { spec } = JSON.parse(generated[0]!.stdout).items.at(-1);
   await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-f', '-'], generated[1]!.stdout);
@@ -446,7 +447,7 @@ test('it warns of a dropped finalizer, a pause and admission, and webhook object
   const { code, changes, warnings } = await planner.report([file, '-n', ns]);
   expect([code, changes.filter(({ action }) => action !== 'delete')]).toEqual([0, []]);
   expect(warnings).toEqual([
-    expect.stringContaining(`Note ${ns}/a hold the finalizer evenkeel.dev/notes`),
+    expect.stringContaining(`Note ${ns}/a hold the finalizer example.com/notes`),
     expect.stringContaining('it is paused'),
     expect.stringContaining('does not run its mutate and validate'),
   ]);

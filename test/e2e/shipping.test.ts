@@ -172,9 +172,9 @@ describe.concurrent('a careful start', { timeout: 300_000 }, () => {
     await waitFor(async () => (await condition(fn, 'Degraded')).status === 'False');
   });
 
-  test('a revision that drops finalize says that objects are stranded, under GitOps too', async () => {
+  test('a revision that drops finalize and narrows its scope says that objects are stranded, under GitOps too', async () => {
     const { fn } = await serving({ fields: 'async finalize() {},' }, { keys: 1, gitOps: true });
-    await apply(await fn.generate());
+    await apply(await fn.generate({ where: 'object.spec.value > 0' }));
     const { message } = await waitFor(() => condition(fn, 'Stranded'));
     expect(message).toContain(`Item ${fn.namespace}/item-0 hold the finalizer evenkeel.dev/${fn.name}`);
     await waitFor(async () => (await events(fn)).includes('Stranded'));
@@ -205,7 +205,7 @@ describe.concurrent('by hand', { timeout: 300_000 }, () => {
     expect((await command('rollback', fn.name)).stderr).toContain('has no earlier revision that was Ready');
     const owner = await fn.deploy(OWNER);
     const ownersRules = await rules(fn);
-    const plain = await fn.deploy({ says: '3' });
+    const plain = await fn.deploy({ says: '3' }, '--abandon', 'ConfigMap');
     const broken = await fn.deploy(GIVES_UP, '--no-rollback');
     await waitFor(async () => (await ask(`failing?function=${fn.name}`)).count === 3);
     expect((await statusOf(fn)).revisions.map(({ revision }: any) => revision)).toEqual([broken, plain, owner]);

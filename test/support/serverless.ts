@@ -33,11 +33,13 @@ export interface Source {
   spec?: string;
   /** The condition for the Items that it runs on. */
   where?: string;
+  /** Those of the Items, if not the one of `-n`. */
+  namespaces?: string[];
 }
 
 /** A file with a function of each name, which copies an Item's `spec.value` to its status. */
 export function itemSource(names: string[], source: Source = {}): string {
-  const { top = '', fields = '', says = 'null', spec = '', where } = source;
+  const { top = '', fields = '', says = 'null', spec = '', where, namespaces } = source;
   return `import { defineFunction, defineResource, z } from 'evenkeel';
 import { ConfigMap } from 'evenkeel/kinds';
 ${top}
@@ -49,7 +51,7 @@ const Item = defineResource({
 });
 export default ${JSON.stringify(names)}.map((name) => defineFunction({
   name,
-  for: { resource: Item, changed: ['generation']${where ? `, where: ${JSON.stringify(where)}` : ''} },
+  for: { resource: Item, changed: ['generation']${where ? `, where: ${JSON.stringify(where)}` : ''}${namespaces ? `, namespaces: ${JSON.stringify(namespaces)}` : ''} },
   ${fields}
   async reconcile(item, ctx) {
     await ctx.patchStatus({ value: item.spec.value, said: JSON.stringify(${says}) });

@@ -39,6 +39,11 @@ function memory(given: string, name: string): number {
   );
 }
 
+function kind(given: string, earlier: string[] = []): string[] {
+  if (isDnsSubdomain(given.toLowerCase())) return [...earlier, given];
+  throw new UserError(`--abandon is ${JSON.stringify(given)}. Write one kind, such as ConfigMap or Deployment.apps.`);
+}
+
 export const envFlag = (): Option =>
   flag('--env <name=value>', "a variable for the function's process; may be repeated").argParser(variable);
 export const functionFlags = (): Option[] => [
@@ -46,6 +51,7 @@ export const functionFlags = (): Option[] => [
   envFlag(),
   flag('--env-from <secret/name>', 'variables from a Secret in evenkeel-system; may be repeated').argParser(secret),
   parsed(flag('--memory <size>', "the cap on each of the function's processes"), memory, `${MEMORY_MB.byDefault}Mi`),
+  flag('--abandon <kind>', 'leave the children that `owns` no longer covers; may be repeated').argParser(kind),
 ];
 export const crdFlags = (): Option[] => [
   flag('--force-crds', 'apply a CRD even if stored objects would lose values or become invalid'),

@@ -7,10 +7,11 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { crdsOf } from '../crds.ts';
 import type { ClusterFlags } from '../flags.ts';
-import { onCluster } from './apply.ts';
+import { onCluster, printable } from './apply.ts';
 import { checkCrdFlags, deployCrds, finishCrd, type CrdFlags } from './crds.ts';
 import { loadForDeploy, localEnv, releaseOf, type FunctionFlags } from './generate.ts';
 import { dryRunRelease } from './grant.ts';
+import { successorOf } from './leftovers.ts';
 import { roll } from './roll.ts';
 
 export interface DeployFlags extends FunctionFlags, CrdFlags, ClusterFlags {
@@ -20,11 +21,18 @@ export interface DeployFlags extends FunctionFlags, CrdFlags, ClusterFlags {
 export async function deploy(paths: string[], flags: DeployFlags): Promise<void> {
   checkCrdFlags(flags);
   const functions = await loadForDeploy(paths, flags);
-  const releases = functions.map((fn) => releaseOf(fn, flags));
+  // A bundle that is too large is refused with no cluster.
+  const asWritten = functions.map((fn) => releaseOf(fn, flags));
   const crds = crdsOf(functions);
   await onCluster(flags, 'Deploying to', async (client) => {
     await expectInstalled(client);
     for (const { secretRef } of flags.envFrom ?? []) await expectSecret(client, secretRef.name);
+    const successors = await Promise.all(functions.map((fn) => successorOf(client, fn, flags.abandon)));
+    const refusals = successors.flatMap((each) => each.refusals);
+    if (refusals.length > 0) throw new UserError(printable([...refusals, 'Nothing was applied.'].join('\n')));
+    const releases = successors.map(({ fn }, index) =>
+      fn.manifest === functions[index]?.manifest ? asWritten[index]! : releaseOf(fn, flags),
+    );
     // An applied CRD is never taken back, so none is applied for a function that the server would then refuse.
     if (!flags.skipCrds && crds.length > 0) await Promise.all(releases.map((each) => dryRunRelease(client, each)));
     const converters = new LocalConverters(functions, {

@@ -4,7 +4,8 @@ import { packBundle } from '../../../lib/deployment/bundle.ts';
 import { specDigest, type ObjectToApply, type FunctionSpec } from '../../../lib/deployment/format.ts';
 import { conversionAt, NOT_FILLED_IN, withConversion } from '../../../lib/deployment/conversion.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
-import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE, NO_ROLLBACK_ANNOTATION } from '../../../lib/deployment/names.ts';
+import { ABANDON_ANNOTATION, NO_ROLLBACK_ANNOTATION } from '../../../lib/deployment/names.ts';
+import { API_VERSION, FUNCTION_LABEL, KIND, NAMESPACE } from '../../../lib/deployment/names.ts';
 import { recordOf } from '../../../lib/deployment/record.ts';
 import type { DryRun } from '../../../lib/function-host/dry-run.ts';
 import { functionEnv } from '../../../lib/function-host/env.ts';
@@ -24,6 +25,7 @@ export interface FunctionFlags {
   memory: number;
   /** False with `--no-rollback`. */
   rollback?: boolean;
+  abandon?: string[];
 }
 
 export interface GenerateFlags extends FunctionFlags, WebhookFlags {
@@ -64,14 +66,18 @@ export function releaseOf({ manifest, bundle }: LoadedFunction, flags: FunctionF
   return {
     grants: functionGrants(spec),
     parts: [...parts, recordOf(spec)],
-    object: objectOf(spec, flags.rollback ?? true),
+    object: objectOf(spec, flags.rollback ?? true, flags.abandon),
   };
 }
 
-/** The annotation names the spec, so that it does not hold for a later one that another tool applies. */
-export function objectOf(spec: FunctionSpec, carefulStart: boolean): Release['object'] {
+/** The annotation against a careful start names the spec, so that it does not hold for a later one that another tool applies. */
+export function objectOf(spec: FunctionSpec, carefulStart: boolean, abandon: string[] = []): Release['object'] {
   const { name } = spec.manifest;
-  const annotated = !carefulStart && { annotations: { [NO_ROLLBACK_ANNOTATION]: specDigest(spec) } };
+  const annotations = {
+    ...(!carefulStart && { [NO_ROLLBACK_ANNOTATION]: specDigest(spec) }),
+    ...(abandon.length > 0 && { [ABANDON_ANNOTATION]: abandon.join() }),
+  };
+  const annotated = Object.keys(annotations).length > 0 && { annotations };
   const metadata = { name, namespace: NAMESPACE, labels: { [FUNCTION_LABEL]: name }, ...annotated };
   return { apiVersion: API_VERSION, kind: KIND, metadata, spec };
 }

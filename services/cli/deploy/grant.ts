@@ -9,8 +9,10 @@ import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import type { PolicyRule } from '../../../lib/manifest/manifest.ts';
 import { mergeRules } from '../../../lib/manifest/rbac.ts';
+import { nameOf } from '../../../lib/store/names.ts';
 import { apply, say } from './apply.ts';
 import type { Release } from './generate.ts';
+import { remove } from './prune.ts';
 
 /** A grant that was applied, and what the cluster had in its place. */
 export interface Granted {
@@ -60,7 +62,13 @@ export async function grantAll(client: KubeClient, release: Release, widen: bool
     for (const grant of some) {
       const had =
         widen && differsByRevision(grant) ? await find<Granted['had']>(client, await pathOf(client, grant)) : undefined;
-      await apply(client, widened({ grant, had }));
+      const { metadata } = await apply(client, widened({ grant, had }));
+      if (metadata.deletionTimestamp) {
+        const what = `${grant.kind} ${nameOf(metadata)}`;
+        say(
+          `${object.metadata.name}: warning: ${what} is being deleted. If it is to stay, deploy again once it has gone.`,
+        );
+      }
       given.push({ grant, had });
     }
   };
@@ -70,7 +78,7 @@ export async function grantAll(client: KubeClient, release: Release, widen: bool
   } catch (error) {
     if (!isApiError(error, 403)) throw error;
     say(
-      `${object.metadata.name}: warning: you may not grant the right to get its kinds' CRDs, without which a change to one may go unseen until the next revision or resync. Have an administrator apply the output of \`evenkeel generate --only rbac\`, with the same flags.`,
+      `${object.metadata.name}: warning: you may not grant its ClusterRoles. Without them, a change to one of its CRDs may go unseen until the next revision or resync, and the deletion of one of its namespaces may take longer or need your help. Have an administrator apply the output of \`evenkeel generate --only rbac\`, with the same flags.`,
     );
   }
   return given;
@@ -94,7 +102,7 @@ export async function takeBack(client: KubeClient, granted: Granted[]): Promise<
       await apply(client, { ...grant, metadata: { ...grant.metadata, annotations: had.metadata.annotations } });
     else {
       for (const kind of grant.rules ? [`${grant.kind}Binding`, grant.kind] : [grant.kind]) {
-        await client.request({ method: 'DELETE', path: await pathOf(client, { ...grant, kind }) }).catch(ignoring(404));
+        await remove(client, await pathOf(client, { ...grant, kind }));
       }
     }
   }

@@ -1,9 +1,10 @@
-import type { ObjectToApply } from '../../../lib/deployment/format.ts';
+import type { ObjectToApply, ReconcileFunction } from '../../../lib/deployment/format.ts';
+import { primaryNamespaces, release, releaseRoles } from '../../../lib/deployment/held-roles.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, listMetadata } from '../../../lib/deployment/requests.ts';
 import { ADMISSION_API, CONFIGURATION_KINDS, configurationName } from '../../../lib/deployment/webhooks.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
-import type { KubeClient } from '../../../lib/kube/types.ts';
+import type { KubeClient, KubeObject } from '../../../lib/kube/types.ts';
 import { RBAC_GROUP } from '../../../lib/manifest/rbac.ts';
 
 const RBAC = ['RoleBinding', 'ClusterRoleBinding', 'Role', 'ClusterRole'].map((kind) => {
@@ -35,9 +36,23 @@ export async function* leftOver(client: KubeClient, name: string, keep: ObjectTo
   }
 }
 
+/** Deletes a grant, even one that the platform holds. Once it is deleted, the platform cannot hold it again. */
+export async function remove(client: KubeClient, path: string): Promise<void> {
+  const left = await client.request<Partial<KubeObject>>({ method: 'DELETE', path }).catch(ignoring(404));
+  if (left?.metadata?.finalizers?.includes(names.RIGHTS_FINALIZER)) await release(client, path);
+}
+
+/** For a function that has gone without the platform's last step. It goes by name, so it needs no right to list. */
+export async function releaseAllRoles(client: KubeClient, { metadata, status }: ReconcileFunction): Promise<void> {
+  const specs = [status?.serving, status?.carefulStart?.earlier.spec];
+  for (const namespace of new Set(specs.flatMap((spec) => (spec ? primaryNamespaces(spec.manifest) : [])))) {
+    await releaseRoles(client, metadata.name, namespace);
+  }
+}
+
 /** Deletes what is left over. The platform does this too, so what the caller may not touch is passed over. */
 export async function prune(client: KubeClient, name: string, keep: ObjectToApply[] = []): Promise<void> {
   for await (const path of leftOver(client, name, keep)) {
-    await client.request({ method: 'DELETE', path }).catch(ignoring(403, 404));
+    await remove(client, path).catch(ignoring(403));
   }
 }

@@ -2,14 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { UserError } from '../../../lib/base/errors.ts';
 import {
   conditionOf,
-  type Condition,
   isFailure,
   readyOf,
   type FunctionSpec,
   type ObjectToApply,
 } from '../../../lib/deployment/format.ts';
-import type { Finalizing, ReadyCondition } from '../../../lib/deployment/format.ts';
-import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
+import type { ReadyCondition, ReconcileFunction } from '../../../lib/deployment/format.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { ignoring, setFinalizers } from '../../../lib/deployment/requests.ts';
 import { removeUnused } from '../../../lib/deployment/webhooks.ts';
@@ -19,7 +17,8 @@ import { apply, printable, say } from './apply.ts';
 import { awaitFunction, findFunction } from './await.ts';
 import type { Release } from './generate.ts';
 import { grantAll, takeBack } from './grant.ts';
-import { prune } from './prune.ts';
+import { leftoversOf } from './leftovers.ts';
+import { prune, releaseAllRoles } from './prune.ts';
 
 async function applyAll(client: KubeClient, objects: ObjectToApply[]): Promise<void> {
   for (const object of objects) await apply(client, object);
@@ -32,11 +31,16 @@ export async function roll(client: KubeClient, release: Release, timeoutMs: numb
   const before = await makeWay(client, name, timeoutMs);
   // The revision that serves keeps its rights until the new one has passed its careful start.
   const granted = await grantAll(client, release, before !== undefined);
-  const { ready, revision, paused, triggers } = await submit(client, release, timeoutMs);
+  const { fn, ready } = await submit(client, release, timeoutMs);
+  const triggers = conditionOf(fn, 'TriggersRefused');
+  const warn = async (from: FunctionSpec | undefined, to: FunctionSpec): Promise<void> => {
+    const earlier = { ...fn, status: { ...fn.status, serving: from } };
+    for (const warning of await leftoversOf(client, earlier, to.manifest)) say(`${name}: warning: ${warning}`);
+  };
 
   if (ready.reason === 'Paused') return say(`${name}: ${ready.message}`);
   if (ready.reason === 'RolledBack' && before) {
-    await warnOfStranded(client, object.spec.manifest, before.manifest);
+    await warn(object.spec, before);
     await takeBack(client, granted).catch(ignoring(403));
   }
   if (ready.reason !== 'Serving') {
@@ -51,17 +55,15 @@ export async function roll(client: KubeClient, release: Release, timeoutMs: numb
   if (grants.length > 0) await prune(client, name, grants);
   if (before) await removeUnused(client, [before.manifest]);
   say(
-    `${name}: revision ${revision} is serving${paused ? `, but the function is paused until \`evenkeel resume ${name}\`` : ''}`,
+    `${name}: revision ${fn.status?.revision} is serving${isPaused(fn) ? `, but the function is paused until \`evenkeel resume ${name}\`` : ''}`,
   );
   if (triggers?.status === 'True') say(`${name}: warning: ${triggers.message}`);
-  if (before) await warnOfStranded(client, before.manifest, object.spec.manifest);
+  await warn(before, object.spec);
 }
 
 interface Answer {
   ready: ReadyCondition;
-  revision?: string;
-  paused: boolean;
-  triggers?: Condition;
+  fn: ReconcileFunction;
 }
 
 /** Applies the bundle and the ReconcileFunction, and waits for an answer that will not change by waiting. */
@@ -79,12 +81,7 @@ async function submit(client: KubeClient, { parts, object }: Release, timeoutMs:
     // On a quick rollback, the parts may have been collected just after they were applied.
     if (ready?.reason === 'BundleMissing') await applyAll(client, parts);
     if (!ready || !(isFailure(ready.reason) || ready.reason === 'Serving' || ready.reason === 'Paused')) return false;
-    answer = {
-      ready,
-      revision: fn.status?.revision,
-      paused: isPaused(fn),
-      triggers: conditionOf(fn, 'TriggersRefused'),
-    };
+    answer = { fn, ready };
     return true;
   });
   return answer!;
@@ -104,12 +101,7 @@ async function makeWay(client: KubeClient, name: string, timeoutMs: number): Pro
     await setFinalizers(client, names.functionPath(name), fn.metadata, others).catch(ignoring(404, 409));
     return false;
   });
+  await releaseAllRoles(client, existing);
   say(`${name}: was being removed, and is put back in service`);
   return undefined;
-}
-
-/** A revision that no longer answers for a finalizer leaves its holders unable to be deleted. */
-async function warnOfStranded(client: KubeClient, before: Finalizing, after: Finalizing): Promise<void> {
-  const holder = await firstStranded(client, before, after).catch(ignoring(403));
-  if (holder) say(`${after.name}: warning: objects ${describeStranded(before, holder)}`);
 }

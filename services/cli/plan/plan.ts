@@ -16,6 +16,7 @@ import { openCluster } from '../cluster.ts';
 import { printable } from '../deploy/apply.ts';
 import { checkCrdFlags, type CrdFlags } from '../deploy/crds.ts';
 import { loadForDeploy, localEnv, type FunctionFlags } from '../deploy/generate.ts';
+import { successorOf } from '../deploy/leftovers.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { Progress } from './progress.ts';
 import { cautions, planCrds, planRights } from './release.ts';
@@ -61,7 +62,7 @@ export async function plan(paths: string[], flags: PlanFlags): Promise<void> {
 
 async function planAll(
   client: KubeClient,
-  functions: LoadedFunction[],
+  asWritten: LoadedFunction[],
   flags: PlanFlags,
   progress: Progress,
   converters: LocalConverters,
@@ -72,6 +73,8 @@ async function planAll(
   const redactor = new Redactor();
   for (const secret of secrets) redactor.learn(secret);
 
+  const successors = await Promise.all(asWritten.map((fn) => successorOf(client, fn, flags.abandon)));
+  const functions = successors.map(({ fn }) => fn);
   const [crds, rights, ...warned] = await Promise.all([
     planCrds(client, functions, flags, converters, (name, objects) =>
       progress.set(`CRD ${name}: checked ${objects} objects`),
@@ -114,7 +117,7 @@ async function planAll(
     cluster: { server: client.cluster.server, context: client.cluster.context },
     written: [...crds.written, ...rights.written, ...cluster.written],
     keys,
-    errors: findings.flatMap(({ errors }) => errors),
+    errors: [...successors.flatMap(({ refusals }) => refusals), ...findings.flatMap(({ errors }) => errors)],
     warnings: [...findings.flatMap(({ warnings }) => warnings), ...warned.flat()],
   });
 }

@@ -4,7 +4,6 @@ import { isRecord } from '../../../lib/base/json.ts';
 import { checkCrd } from '../../../lib/deployment/crd-check.ts';
 import type { ObjectToApply } from '../../../lib/deployment/format.ts';
 import { functionGrants } from '../../../lib/deployment/grants.ts';
-import { describeStranded, firstStranded } from '../../../lib/deployment/holders.ts';
 import * as names from '../../../lib/deployment/names.ts';
 import { find, ignoring } from '../../../lib/deployment/requests.ts';
 import type { CrdChange } from '../../../lib/dry-run/kinds.ts';
@@ -21,6 +20,7 @@ import { crdsOf, FOREIGN_CRD } from '../crds.ts';
 import { findFunction } from '../deploy/await.ts';
 import type { CrdFlags } from '../deploy/crds.ts';
 import type { FunctionFlags } from '../deploy/generate.ts';
+import { strandedBy } from '../deploy/leftovers.ts';
 import { leftOver } from '../deploy/prune.ts';
 import type { Findings } from './report.ts';
 
@@ -104,10 +104,9 @@ function contains(whole: unknown, part: unknown): boolean {
 /** What a reader would otherwise wrongly take from the plan. A caller who may not see the deployed function is told less. */
 export async function cautions(client: KubeClient, { manifest }: LoadedFunction): Promise<string[]> {
   const deployed = await findFunction(client, manifest.name).catch(ignoring(403));
-  const before = deployed?.status?.serving?.manifest;
-  const holder = before && (await firstStranded(client, before, manifest).catch(ignoring(403)));
+  const stranded = await strandedBy(client, deployed, manifest);
   return [
-    holder && `after this deploy, objects ${describeStranded(before, holder)}`,
+    stranded && `after this deploy, ${stranded}`,
     deployed && isPaused(deployed) && 'it is paused, so its keys would run only after `evenkeel resume`.',
     manifest.admission && 'a plan does not run its mutate and validate. The dry runs meet those that are in service.',
   ].flatMap((caution) => (caution ? `${manifest.name}: ${caution}` : []));

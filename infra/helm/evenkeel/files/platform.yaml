@@ -136,7 +136,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    description: A finalizer of an earlier revision that objects may still hold.
+                    description: Finalizers or children of an earlier revision that may still be there.
                     x-kubernetes-preserve-unknown-fields: true
                 conditions:
                   type: array
