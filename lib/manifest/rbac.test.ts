@@ -17,6 +17,23 @@ test('a function that only looks may write nothing but Events and its status, wh
   ]);
 });
 
+test('children elsewhere and a takeover each add just what they need', () => {
+  const primary = { apiVersion: 'v1', kind: 'Pod', namespaces: ['a'] };
+  const owns = [{ apiVersion: 'v1', kind: 'Service', namespaces: ['a', 'b'] }];
+  const added = (fields: Partial<Manifest>): string[] => {
+    const [before, after] = [{}, fields].map((more) => functionRules(manifest({ for: primary, owns, ...more })));
+    const places = Object.entries({ cluster: after!.cluster, ...after!.namespaced });
+    return places.flatMap(([place, rules]) =>
+      lines(rules).flatMap((line) => (lines(before!.namespaced[place]).includes(line) ? [] : `${place} ${line}`)),
+    );
+  };
+  const anywhere = { owns: [{ ...owns[0]!, anywhere: true as const }] };
+  expect(added(anywhere)).toEqual(['cluster :namespaces get', 'a :pods get,list,patch']);
+  expect(added({ takeOver: { fieldManagers: ['manager'] } })).toEqual([]);
+  expect(added({ takeOver: { finalizers: ['a.example/b'] } })).toEqual(['a :pods get,list,patch']);
+  expect(added({ takeOver: { fieldManagers: ['helm'] } })).toEqual(['a :secrets list,patch', 'b :secrets list,patch']);
+});
+
 test('a finalizer and children each add just what they need', () => {
   const owns = [{ apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' }];
   expect(lines(functionRules(manifest({ finalizer: 'a.example/b', owns })).cluster)).toEqual([

@@ -63,7 +63,7 @@ export const FAMILIES = {
   evenkeel_function_paused: ['gauge', '1 while a function is paused on this replica.'],
   evenkeel_function_careful_start: ['gauge', "1 while a function's new revision may run only a sample of keys."],
   evenkeel_function_rolled_back: ['gauge', "1 while a function's latest spec is one that failed its careful start."],
-  evenkeel_function_stranded: ['gauge', '1 while objects may hold a finalizer that their function will not remove.'],
+  evenkeel_function_stranded: ['gauge', '1 while an earlier revision may have left children or finalizers.'],
   evenkeel_function_degraded: [
     'gauge',
     "1 while a quarter or more of a function's keys fail, in the whole installation.",

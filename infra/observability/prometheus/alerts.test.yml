@@ -280,7 +280,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, controller: widget }
             exp_annotations:
-              summary: 'Objects may hold a finalizer that widget no longer removes. Its Stranded condition says more.'
+              summary: 'An earlier revision of widget may have left children or finalizers. Its Stranded condition says more.'
       - { eval_time: 1m, alertname: EvenkeelFunctionPaused }
       - eval_time: 60m
         alertname: EvenkeelFunctionPaused

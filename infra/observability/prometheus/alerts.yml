@@ -174,7 +174,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: 'Objects may hold a finalizer that {{ $labels.controller }} no longer removes. Its Stranded condition says more.'
+          summary: 'An earlier revision of {{ $labels.controller }} may have left children or finalizers. Its Stranded condition says more.'
 
       - alert: EvenkeelFunctionPaused
         expr: max by (namespace, controller) (evenkeel_function_paused) == 1
