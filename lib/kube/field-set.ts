@@ -91,3 +91,10 @@ export function givesAll(body: unknown, set: FieldSet): boolean {
     return value !== undefined && givesAll(value, set[step]!);
   });
 }
+
+/** For people, as in `spec.ports[{"port":81}].name`. */
+export const describePath = (path: FieldPath): string =>
+  path
+    .map((step) => (step.startsWith('f:') ? `.${step.slice(2)}` : `[${step.slice(2)}]`))
+    .join('')
+    .slice(1);

@@ -6,6 +6,7 @@
 import { canonical, isRecord, own } from '../base/json.ts';
 import {
   below,
+  fieldPath,
   isApplyOf,
   isLeaf,
   placeOf,
@@ -17,6 +18,8 @@ import {
   without,
 } from '../kube/field-set.ts';
 import type { FieldPath, FieldSet, ManagedFields } from '../kube/field-set.ts';
+import { mergePatched } from '../kube/patches.ts';
+import type { Recorded } from '../kube/types.ts';
 import { functionOf, partOf } from './managers.ts';
 import { isTakenOver, type Claimant } from './rule.ts';
 
@@ -102,6 +105,26 @@ export function handOver(
   );
   const text = (list: ManagedFields[]): string => list.map(canonical).sort().join();
   return text(result) === text(entries) ? undefined : result;
+}
+
+/** The body for an object that is made again. A replica count that the function leaves to others is carried over. */
+export function withReplicasOf(stored: object, { body, replicas = [] }: Applying): Applying['body'] {
+  const count = valueAt(stored, replicas);
+  if (typeof count !== 'number' || valueAt(body, replicas) !== undefined) return body;
+  const patch = replicas.reduceRight<unknown>((inner, step) => ({ [step.slice(2)]: inner }), count);
+  return mergePatched(body, patch) as Applying['body'];
+}
+
+/**
+ * A child that is only a name would lose its manager's whole entry with its link, and pass for a stranger's after an
+ * orphaning. An empty map keeps the entry, and changes nothing in the object. It is never the reason for a write.
+ */
+export function withTrace(body: Applying['body'], stored: Recorded | undefined, manager: string): Applying['body'] {
+  const { apiVersion, kind, metadata, ...content } = body;
+  const { name, namespace, ownerReferences, ...notes } = metadata as Record<string, unknown>;
+  const traced = !stored || below(stored.applied?.[manager] as FieldSet, fieldPath('metadata', 'annotations'));
+  const bare = Object.keys({ ...content, ...notes }).length === 0;
+  return bare && traced ? { ...body, metadata: { ...(metadata as object), annotations: {} } } : body;
 }
 
 /** The parts of a value that are merged one by one, each with its step. `known` is what any manager has set there. */

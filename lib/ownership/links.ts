@@ -22,6 +22,8 @@ export interface Mark {
   /** The object that bears the mark. Other controllers copy annotations, as from a Deployment to its ReplicaSets. */
   object: string;
   keep?: true;
+  /** It was made after the primary's deletion had begun, as a cleanup Job is. */
+  late?: true;
 }
 
 /** As in `Deployment.apps prod/web`. */
@@ -90,12 +92,22 @@ export function isLinked(object: { metadata?: unknown }, uid: string): boolean {
 type Body = Record<string, unknown>;
 
 /** The body with its reference to this owner changed, or with no `change`, left out. */
-export function withReference(body: Body, uid: string, change?: Partial<OwnerReference>): Body {
+function withReference(body: Body, uid: string, change?: Partial<OwnerReference>): Body {
   const references = referencesOf(body).flatMap((each) =>
     each.uid !== uid ? each : change ? { ...each, ...change } : [],
   );
   const { ownerReferences, ...metadata } = body.metadata as Body;
   return { ...body, metadata: references.length > 0 ? { ...metadata, ownerReferences: references } : metadata };
+}
+
+/** The link to a primary that is being deleted. A new child blocks no deletion, and one that is `stored` stays as it is. */
+export function withLateLink(body: Body, uid: string, stored: KubeObject | undefined): Body {
+  const blockOwnerDeletion = referenceIn(stored, uid)?.blockOwnerDeletion ?? false;
+  if (referenceIn(body, uid)) return withReference(body, uid, { blockOwnerDeletion });
+  if (stored && !markOf(stored)?.late) return body;
+  const { metadata } = body as KubeObject;
+  const mark = JSON.stringify({ ...markOf(body as KubeObject), late: true });
+  return { ...body, metadata: { ...metadata, annotations: { ...metadata.annotations, [MARK]: mark } } };
 }
 
 export function withoutLink(body: Body, uid: string): Body {

@@ -2,41 +2,38 @@
  * Whether a primary was deleted with the policy `Orphan`, so that its marked children must stay.
  *
  * Such a deletion adds the finalizer `orphan`, and the garbage collector takes it off within moments, perhaps while no
- * replica is watching. To get a lasting trace, the platform's entry in the primary's `managedFields` claims that finalizer
- * before it is there. The API server ends the claim exactly when an update removes the finalizer.
+ * replica is watching. To get a lasting trace, an entry in the primary's `managedFields` claims that finalizer before it
+ * is there. The API server ends the claim exactly when an update removes the finalizer.
  */
-import { below, fieldPath, union, type ManagedFields } from '../kube/field-set.ts';
-import type { Recorded, Writer } from '../kube/types.ts';
+import { isApplyOf, isLeaf, type FieldSet, type ManagedFields } from '../kube/field-set.ts';
+import type { Recorded } from '../kube/types.ts';
 import { finalizerManagerOf } from './managers.ts';
 import { isTakenOver, type Claimant } from './rule.ts';
 
 const ORPHAN = 'orphan';
-const FINALIZERS = fieldPath('metadata', 'finalizers');
+/** Claimed too, and never a real finalizer, so that the entry outlasts the other claim. */
+const WITNESS = 'evenkeel.dev/';
 
-export const awaitsOrphaning = ({ name }: Claimant, { writers = [] }: Recorded): boolean =>
-  writers.some(({ manager, finalizers }) => manager === finalizerManagerOf(name) && finalizers?.includes(ORPHAN));
-
-/** The primary's `managedFields` with that claim. The entry has `finalizers` too, so that it outlasts the claim. */
-export function awaitingOrphaning(
-  { name }: Claimant,
-  entries: ManagedFields[],
-  apiVersion: string,
-  finalizers: string[],
-): ManagedFields[] {
-  const manager = finalizerManagerOf(name);
-  const earlier = entries
-    .filter((entry) => entry.manager === manager)
-    .map(({ fieldsV1 }) => below(fieldsV1, FINALIZERS) ?? {});
-  const claimed = Object.fromEntries([...finalizers, ORPHAN].map((each) => [`v:${JSON.stringify(each)}`, {}]));
-  const fieldsV1 = { 'f:metadata': { 'f:finalizers': union([...earlier, claimed]) } };
-  const entry: ManagedFields = { manager, operation: 'Update', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
-  return [...entries.filter((each) => each.manager !== manager), entry];
+/** An entry of another version of the kind is renewed, since it would keep that version from being dropped. */
+export function awaitsOrphaning({ name }: Claimant, { applied = {}, writers = [] }: Recorded): boolean {
+  const ours = finalizerManagerOf(name);
+  if (applied[ours] && isLeaf(applied[ours] as FieldSet)) return false;
+  return writers.some(({ manager, finalizers }) => manager === ours && finalizers?.includes(ORPHAN));
 }
 
-/** `holdsChildren` tells the finalizer that is always added together with the claim. */
-export function wasOrphaned(fn: Claimant, primary: Recorded, holdsChildren: (finalizer: string) => boolean): boolean {
-  if (primary.object.metadata.finalizers?.includes(ORPHAN)) return true;
-  const ours = ({ manager }: Writer): boolean => manager === finalizerManagerOf(fn.name) || isTakenOver(fn, manager);
-  const claimed = (primary.writers ?? []).filter(ours).flatMap(({ finalizers = [] }) => finalizers);
-  return claimed.some(holdsChildren) && !claimed.includes(ORPHAN);
+/** The primary's `managedFields` with the claim. It is entered as an apply, as the server merges old updates into one. */
+export function awaitingOrphaning({ name }: Claimant, entries: ManagedFields[], apiVersion: string): ManagedFields[] {
+  const manager = finalizerManagerOf(name);
+  const claimed = Object.fromEntries([WITNESS, ORPHAN].map((each) => [`v:${JSON.stringify(each)}`, {}]));
+  const fieldsV1 = { 'f:metadata': { 'f:finalizers': claimed } };
+  const entry: ManagedFields = { manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
+  return [...entries.filter((each) => !isApplyOf(each, manager)), entry];
+}
+
+export function wasOrphaned(fn: Claimant, { object, writers = [] }: Recorded): boolean {
+  if (object.metadata.finalizers?.includes(ORPHAN)) return true;
+  const claimed = writers
+    .filter(({ manager }) => manager === finalizerManagerOf(fn.name) || isTakenOver(fn, manager))
+    .flatMap(({ finalizers = [] }) => finalizers);
+  return claimed.includes(WITNESS) && !claimed.includes(ORPHAN);
 }

@@ -5,12 +5,13 @@
  * link and the object's other fields. Every verb asks here, in runs, in plans and under `runOnce`. Nothing here does I/O.
  */
 import { ApiError } from '../kube/api-error.ts';
-import { below, fieldPath, stepsOf, without, type ManagedFields } from '../kube/field-set.ts';
+import type { ManagedFields } from '../kube/field-set.ts';
 import { kindOf } from '../kube/paths.ts';
 import type { KubeObject, Recorded, Writer } from '../kube/types.ts';
 import { ADOPT, canRefer, consents, controllerOf, hasNameOf, identityOf, MARK, markOf, referenceIn } from './links.ts';
 import type { Mark } from './links.ts';
-import { functionOf, isPartOf, managerOf, partOf } from './managers.ts';
+import { hasContent, isMaker } from './makers.ts';
+import { functionOf, isPartOf, managerOf } from './managers.ts';
 import { writersOf } from './record.ts';
 
 /** A function, as far as the rule asks. Its manifest will do. */
@@ -43,6 +44,9 @@ export type Standing =
   | 'controlled'
   | 'stranger';
 
+/** What becomes of a child that is no longer wanted. */
+export type Fate = 'delete' | 'let-go';
+
 export const isTakenOver = ({ takeOver }: Claimant, manager: string): boolean =>
   takeOver?.fieldManagers?.some((name) => isPartOf(manager, name)) ?? false;
 
@@ -52,30 +56,16 @@ const isOurs = (fn: Claimant, manager: string): boolean =>
 const linkers = (fn: Claimant, evidence: Recorded): Writer[] =>
   writersOf(evidence).filter(({ link, manager }) => link && isOurs(fn, manager));
 
-/** Whoever makes a Namespace gets this label. */
-const NAMESPACE_LABEL = fieldPath('metadata', 'labels', 'kubernetes.io/metadata.name');
-const FINALIZERS = fieldPath('metadata', 'finalizers');
+function entriesOf(fn: Claimant, { managedFields = [] }: Evidence): Record<'ours' | 'others', ManagedFields[]> {
+  const entries = managedFields.filter(({ subresource }) => !subresource);
+  const ours = entries.filter(({ manager }) => isOurs(fn, manager));
+  return { ours, others: entries.filter((entry) => !ours.includes(entry)) };
+}
 
-const hasContent = ({ fieldsV1 }: ManagedFields): boolean =>
-  stepsOf(fieldsV1).some((step) => step !== 'f:metadata') || below(fieldsV1, NAMESPACE_LABEL) !== undefined;
-
-/**
- * Whether the function, or a manager that it takes over, made the object. To have labelled or patched what somebody else
- * has filled is not enough, and neither is a key's own part of a shared object. `manager` is the one that now applies.
- */
-export function madeBy(fn: Claimant, { managedFields = [] }: Evidence, manager: string): boolean {
-  const entries = managedFields.filter((entry) => !entry.subresource);
-  const others = entries.filter((entry) => !isOurs(fn, entry.manager));
-  const filledByOthers = others.some(hasContent);
-  return entries.some((entry) => {
-    if (others.includes(entry) || stepsOf(without(entry.fieldsV1, FINALIZERS)).length === 0) return false;
-    if (functionOf(entry.manager) !== undefined) {
-      if (!['', partOf(manager)].includes(partOf(entry.manager))) return false;
-      // A function's Update is a create or a patch, and the record does not say which.
-      if (entry.operation === 'Update') return others.length === 0 || (hasContent(entry) && !filledByOthers);
-    }
-    return hasContent(entry) || !filledByOthers;
-  });
+/** Whether the function, or a manager that it takes over, made the object. To have written to it is not enough. */
+function madeBy(fn: Claimant, evidence: Evidence, manager: string): boolean {
+  const { ours, others } = entriesOf(fn, evidence);
+  return ours.some((entry) => isMaker(entry, others, evidence.object, manager));
 }
 
 /** Only `child` can be told from a cached object. For any other answer, give one that has its `managedFields`. */
@@ -105,7 +95,7 @@ export const belongsTo = (owner: Owner, evidence: Recorded): boolean =>
   referenceIn(evidence.object, owner.primary.metadata.uid) !== undefined || markFor(owner, evidence) !== undefined;
 
 /** What `prune` does with an object that this run has not applied. What a function has only created is its own to delete. */
-export function pruning(owner: Owner, evidence: Recorded): 'delete' | 'let-go' | undefined {
+export function pruning(owner: Owner, evidence: Recorded): Fate | undefined {
   if (evidence.object.metadata.deletionTimestamp || standingOf(owner, evidence) !== 'child') return undefined;
   const applied = linkers(owner.fn, evidence).some(
     ({ manager, operation }) => operation === 'Apply' || functionOf(manager) === undefined,
@@ -114,11 +104,19 @@ export function pruning(owner: Owner, evidence: Recorded): 'delete' | 'let-go' |
   return markFor(owner, evidence)?.keep ? 'let-go' : 'delete';
 }
 
-/** Whether the platform deletes the object with its primary. The garbage collector sees to those with a reference. */
-export function goesWithPrimary(owner: Owner, evidence: Recorded): boolean {
+/**
+ * What the platform does with a marked child when its primary is deleted. The garbage collector sees to those with a
+ * reference. As there, an orphaning spares only the children that there were when it began.
+ */
+export function fateAtDeletion(owner: Owner, evidence: Recorded, orphaned: boolean): Fate | undefined {
   const mark = markFor(owner, evidence);
-  return mark !== undefined && !mark.keep;
+  if (!mark || mark.keep) return undefined;
+  return orphaned && !mark.late ? 'let-go' : 'delete';
 }
+
+/** Whether the function made it a child of this primary by a controller reference. */
+export const isReferencedChild = (owner: Owner, evidence: Recorded): boolean =>
+  controllerOf(evidence.object)?.uid === owner.primary.metadata.uid && linkers(owner.fn, evidence).length > 0;
 
 /** The primary of which the function has made this object a child, unless that child is kept. */
 export function primaryOf(
@@ -202,13 +200,14 @@ export function whyNotReplaced(
   if (NEVER_REPLACED.includes(kindOf(object))) {
     return `recreate never deletes a ${object.kind}, as what it holds would be lost. Undo the change, or delete it yourself.`;
   }
-  if (child || (!controllerOf(object) && !markOf(object) && madeBy(fn, evidence, manager))) return undefined;
+  const alone = !controllerOf(object) && !markOf(object) && !entriesOf(fn, evidence).others.some(hasContent);
+  if (child || (alone && madeBy(fn, evidence, manager))) return undefined;
   return `recreate deletes only what is the function's own, and this ${object.kind} is not.`;
 }
 
-function makerOf(fn: Claimant, { managedFields = [] }: Evidence): string {
-  const [first] = managedFields
-    .filter(({ manager, subresource }) => !subresource && !isOurs(fn, manager))
-    .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? '') || +hasContent(b) - +hasContent(a));
+function makerOf(fn: Claimant, evidence: Evidence): string {
+  const [first] = entriesOf(fn, evidence).others.sort(
+    (a, b) => (a.time ?? '').localeCompare(b.time ?? '') || +hasContent(b) - +hasContent(a),
+  );
   return first ? `the field manager ${JSON.stringify(first.manager)}` : 'somebody else';
 }

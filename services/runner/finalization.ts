@@ -30,14 +30,14 @@ export async function finalize(call: Call, callFinalize: () => Promise<Ending>):
     held.filter((each) => !isChildrenFinalizer(each)),
   ];
   const marks = forChildren.length > 0 || deletesChildren(manifest);
-  const orphaned = marks && wasOrphaned(manifest, run.primary, isChildrenFinalizer);
+  const orphaned = marks && wasOrphaned(manifest, run.primary);
 
   if (manifest.finalizer && forFinalize.length > 0) {
     const ending = await callFinalize();
     if (ending.outcome !== 'success') return ending;
   }
   if (forChildren.length > 0) await removeFinalizers(call, forFinalize);
-  const lingering = marks ? await disposeOfMarked(call, orphaned ? 'let-go' : 'delete') : [];
+  const lingering = marks ? await disposeOfMarked(call, orphaned) : [];
   if (lingering.length > 0) {
     for (const child of lingering) run.waitingFor.add(child);
     run.recheckIn(WAITING_RECHECK_MS);

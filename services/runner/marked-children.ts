@@ -2,13 +2,13 @@ import { isApiError } from '../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../lib/kube/types.ts';
 import { hasSelector } from '../../lib/manifest/bindings.ts';
 import type { Source } from '../../lib/manifest/manifest.ts';
-import { markTag } from '../../lib/manifest/tags.ts';
-import { goesWithPrimary } from '../../lib/ownership/rule.ts';
+import { childTags } from '../../lib/manifest/tags.ts';
+import { fateAtDeletion, isReferencedChild, type Fate } from '../../lib/ownership/rule.ts';
 import type { Stored } from '../../lib/store/source-cache.ts';
 import { addressIn, kindFor, type DeclaredKind } from './address.ts';
 import { inGroups, listLive, unlessAbsent, writtenEarlier } from './consistency/live.ts';
 import { cacheHolds, later } from './consistency/read-your-writes.ts';
-import { disposeOf, type Fate } from './ctx/leftovers.ts';
+import { disposeOf } from './ctx/leftovers.ts';
 import type { CompiledDeclaration } from './declared.ts';
 import type { Call } from './run.ts';
 
@@ -18,17 +18,17 @@ import type { Call } from './run.ts';
  */
 
 /** Selectors do not count here, as they do not for the collector. So the cache answers only if it has everything. */
-async function markedIn(
+async function childrenIn(
   call: Call,
   kind: DeclaredKind,
   declared: CompiledDeclaration,
   source: Source,
+  keep: (stored: Stored) => boolean,
 ): Promise<Stored[]> {
   const { run } = call;
-  const keep = (stored: Stored): boolean => goesWithPrimary(run.owner, stored);
-  const query = { source: source.id, view: declared.view.id, find: { tag: markTag(run.object) }, viewTags: [] };
+  const query = { source: source.id, view: declared.view.id, find: childTags(run.object), viewTags: [] };
   const { checkpoint, entries } = await run.locked((store, lock) => store.read(lock, query));
-  // Only earlier code can have left any of such a kind.
+  // Of any other kind, only earlier code can have left a marked child. Trouble with its source must hold no deletion.
   if (!declared.declaration.anywhere) return entries.filter(keep);
   if (checkpoint !== '' && !hasSelector(declared)) {
     const written = later(await writtenEarlier(call, kind, source), run.known.written(kind.groupKind));
@@ -49,11 +49,8 @@ async function nothingThere({ run, traceparent }: Call, error: unknown, { namesp
   );
 }
 
-/**
- * Deletes them, or lets go of them, in the reverse order of `owns`. Gives those that are still terminating. One kind does
- * not wait for another, since a claim lasts as long as the workload that mounts it.
- */
-export async function disposeOfMarked(call: Call, fate: Fate): Promise<string[]> {
+/** Goes through the kinds in the reverse order of `owns`, and gives the children that are still terminating. */
+async function disposeOfAll(call: Call, judge: (stored: Stored) => Fate | undefined): Promise<string[]> {
   const { run } = call;
   const lingering = new Set<string>();
   // That one lasts as long as the primary.
@@ -63,17 +60,17 @@ export async function disposeOfMarked(call: Call, fate: Fate): Promise<string[]>
     for (const source of declared.sources) {
       try {
         const kind = await kindFor(run, declared.declaration);
-        await inGroups(await markedIn(call, kind, declared, source), async (stored) => {
+        const children = await childrenIn(call, kind, declared, source, (stored) => judge(stored) !== undefined);
+        await inGroups(children, async (stored) => {
           const { name, namespace } = stored.object.metadata;
           const address = addressIn(run, kind, name, namespace);
           let terminating = false;
           const done = await disposeOf(call, { address, stored }, (now) => {
-            if (!goesWithPrimary(run.owner, now)) return undefined;
-            terminating = now.object.metadata.deletionTimestamp !== undefined;
-            return terminating ? undefined : fate;
+            terminating = judge(now) === 'delete' && now.object.metadata.deletionTimestamp !== undefined;
+            return terminating ? undefined : judge(now);
           });
-          const going = terminating || done?.answer.metadata?.deletionTimestamp;
-          if (fate === 'delete' && going && !isHome(stored.object)) lingering.add(`${kind.info.kind} ${address.key}`);
+          const going = terminating || (done?.fate === 'delete' && done.answer.metadata?.deletionTimestamp);
+          if (going && !isHome(stored.object)) lingering.add(`${kind.info.kind} ${address.key}`);
         });
       } catch (error) {
         if (!(await nothingThere(call, error, source))) throw error;
@@ -81,4 +78,18 @@ export async function disposeOfMarked(call: Call, fate: Fate): Promise<string[]>
     }
   }
   return [...lingering];
+}
+
+/**
+ * Gives the marked children that are still terminating. One may be waiting for another child, as a volume does for its
+ * claim. So no kind waits for the one before, and while any lingers, the children that the collector would delete only
+ * after the primary are deleted now.
+ */
+export async function disposeOfMarked(call: Call, orphaned: boolean): Promise<string[]> {
+  const { owner } = call.run;
+  const lingering = await disposeOfAll(call, (stored) => fateAtDeletion(owner, stored, orphaned));
+  if (lingering.length > 0 && !orphaned) {
+    await disposeOfAll(call, (stored) => (isReferencedChild(owner, stored) ? 'delete' : undefined));
+  }
+  return lingering;
 }

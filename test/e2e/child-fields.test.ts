@@ -173,6 +173,16 @@ describe('what conflicts with a sound body gives way', () => {
     expect([spec.strategy, spec.template.metadata.annotations]).toEqual([{ type: 'Recreate' }, RESTARTED]);
     expect((await containerOf('strategy')).env).toEqual([{ name: 'A', value: '1' }]);
   });
+
+  test('a lock that forbids the change does not', async () => {
+    const pool = (size: number): Child => ['Pool', { metadata: { name: 'locked' }, spec: { size } }];
+    const near = await p.converged('Near', [pool(5)]);
+    const locked = await cluster.api('PATCH', p.path('Pool', 'locked'), { spec: { locked: true } });
+    await near.edit({ children: [pool(2)] });
+    await near.says('Invalid');
+    await p.expectUntouched('Pool', locked);
+    await near.wants([pool(5)]);
+  });
 });
 
 describe('recreate', () => {
@@ -199,7 +209,7 @@ describe('recreate', () => {
     ]);
   });
 
-  test("with 'orphan' leaves its dependents", async () => {
+  test("with 'orphan' leaves its dependents, and keeps the count that an autoscaler set", async () => {
     const set = (serviceName: string): Child => [
       'StatefulSet',
       workload('set', { serviceName }),
@@ -210,8 +220,10 @@ describe('recreate', () => {
       metadata: { name: 'pod', ...controlledBy(await p.get('StatefulSet', 'set')) },
     });
     await collectorCaughtUp(cluster, p.path('ConfigMap'));
+    await cluster.api('PATCH', `${p.path('StatefulSet', 'set')}/scale`, { spec: { replicas: 12 } });
     await near.wants([set('two')]);
-    expect((await p.get('StatefulSet', 'set')).spec.serviceName).toBe('two');
+    await near.edit({ n: 1 }).then(near.converged);
+    expect((await p.get('StatefulSet', 'set')).spec).toMatchObject({ serviceName: 'two', replicas: 12 });
     expect((await p.get('ConfigMap', 'pod')).metadata.ownerReferences).toBeUndefined();
   });
 
@@ -316,7 +328,10 @@ describe('takeOver', () => {
     const env = { HOME: cluster.dir, KUBECONFIG: cluster.kubeconfig };
     const helm = (...args: string[]) => promisify(execFile)(programs.helm, [...args, '-n', p.namespace], { env });
     const plain = (kind: string, object: object) => ({ apiVersion: 'v1', kind, ...object });
-    const items = [plain('Service', service('charted')[1]), plain('ConfigMap', data('left-to-helm', { a: '1' })[1])];
+    const items = [
+      plain('Service', service('charted')[1]),
+      ...['given', 'left-to-helm'].map((name) => plain('ConfigMap', data(name, { a: '1' })[1])),
+    ];
     const chart = await writeFiles(join(cluster.dir, 'chart'), {
       'Chart.yaml': 'apiVersion: v2\nname: web\nversion: 1.0.0\n',
       'templates/web.yaml': JSON.stringify({
@@ -327,10 +342,17 @@ describe('takeOver', () => {
       'templates/list.yaml': JSON.stringify(plain('List', { items })),
     });
     await helm('install', 'web', chart);
+    await helm('upgrade', 'web', chart);
     const heir = await p.primary('Heir', [], {}, PAUSED);
     const { plan } = await takesOver(heir, 'charted', [service('charted')]);
     expect(plan.changes.map(({ name }: any) => name)).toContain('sh.helm.release.v1.web.v1');
-    const taken = [await p.get('Deployment', 'charted'), await p.get('Service', 'charted')];
+    await p.converged('Near', [[...data('given', { a: '1' }).slice(0, 2), { adopt: true }] as Child]);
+    const taken = [
+      await p.get('ConfigMap', 'given'),
+      await p.get('Deployment', 'charted'),
+      await p.get('Service', 'charted'),
+    ];
+    await helm('rollback', 'web', '1');
     await helm('uninstall', 'web');
     await p.gone('ConfigMap', 'left-to-helm');
     for (const each of taken) await p.expectUntouched(each.kind, each);

@@ -22,6 +22,7 @@ afterAll(async () => {
 
 const MARK = 'evenkeel.dev/owner';
 const HOLD = { finalizers: ['example.com/hold'] };
+const CATCHING = APPLY_ALL.replace('throw error;', '');
 const mine = { mine: 'yes' };
 const configMap = (name: string, options?: object, namespace?: string): Child => [
   'ConfigMap',
@@ -106,7 +107,7 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
     });
 
     test('a key that has caught the refusal runs again when the object goes, or when its maker consents', async () => {
-      const run = APPLY_ALL.replace('throw error;', '');
+      const run = CATCHING;
       await Promise.all([persons('goes'), persons('given')]);
       const [goes, given] = [
         await p.primary('Near', [configMap('goes')], { run }),
@@ -134,18 +135,19 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
     });
 
     test("to have patched or labelled a person's object does not make it the function's, but to have made it does", async () => {
-      await Promise.all([persons('patched'), persons('labelled'), persons('shared')]);
+      await Promise.all([persons('patched'), persons('labelled'), persons('shared'), persons('added')]);
       const near = await p.primary('Near', [], {
         run: `const named = (name) => ({ metadata: { name } });
           await ctx.patch(ConfigMap, named('patched'), { data: { more: '1' } });
           await ctx.apply(ConfigMap, { metadata: { name: 'labelled', labels: { a: 'b' } } }, { owner: false });
           await ctx.apply(ConfigMap, { ...named('shared'), data: { more: '1' } }, { owner: false, fieldManager: 'part' });
+          await ctx.apply(ConfigMap, { ...named('added'), data: { more: '1' } }, { owner: false });
           await ctx.create(ConfigMap, { ...named('created'), data: { a: '1' } }, { owner: false }).catch(() => {});
           const byHand = { name: 'labelled', ownerReferences: [{ ...object.metadata, apiVersion: object.apiVersion, kind: 'Near', controller: true }] };
-          const tries = [...['patched', 'labelled', 'shared', 'created'].map((name) => ctx.apply(ConfigMap, named(name))), ctx.apply(ConfigMap, { metadata: byHand }, { owner: false })];
+          const tries = [...['patched', 'labelled', 'shared', 'added', 'created'].map((name) => ctx.apply(ConfigMap, named(name))), ctx.apply(ConfigMap, { metadata: byHand }, { owner: false })];
           say((await Promise.allSettled(tries)).map(({ reason }) => reason?.reason ?? 'adopted'));`,
       });
-      await near.says(['NotOwned', 'NotOwned', 'NotOwned', 'adopted', 'NotOwned']);
+      await near.says(['NotOwned', 'NotOwned', 'NotOwned', 'NotOwned', 'adopted', 'NotOwned']);
       await near.delete();
     });
 
@@ -167,8 +169,11 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       expect((await jobs()).filter(({ uid }) => earlier.includes(uid))).toEqual([]);
     });
 
-    test('an orphan is adopted again, and so is a child that a restore has brought back', async () => {
-      const near = await p.converged('Near', [configMap('orphan')]);
+    test('an orphan is adopted again, even an edited one or one that is only a name, and so is a child that a restore has brought back', async () => {
+      const bare: Child = ['ConfigMap', { metadata: { name: 'bare' } }];
+      const near = await p.converged('Near', [configMap('orphan'), bare]);
+      await cluster.api('PATCH', p.path('ConfigMap', 'orphan'), { data: { more: '1' } });
+      const empty = await p.get('ConfigMap', 'bare');
       const { metadata } = await p.get('ConfigMap', 'orphan');
       const { apiVersion, kind, name, uid } = metadata.ownerReferences[0];
       await collectorCaughtUp(cluster, p.path('ConfigMap'));
@@ -179,8 +184,8 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       onTestFinished(() => void process.kill(pid, 'SIGCONT'));
       const ownerReferences = [{ apiVersion, kind, name, uid, controller: true }];
       const restored = await persons('restored', { ownerReferences });
-      const next = await near.create({ run: APPLY_ALL, children: [configMap('orphan'), configMap('restored')] });
-      for (const before of [metadata, restored.metadata]) {
+      const next = await near.create({ run: APPLY_ALL, children: [configMap('orphan'), bare, configMap('restored')] });
+      for (const before of [metadata, empty.metadata, restored.metadata]) {
         const controller = async () =>
           (await p.get('ConfigMap', before.name)).metadata.ownerReferences?.find((each: any) => each.controller);
         await waitFor(async () => (await controller())?.uid === next.metadata.uid);
@@ -281,6 +286,26 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       expect(tidy.said()).toEqual([1, true]);
     });
 
+    test('one that waits for a child beside the primary does not hold the deletion for ever', async () => {
+      const volume: Child = ['ConfigMap', { metadata: { name: 'volume', namespace: elsewhere, ...HOLD } }];
+      const far = await p.converged('Far', [volume, configMap('claim'), configMap('spared', { keep: true })]);
+      await p.idle();
+      await far.delete();
+      await p.gone('ConfigMap', 'claim');
+      await cluster.api('PATCH', p.path('ConfigMap', 'volume', elsewhere), { metadata: { finalizers: null } });
+      await far.gone();
+      expect(await p.get('ConfigMap', 'spared')).toBeDefined();
+    });
+
+    test("an orphaning does not leave finalize's own child, which a later primary would take for its work", async () => {
+      const finalize = `for (const name of ['earlier', 'cleanup', 'cleanup']) await ctx.apply(ConfigMap, { metadata: { name, namespace: '${elsewhere}' } });`;
+      const tidy = await p.converged('Tidy', [configMap('earlier', {}, elsewhere)], { finalize });
+      await tidy.delete('Orphan');
+      await tidy.gone();
+      const left = await Promise.all(['earlier', 'cleanup'].map((name) => p.get('ConfigMap', name, elsewhere)));
+      expect([left.map(Boolean), p.sent().includes('DELETE cleanup')]).toEqual([[true, false], true]);
+    });
+
     test('a mark that somebody else has copied or written makes no child', async () => {
       const far = await p.converged('Far', [configMap('original', {}, elsewhere)]);
       const { annotations } = (await p.get('ConfigMap', 'original', elsewhere)).metadata;
@@ -320,6 +345,10 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       const far = await p.converged('Far', [configMap('left', {}, elsewhere)]);
       await p.idle();
       await far.patch({ metadata: { annotations: { 'evenkeel.dev/paused': 'true' } } });
+      // The server merges the oldest of so many updates into one entry.
+      for (let n = 0; n < 12; n++) {
+        await cluster.api('PATCH', `${far.path}?fieldManager=m${n}`, { metadata: { labels: { [`m${n}`]: '' } } });
+      }
       await far.delete('Orphan');
       await waitFor(async () => !(await far.get()).metadata.finalizers.includes('orphan'));
       await far.patch({ metadata: { annotations: null } });
@@ -373,10 +402,10 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
 
     test('with consent, another primary gets one whose own is gone, and not before', async () => {
       const first = await p.converged('Near', [configMap('inherited', { keep: true })]);
-      const second = await p.primary('Near', [configMap('inherited', { adopt: true })]);
+      const second = await p.primary('Near', [configMap('inherited', { adopt: true })], { run: CATCHING });
       await second.says('NotOwned');
       await first.delete();
-      await second.edit({ n: 1 }).then(second.converged);
+      await second.converged();
       expect((await p.get('ConfigMap', 'inherited')).metadata.ownerReferences).toMatchObject([{ name: second.name }]);
     });
   });

@@ -2,6 +2,7 @@ import type { ChildOptions } from '../../../lib/function-host/ctx-options.ts';
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
+import { withTrace } from '../../../lib/ownership/fields.ts';
 import { hasNameOf, markOf, referenceIn } from '../../../lib/ownership/links.ts';
 import { ownerIn, refusalOf, standingOf, type Evidence } from '../../../lib/ownership/rule.ts';
 import { kindFor, type Address } from '../address.ts';
@@ -11,8 +12,9 @@ import { write, type Write } from '../consistency/write.ts';
 import type { Call, Run } from '../run.ts';
 import { addressed, asChild, inOwns, type Given } from './bodies.ts';
 import { holdBack, livePrimaryState, writeAsChild } from './child-writes.ts';
-import { isInvalid, overcome } from './conflicts.ts';
-import { makeWay } from './make-way.ts';
+import { isInvalid } from './dry-runs.ts';
+import { makeWay, type ApplyPlan } from './make-way.ts';
+import { overcome } from './overcome.ts';
 
 /**
  * `ctx.apply`. For a child:
@@ -27,7 +29,7 @@ export interface ApplyOptions extends ChildOptions {
   manager?: string;
 }
 
-/** How often a key looks again at a stranger's object that a selector or `where` hides from its watch. */
+/** How often a key looks again where no event would tell it: a selector hides the object, or another primary has to go. */
 const UNWATCHED_MS = 10_000;
 
 function isPrimary({ object }: Run, { info, name, namespace }: Address): boolean {
@@ -60,9 +62,10 @@ async function sendApply(call: Call, address: Address, object: Given, options: A
   };
 
   const change = { verb: 'apply', body: wanted, found, vet: child ? vet : undefined } as const;
-  return writeAsChild(call, address, change, async (body, { stored, announced }, conditional) => {
-    const plan = { body, manager: manager ?? run.manager, child };
-    const send = async (before: Evidence | undefined): Promise<KubeObject> => {
+  return writeAsChild(call, address, change, async (allowed, { stored, announced }, conditional) => {
+    const name = manager ?? run.manager;
+    const plan = { body: child ? withTrace(allowed, stored, name) : allowed, manager: name, child };
+    const send = async ({ body, before }: { body: ApplyPlan['body']; before?: Evidence }): Promise<KubeObject> => {
       // Without its UID, an apply to the primary would bring it back after a deletion.
       const uid = toPrimary ? run.object.metadata.uid : child ? before?.object.metadata.uid : undefined;
       const request: Write = {
@@ -81,7 +84,7 @@ async function sendApply(call: Call, address: Address, object: Given, options: A
     };
     const before = stored && (await makeWay(call, address, stored, plan));
     try {
-      const result = await send(before).catch(async (error: unknown) => {
+      const result = await send({ body: plan.body, before }).catch(async (error: unknown) => {
         if (!before || !isInvalid(error) || toPrimary || !(child || recreate)) throw error;
         return send(await overcome(call, address, { error, before, plan, recreate }));
       });
@@ -103,12 +106,13 @@ async function expectOurs(call: Call, address: Address, seen: Current, options: 
   const watched = await followOwnership(call, address);
   const found = seen.live ? { ...seen, announced: false } : await readBeforeWrite(call, address, { live: true });
   const { stored } = found;
-  let refusal = stored && refusalOf(run.owner, stored, options);
-  if (stored && refusal && !refusalOf(run.owner, stored, { ...options, abandoned: true })) {
-    refusal = refusalOf(run.owner, stored, { ...options, abandoned: await isAbandoned(call, stored.object) });
-  }
+  if (!stored || !refusalOf(run.owner, stored, options)) return found;
+  // All that may be in the way is that the object's mark names another primary.
+  const offered = !refusalOf(run.owner, stored, { ...options, abandoned: true });
+  const abandoned = offered && (await isAbandoned(call, stored.object));
+  const refusal = refusalOf(run.owner, stored, { ...options, abandoned });
   if (!refusal) return found;
-  if (!watched(stored!.object)) run.recheckIn(UNWATCHED_MS);
+  if (offered || !watched(stored.object)) run.recheckIn(UNWATCHED_MS);
   run.count('refused');
   throw refusal;
 }

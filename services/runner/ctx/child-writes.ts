@@ -2,7 +2,7 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import { forFunction } from '../../../lib/kube/normalize.ts';
 import { resourcePath } from '../../../lib/kube/paths.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
-import { isLinked, referenceIn, withoutLink, withReference } from '../../../lib/ownership/links.ts';
+import { isLinked, withLateLink, withoutLink } from '../../../lib/ownership/links.ts';
 import { kindFor, type Address } from '../address.ts';
 import { unlessAbsent } from '../consistency/live.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';
@@ -132,9 +132,8 @@ export async function writeAsChild(
         holdBack(call, verb, address);
         return stored?.object ?? (body as KubeObject);
       }
-      const blockOwnerDeletion = referenceIn(stored?.object, uid)?.blockOwnerDeletion ?? false;
       if (how === 'without-owner') allowed = withoutLink(body, uid);
-      else if (run.primaryState !== 'alive') allowed = withReference(body, uid, { blockOwnerDeletion });
+      else if (run.primaryState !== 'alive') allowed = withLateLink(body, uid, stored?.object);
     }
 
     const alive = run.primaryState === 'alive';

@@ -56,7 +56,8 @@ export async function takeFromRelease({ run, traceparent }: Call, object: KubeOb
     annotations['meta.helm.sh/release-namespace'],
   ];
   if (!release || !namespace || !isLabelValue(release)) return;
-  const query = { labelSelector: `owner=helm,name=${release},status!=superseded` };
+  // Every revision, since a rollback makes an earlier one current again.
+  const query = { labelSelector: `owner=helm,name=${release}` };
   for (let attempt = 1; ; attempt++) {
     try {
       const list = { method: 'GET', path: resourcePath(SECRETS, { namespace }), query };
@@ -78,7 +79,9 @@ export async function takeFromRelease({ run, traceparent }: Call, object: KubeOb
       return;
     } catch (error) {
       if (isApiError(error, 409) && attempt < ATTEMPTS) continue;
-      const fix = isApiError(error, 403) ? ` Let the function list and patch Secrets in ${namespace}.` : '';
+      const fix = isApiError(error, 403)
+        ? ` The function must list and patch Secrets in ${namespace}, which takeOver: { fieldManagers: ['helm'] } grants in its own namespaces.`
+        : '';
       throw new Error(
         `${object.kind} ${object.metadata.name} was not taken over, because it could not be taken out of the Helm release ${namespace}/${release}: ${messageOf(error)}.${fix}`,
         { cause: error },

@@ -1,6 +1,7 @@
 import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { lettingGo, markOf } from '../../../lib/ownership/links.ts';
+import type { Fate } from '../../../lib/ownership/rule.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import type { Address } from '../address.ts';
 import { getLive } from '../consistency/live.ts';
@@ -16,8 +17,6 @@ export interface Leftover {
   address: Address;
   stored: Stored;
 }
-
-export type Fate = 'delete' | 'let-go';
 
 /**
  * Acts on the object only as it was judged. If it has changed since, it is judged again. Gives what was done, with the

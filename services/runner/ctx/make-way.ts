@@ -13,6 +13,7 @@ import { getLive } from '../consistency/live.ts';
 import { write } from '../consistency/write.ts';
 import type { Call } from '../run.ts';
 import { Outdated } from './child-writes.ts';
+import { isOwnFault, refusalAsNew } from './dry-runs.ts';
 
 /** The one patch that goes before an apply which could not do its work alone. lib/ownership/fields.ts says when. */
 
@@ -98,10 +99,14 @@ export async function makeWay(
     const managedFields = handOver(whole.managedFields, applying, conflicts);
     if (managedFields) metadata.managedFields = managedFields;
     stored = whole;
-    if (whole.managedFields.some((entry) => isHelm(entry.manager) && inherits(applying, entry))) {
-      await (await import('./helm.ts')).takeFromRelease(call, whole.object);
-      metadata = { ...metadata, annotations: { ...(metadata.annotations as object), ...HELM_KEEP } };
-    }
+  }
+  const adopting = plan.child && !isLinked(found.object, run.object.metadata.uid);
+  if (stored.managedFields?.some((entry) => isHelm(entry.manager) && (adopting || inherits(quick, entry)))) {
+    // Helm must not forget an object that the apply will then fail to adopt. With Helm's fields gone, the body is all.
+    const refusal = metadata.managedFields ? await refusalAsNew(call, address, plan.body) : undefined;
+    if (isOwnFault(refusal)) throw refusal!;
+    await (await import('./helm.ts')).takeFromRelease(call, stored.object);
+    metadata = { ...metadata, annotations: { ...(metadata.annotations as object), ...HELM_KEEP } };
   }
   if (Object.keys(metadata).length === 0) return stored;
   try {

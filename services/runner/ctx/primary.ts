@@ -56,7 +56,7 @@ export function addFinalizers(call: Call): Promise<KubeObject> {
       const missing = wanted.filter((each) => !finalizers.includes(each));
       if (deletionTimestamp || (missing.length === 0 && !needsClaim(seen))) return undefined;
       const claim = needsClaim(seen) && {
-        managedFields: awaitingOrphaning(manifest, seen.managedFields!, apiVersion, wanted),
+        managedFields: awaitingOrphaning(manifest, seen.managedFields!, apiVersion),
       };
       return { metadata: { finalizers: [...finalizers, ...missing], ...claim } };
     });
