@@ -5,12 +5,14 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
+import { scratchFolder } from '../../lib/control-plane/server-process.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { cli, MAIN, ROOT, startBackends, startEvenkeel, type Instance } from '../support/evenkeel.ts';
 import { SYSTEM } from '../support/serverless.ts';
 import { waitFor } from '../support/wait.ts';
+import { auditFlags, Kits, KIT_FUNCTION } from './kits.ts';
 
-const FIRST_RELEASE = 'bb10dda';
+const LAST_RELEASE = '999b508';
 const WIDGETS = 40;
 const EDIT_EVERY_MS = 50;
 const LAYOUTS = [
@@ -33,7 +35,13 @@ function checkOut(commit: string): string {
   return dir;
 }
 
-async function upgrade(cluster: Cluster, release: string, backend: string[], layout: readonly (readonly string[])[]) {
+async function upgrade(
+  cluster: Cluster,
+  kits: Kits,
+  release: string,
+  backend: string[],
+  layout: readonly (readonly string[])[],
+) {
   const old = { main: join(release, 'services/cli/main.ts') };
   const admin = ['--kubeconfig', cluster.kubeconfig];
   const command = async (args: string[], options?: typeof old): Promise<void> => {
@@ -83,6 +91,8 @@ async function upgrade(cluster: Cluster, release: string, backend: string[], lay
     await command(['deploy', join(release, 'functions/widget')], old);
     await Promise.all(['still', ...Array.from({ length: WIDGETS }, (_, n) => `w-${n}`)].map(create));
     await converged();
+    await command(['deploy', KIT_FUNCTION], old);
+    await kits.create();
     const facts = async () => {
       const { metadata, status } = await cluster.get(
         `/apis/evenkeel.dev/v1/namespaces/${SYSTEM}/reconcilefunctions/widget`,
@@ -107,7 +117,9 @@ async function upgrade(cluster: Cluster, release: string, backend: string[], lay
         replicas[index] = await serve(roles, MAIN);
         assert.equal(await leaving.stop(), 0, 'the exit code of the old replica');
       });
+      await kits.expectNoWrites();
     }
+    await kits.expectStillOwned();
 
     await waitFor(async () => (assert.deepEqual(await facts(), before), true));
     const verdict = async () => ((await (await fetch(`${replicas.at(-1)!.url}/api/v1/status`)).json()) as any).verdict;
@@ -121,16 +133,23 @@ async function upgrade(cluster: Cluster, release: string, backend: string[], lay
 }
 
 const { from } = new Command('npm run upgrade --')
-  .option('--from <commit>', 'the release to start from', FIRST_RELEASE)
+  .option('--from <commit>', 'the release to start from', LAST_RELEASE)
   .parse()
   .opts();
 const release = checkOut(from);
 for (const { mode, replicas } of LAYOUTS) {
-  const [cluster, backends] = await Promise.all([startCluster(), startBackends()]);
+  const audit = await scratchFolder('audit');
+  const [cluster, backends] = await Promise.all([
+    startCluster({ apiServerArgs: auditFlags(audit.path) }),
+    startBackends(),
+  ]);
   try {
-    const changes = await upgrade(cluster, release, backends.flags(mode), replicas);
+    const kits = new Kits(cluster, audit.path);
+    const changes = await upgrade(cluster, kits, release, backends.flags(mode), replicas);
     console.log(`${mode}, ${replicas.length} replicas: ${changes} changes, none lost; same revision; history kept`);
+    console.log(`  Children that ${from} made are still their functions' own, and the upgrade writes to none of them`);
   } finally {
     await Promise.all([cluster.stop(), backends.stop()]);
+    await audit.remove();
   }
 }
