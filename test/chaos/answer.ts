@@ -31,3 +31,6 @@ export function answerOf(revision: Revision, item: WithSpec, named: WithSpec | u
 
 /** The name of the one part that an Item has. Few names, so that one which was pruned comes back. */
 export const partOf = ({ metadata, spec }: any): string => `${metadata.name}-part-${Math.floor(spec.value / 2) % 3}`;
+
+/** The name of an Item's lasting child in the other namespace. */
+export const copyOf = (item: string): string => `${item}-copy`;

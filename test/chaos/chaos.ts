@@ -5,6 +5,7 @@ import { ROOT } from '../support/evenkeel.ts';
 import { waitFor } from '../support/wait.ts';
 import {
   checkChildren,
+  checkChildrenAway,
   checkConvergence,
   checkNewDefaults,
   checkOneAtATime,
@@ -19,7 +20,7 @@ import { planRounds, UPDATES, type Fault, type PlannedDeletion } from './plan.ts
 import { now, readRuns, type Run } from './records.ts';
 import { Rig, type RigOptions, type Servers } from './rig.ts';
 import { checkTriggers, readHeard, Sender, type Accepted } from './triggers.ts';
-import { collections, KEYS, STILL, Workload } from './workload.ts';
+import { awayFrom, collections, KEYS, STILL, Workload } from './workload.ts';
 
 export interface ChaosOptions extends Pick<RigOptions, 'mode' | 'broken'> {
   seed: number;
@@ -56,6 +57,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
   const { seed, mode, durationMs, broken, patienceMs = 90_000 } = options;
   const { cluster } = servers;
   const namespace = await cluster.namespace();
+  await cluster.api('POST', '/api/v1/namespaces', { metadata: { name: awayFrom(namespace) } });
   const dir = join(ROOT, '.cache/chaos', `seed-${seed}-${mode}-${namespace}`);
   await mkdir(dir, { recursive: true });
   const origin = { monotonic: now(), wall: Date.now() };
@@ -67,9 +69,9 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
 
   const snapshot = async (): Promise<Snapshot> => {
     const lists = Object.values(collections(namespace)).map(async (path) => (await cluster.api('GET', path)).items);
-    const [items, inputs, ...children] = await Promise.all(lists);
+    const [items, inputs, plain, guarded, away] = await Promise.all(lists);
     const { items: parts } = await cluster.api('GET', `/api/v1/namespaces/${namespace}/limitranges`);
-    return { items, inputs, children: children.flat(), parts };
+    return { items, inputs, children: [...plain, ...guarded], parts, away };
   };
   const converge = async (): Promise<Violation[]> => {
     let before = await snapshot();
@@ -77,6 +79,7 @@ export async function runChaos(servers: Servers, options: ChaosOptions): Promise
       await sleep(SETTLE_MS);
       const after = await snapshot();
       const left = [...checkConvergence(after, readRuns(dir), rig.revision), ...checkChildren(after, families.all)];
+      left.push(...checkChildrenAway(after, families.all, rig.revision));
       left.push(...checkTriggers(sender.accepted, readHeard(dir)));
       if (left.length === 0) left.push(...checkSettled(before, after));
       if (left.length === 0 || now() > deadline) return left;

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { answerOf, type Revision } from './answer.ts';
 import {
   checkChildren,
+  checkChildrenAway,
   checkConvergence,
   checkNewDefaults,
   checkOneAtATime,
@@ -93,7 +94,10 @@ test.each([
 
 const REVISION: Revision = { number: 2, defaults: ['port'] };
 
-/** The Item `a`, its Input and its two children, with nothing left to do. */
+const MARK = 'evenkeel.dev/owner';
+const markFor = (uid: string): object => ({ [MARK]: JSON.stringify({ uid }) });
+
+/** The Item `a`, its Input and its children, with nothing left to do. */
 function converged(): Snapshot {
   const input = { metadata: { name: 'i', uid: 'i', labels: { group: 'g' } }, spec: { value: 1, port: '80' } };
   const metadata = { name: 'a', uid: 'u', generation: 3, resourceVersion: '7' };
@@ -107,8 +111,19 @@ function converged(): Snapshot {
     items: [{ ...item, status: { plain: answer, guarded: answer, observedGeneration: 3, conditions } }],
     inputs: [input],
     children: [child('plain'), child('guarded')],
+    away: [
+      { metadata: { name: 'a-copy', uid: 'copy', annotations: { answer, ...markFor('u') } } },
+      { metadata: { name: 'a-part-1', uid: 'part', annotations: markFor('u') } },
+    ],
   };
 }
+
+const familyOf = (policy: Policy | undefined): Family => ({
+  name: 'a',
+  children: { plain: 'plain', guarded: 'guarded' },
+  copy: 'copy',
+  deleted: policy && { policy },
+});
 
 type Spoil = (snapshot: Snapshot) => unknown;
 
@@ -158,7 +173,7 @@ test.each<[string, Policy | undefined, Spoil, RegExp]>([
   ['a child outlives a background deletion', 'Background', leaveChild, /outlived/],
   ['a child outlives a foreground deletion', 'Foreground', leaveChild, /outlived/],
 ])('the check of children fails when %s', (_, policy, spoil, detail) => {
-  const family: Family = { name: 'a', children: { plain: 'plain', guarded: 'guarded' }, deleted: policy && { policy } };
+  const family = familyOf(policy);
   const snapshot = converged();
   if (policy) {
     snapshot.items = [];
@@ -170,6 +185,42 @@ test.each<[string, Policy | undefined, Spoil, RegExp]>([
   expect(checkChildren(snapshot, [family])).toEqual([
     { guarantee: 'children', key: 'plain/a', detail: expect.stringMatching(detail) },
   ]);
+});
+
+const addPart =
+  (annotations?: object): Spoil =>
+  ({ away }) =>
+    away.push({ metadata: { name: 'a-part-0', annotations } });
+
+test.each<[string, Policy | undefined, Spoil, RegExp]>([
+  ['a copy is out of date', undefined, ({ away }) => (away[0].metadata.annotations.answer = 'old'), /copy has old/],
+  ['a copy has no owner', undefined, ({ away }) => delete away[0].metadata.annotations[MARK], /it has a-part-1$/],
+  ['a copy was made again', undefined, ({ away }) => (away[0].metadata.uid = 'again'), /made again/],
+  ['a part is missing', undefined, ({ away }) => away.pop(), /it has a-copy$/],
+  ['an earlier part was not pruned', undefined, addPart(markFor('u')), /it has a-copy and a-part-0 and a-part-1$/],
+  ['an earlier Item of the name has left a part', undefined, addPart(markFor('earlier')), /dead owner earlier/],
+  ['an orphan is gone', 'Orphan', ({ away }) => away.shift(), /should survive, and is gone/],
+  ['an orphan was made again', 'Orphan', ({ away }) => (away[0].metadata.uid = 'again'), /made again/],
+  ['an orphan names its dead owner', 'Orphan', addPart(markFor('u')), /dead owner u/],
+  ['a child outlives a background deletion', 'Background', addPart(markFor('u')), /outlived/],
+  ['a foreground deletion lets go of a child', 'Foreground', addPart(), /outlived/],
+])('the check of children in another namespace fails when %s', (_, policy, spoil, detail) => {
+  const snapshot = converged();
+  if (policy) {
+    snapshot.items = [];
+    for (const { metadata } of snapshot.away) delete metadata.annotations[MARK];
+    if (policy !== 'Orphan') snapshot.away = [];
+  }
+  const check = () => checkChildrenAway(snapshot, [familyOf(policy)], REVISION);
+  expect(check()).toEqual([]);
+  spoil(snapshot);
+  expect(check()).toEqual([{ guarantee: 'children', key: 'guarded/a', detail: expect.stringMatching(detail) }]);
+});
+
+test('a part that an earlier Item of the name has orphaned need not be pruned', () => {
+  const snapshot = converged();
+  addPart()(snapshot);
+  expect(checkChildrenAway(snapshot, [], REVISION)).toEqual([]);
 });
 
 test.each(['items', 'inputs'] as const)('a run on %s that lack its new default is found, even if repaired', (kind) => {

@@ -1,4 +1,4 @@
-import { answerOf, partOf, type Revision } from './answer.ts';
+import { answerOf, copyOf, partOf, type Revision } from './answer.ts';
 import type { Family } from './families.ts';
 import { LEASE_MS, type Fault } from './plan.ts';
 import type { Line, Run } from './records.ts';
@@ -33,6 +33,8 @@ export interface Snapshot {
   children: any[];
   /** The children that are pruned. */
   parts?: any[];
+  /** The copies and parts in the other namespace. */
+  away: any[];
 }
 
 type Access = Extract<Line, { sentAt: number }>;
@@ -42,6 +44,14 @@ const accesses = (runs: Run[], type: Access['type']): Access[] =>
 
 const named = (objects: any[], name: string): any => objects.find(({ metadata }) => metadata.name === name);
 const ownersOf = (child: any): string[] => child.metadata.ownerReferences?.map(({ uid }: any) => uid) ?? [];
+/** The UID of the primary that a child in another namespace names as its owner. */
+const markedFor = (child: any): string | undefined =>
+  JSON.parse(child.metadata.annotations?.['evenkeel.dev/owner'] ?? '{}').uid;
+
+function wantedOf(item: any, inputs: any[], revision: Revision): string {
+  const members = inputs.filter((input) => input.metadata.labels.group === item.spec.group);
+  return answerOf(revision, item, named(inputs, item.spec.input), members);
+}
 
 export function checkConvergence(
   { items, inputs, children, parts }: Snapshot,
@@ -50,15 +60,14 @@ export function checkConvergence(
 ): Violation[] {
   const violations: Violation[] = [];
   for (const item of items) {
-    const { metadata, spec, status } = item;
+    const { metadata, status } = item;
     if (metadata.deletionTimestamp) {
       const detail = `it is still terminating, held by ${metadata.finalizers}`;
-      const name = metadata.finalizers?.includes('evenkeel.dev/guarded') ? 'guarded' : 'plain';
+      const name = metadata.finalizers?.some((each: string) => each.endsWith('/guarded')) ? 'guarded' : 'plain';
       violations.push({ guarantee: 'convergence', key: `${name}/${metadata.name}`, detail });
       continue;
     }
-    const members = inputs.filter((input) => input.metadata.labels.group === spec.group);
-    const wanted = answerOf(revision, item, named(inputs, spec.input), members);
+    const wanted = wantedOf(item, inputs, revision);
     for (const name of FUNCTIONS) {
       const found = {
         child: named(children, `${metadata.name}-${name}`)?.metadata.annotations?.answer,
@@ -129,6 +138,44 @@ export function checkChildren({ items, children }: Snapshot, families: Family[])
         );
       }
     }
+  }
+  return violations;
+}
+
+/** The garbage collector does not know these children. The platform alone deletes them, or lets go of them. */
+export function checkChildrenAway(
+  { items, inputs, away }: Snapshot,
+  families: Family[],
+  revision: Revision,
+): Violation[] {
+  const violations: Violation[] = [];
+  const violated = (item: string, detail: string): number =>
+    violations.push({ guarantee: 'children', key: `guarded/${item}`, detail: `in the other namespace, ${detail}` });
+  const itemOf = (child: any): string => child.metadata.name.replace(/-(copy|part-\d)$/, '');
+
+  for (const item of items.filter(({ metadata }) => !metadata.deletionTimestamp)) {
+    const { name, uid } = item.metadata;
+    const owned = away.filter((child) => markedFor(child) === uid).map((child) => child.metadata.name);
+    const [has, wants] = [owned.sort().join(' and '), `${copyOf(name)} and ${partOf(item)}`];
+    const [found, wanted] = [named(away, copyOf(name))?.metadata.annotations?.answer, wantedOf(item, inputs, revision)];
+    if (has !== wants) violated(name, `wanted ${wants}; it has ${has || 'nothing'}`);
+    else if (found !== wanted) violated(name, `wanted ${wanted}; the copy has ${found}`);
+  }
+
+  for (const child of away) {
+    const [item, owner] = [itemOf(child), markedFor(child)];
+    const policy = families.find(({ name }) => name === item)?.deleted?.policy;
+    if (policy && policy !== 'Orphan') {
+      violated(item, `${child.metadata.name} has outlived its owner's deletion (${policy})`);
+    } else if (owner && owner !== named(items, item)?.metadata.uid) {
+      violated(item, `${child.metadata.name} still names its dead owner ${owner}`);
+    }
+  }
+
+  for (const { name, copy, deleted } of families) {
+    const uid = named(away, copyOf(name))?.metadata.uid;
+    if (uid === copy || (deleted && deleted.policy !== 'Orphan')) continue;
+    violated(name, `the copy ${copy} should survive, and ${uid ? `was made again as ${uid}` : 'is gone'}`);
   }
   return violations;
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../support/cluster.ts';
 import { waitFor } from '../support/wait.ts';
+import { copyOf } from './answer.ts';
 import type { PlannedDeletion } from './plan.ts';
 import { collections, FUNCTIONS, type Workload } from './workload.ts';
 
@@ -9,6 +10,8 @@ export interface Family {
   name: string;
   /** By function: the UID of the child that it made first. */
   children: Record<string, string>;
+  /** The UID of its first copy in the other namespace. */
+  copy: string;
   /** Set once the API server has accepted the deletion. */
   deleted?: Pick<PlannedDeletion, 'policy' | 'editMs'>;
 }
@@ -26,12 +29,12 @@ export class Families {
     this.#workload = workload;
   }
 
-  /** Throws unless both children are there. */
+  /** Throws unless both children and the copy are there. */
   async note(name: string): Promise<void> {
     const uidAt = async (path: string): Promise<string> => (await this.#cluster.api('GET', path)).metadata.uid;
     const children: Family['children'] = {};
     for (const owner of FUNCTIONS) children[owner] = await uidAt(`${this.#paths[owner]}/${name}-${owner}`);
-    this.all.push({ name, children });
+    this.all.push({ name, children, copy: await uidAt(`${this.#paths.away}/${copyOf(name)}`) });
   }
 
   /** Each request is tried until it lands, since the API server may be away. */

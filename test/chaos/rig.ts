@@ -28,7 +28,7 @@ import {
 } from './plan.ts';
 import { now } from './records.ts';
 import { TOKEN } from './triggers.ts';
-import { collections, FUNCTIONS } from './workload.ts';
+import { awayFrom, collections, FUNCTIONS } from './workload.ts';
 
 export interface Servers extends Backends {
   cluster: Cluster;
@@ -239,10 +239,8 @@ export class Rig {
   #writeRevision(): string {
     const file = join(this.#options.dir, `revision-${this.revision.number}.ts`);
     const from = JSON.stringify(join(ROOT, 'test/chaos/functions/items.ts'));
-    writeFileSync(
-      file,
-      `import { functionsOf } from ${from};\nexport default functionsOf(${JSON.stringify(this.revision)});\n`,
-    );
+    const args = [this.revision, awayFrom(this.#options.namespace)].map((each) => JSON.stringify(each)).join(', ');
+    writeFileSync(file, `import { functionsOf } from ${from};\nexport default functionsOf(${args});\n`);
     return file;
   }
 

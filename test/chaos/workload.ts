@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../support/cluster.ts';
+import { copyOf } from './answer.ts';
 import { Dice, POLICIES, type Policy } from './plan.ts';
 import { now } from './records.ts';
 
@@ -15,12 +16,16 @@ const INPUTS = 8;
 const GROUPS = 6;
 const STEP_MS = 50;
 
-/** The last two hold each function's children. */
-export const collections = (namespace: string): Record<'items' | 'inputs' | 'plain' | 'guarded', string> => ({
+/** The namespace of the children that do not live beside their Items. */
+export const awayFrom = (namespace: string): string => `${namespace}-away`;
+
+/** `plain` and `guarded` hold each function's children, and `away` those that `guarded` has in the other namespace. */
+export const collections = (namespace: string): Record<'items' | 'inputs' | 'plain' | 'guarded' | 'away', string> => ({
   items: `/apis/chaos.example.com/v1/namespaces/${namespace}/items`,
   inputs: `/apis/chaos.example.com/v1/namespaces/${namespace}/inputs`,
   plain: `/api/v1/namespaces/${namespace}/configmaps`,
   guarded: `/api/v1/namespaces/${namespace}/serviceaccounts`,
+  away: `/apis/rbac.authorization.k8s.io/v1/namespaces/${awayFrom(namespace)}/roles`,
 });
 
 /** Creates, edits and deletes primaries, children and read objects, over few names so that they collide and return. */
@@ -91,11 +96,13 @@ export class Workload {
   }
 
   #step(): Promise<unknown> {
-    const { items, inputs } = this.#paths;
+    const { items, inputs, away } = this.#paths;
     const dice = this.#dice;
     const [roll, item, input] = [dice.below(100), dice.below(ITEMS), dice.below(INPUTS)];
-    const owner = dice.pick(FUNCTIONS);
-    const child = `${this.#paths[owner]}/item-${item}-${owner}`;
+    const child = dice.pick([
+      ...FUNCTIONS.map((owner) => `${this.#paths[owner]}/item-${item}-${owner}`),
+      `${away}/${copyOf(`item-${item}`)}`,
+    ]);
     if (roll < 45) return this.#putItem(`item-${item}`);
     if (roll < 57) return this.delete(`${items}/item-${item}`, dice.pick(POLICIES));
     if (roll < 70) return this.#putInput(input);

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { appendFileSync, existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineFunction, defineResource, z } from 'evenkeel';
-import { ConfigMap, LimitRange, ServiceAccount } from 'evenkeel/kinds';
-import { answerOf, partOf, type Revision } from '../answer.ts';
+import { ConfigMap, LimitRange, Role, ServiceAccount } from 'evenkeel/kinds';
+import { answerOf, copyOf, partOf, type Revision } from '../answer.ts';
 import { now, type Seen, type Step } from '../records.ts';
 import type { Heard } from '../triggers.ts';
 
@@ -11,6 +11,7 @@ import type { Heard } from '../triggers.ts';
  * Two functions of one kind, one of them with a finalizer. Each copies an Item's spec, the Input that it names and the
  * Inputs of its group into a child and into status, and appends all that it reads and writes to a file. Neither asks
  * whether its Item is terminating. One also has a part, a child whose name follows the spec, and prunes the earlier ones.
+ * The other has a part too, and a copy of its child, in a namespace where no owner reference can tie them to the Item.
  */
 
 const { CHAOS_DIR, CHAOS_REPLICA, CHAOS_BREAK } = process.env;
@@ -46,7 +47,7 @@ const seenOf = (object: any): Seen =>
 /** For `--break stale-read`: each child as this process first found it. */
 const firstFound = new Map<string, unknown>();
 
-function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Revision, Input: unknown) {
+function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Revision, Input: unknown, away: string) {
   const Child = childKind(name);
   return async (item: any, ctx: any): Promise<any> => {
     const { uid, generation } = item.metadata;
@@ -78,6 +79,13 @@ function recorded(name: string, handler: 'reconcile' | 'finalize', revision: Rev
       const members = await ctx.list(Input, { labelSelector: `group=${group}` });
       const answer = answerOf(revision, item, named, members);
       record({ type: 'answer', answer });
+      if (name === 'guarded' && handler === 'reconcile') {
+        await ctx.apply(Role, {
+          metadata: { name: copyOf(item.metadata.name), namespace: away, annotations: { answer } },
+        });
+        await ctx.apply(Role, { metadata: { name: partOf(item), namespace: away } });
+        await ctx.prune(Role);
+      }
       return answer;
     }
     const applyChild = (answer: string) =>
@@ -171,20 +179,23 @@ function listener(Item: ReturnType<typeof resourcesOf>['Item']) {
   });
 }
 
-/** The rig writes a file for each revision, whose default export is this call. */
-export function functionsOf(revision: Revision) {
+/** The rig writes a file for each revision, whose default export is this call. `away` is the other namespace. */
+export function functionsOf(revision: Revision, away: string) {
   const { Item, Input } = resourcesOf(revision);
   const definition = (name: string) => ({
     name,
     // Writes to the status subresource wake nothing, so they cannot cover for a wake-up that was lost.
     for: { resource: Item, changed: ['generation'] },
-    owns: name === 'plain' ? [ConfigMap, LimitRange] : [ServiceAccount],
+    owns:
+      name === 'plain'
+        ? [ConfigMap, LimitRange]
+        : [ServiceAccount, { resource: Role, anywhere: true, namespaces: [away] }],
     reads: [Input],
-    reconcile: recorded(name, 'reconcile', revision, Input),
+    reconcile: recorded(name, 'reconcile', revision, Input, away),
   });
   return [
     defineFunction(definition('plain')),
-    defineFunction({ ...definition('guarded'), finalize: recorded('guarded', 'finalize', revision, Input) }),
+    defineFunction({ ...definition('guarded'), finalize: recorded('guarded', 'finalize', revision, Input, away) }),
     listener(Item),
   ];
 }
