@@ -19,7 +19,8 @@ import {
 } from '../kube/field-set.ts';
 import type { FieldPath, FieldSet, ManagedFields } from '../kube/field-set.ts';
 import { mergePatched } from '../kube/patches.ts';
-import type { Recorded } from '../kube/types.ts';
+import type { Metadata, Recorded } from '../kube/types.ts';
+import { MARK } from './links.ts';
 import { functionOf, partOf } from './managers.ts';
 import { isTakenOver, type Claimant } from './rule.ts';
 
@@ -117,14 +118,15 @@ export function withReplicasOf(stored: object, { body, replicas = [] }: Applying
 
 /**
  * A child that is only a name would lose its manager's whole entry with its link, and pass for a stranger's after an
- * orphaning. An empty map keeps the entry, and changes nothing in the object. It is never the reason for a write.
+ * orphaning. An empty map of labels keeps the entry, and changes nothing. It is never the reason for a write.
  */
 export function withTrace(body: Applying['body'], stored: Recorded | undefined, manager: string): Applying['body'] {
   const { apiVersion, kind, metadata, ...content } = body;
-  const { name, namespace, ownerReferences, ...notes } = metadata as Record<string, unknown>;
-  const traced = !stored || below(stored.applied?.[manager] as FieldSet, fieldPath('metadata', 'annotations'));
-  const bare = Object.keys({ ...content, ...notes }).length === 0;
-  return bare && traced ? { ...body, metadata: { ...(metadata as object), annotations: {} } } : body;
+  const { name, namespace, ownerReferences, annotations, ...others } = metadata as Partial<Metadata>;
+  const { [MARK]: mark, ...notes } = annotations ?? {};
+  const bare = Object.values({ ...content, ...others, ...notes }).every((value) => value === undefined);
+  const traced = !stored || below(stored.applied?.[manager] as FieldSet, fieldPath('metadata', 'labels'));
+  return bare && traced ? { ...body, metadata: { ...(metadata as object), labels: {} } } : body;
 }
 
 /** The parts of a value that are merged one by one, each with its step. `known` is what any manager has set there. */

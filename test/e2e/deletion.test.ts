@@ -85,6 +85,20 @@ describe.each(MODES)('a deletion, %s', (mode) => {
     expect([await owners(probe.name), probe.errors(), probe.said().at(-1)]).toEqual([{ uid: probe.uid }, [], 'early']);
   });
 
+  test('a list after an apply that was held back is no older than what the apply gave', async () => {
+    const list = 'say((await ctx.list(ConfigMap, { owned: true })).length)';
+    const probe = await made({ run: `if (object.spec.n) await gate('late'); ${APPLY} if (object.spec.n) ${list}` });
+    await p.idle();
+    holdChildren();
+    await probe.edit({ n: 1 });
+    await waitFor(() => probe.runs().length === 2);
+    await probe.delete('Orphan');
+    await gone(probe);
+    p.open('late');
+    await waitFor(() => probe.said().length > 0);
+    expect(probe.said()).toEqual([0]);
+  });
+
   test('an edit that is written after its child was orphaned does not put the reference back', async () => {
     const probe = await made({ run: `if (object.spec.n) await gate('edited'); ${APPLY} say(object.spec.n)` });
     await p.idle();

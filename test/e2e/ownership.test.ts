@@ -342,7 +342,11 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
     });
 
     test('an orphaning leaves them, though no run sees the primary until the collector has done with it', async () => {
-      const far = await p.converged('Far', [configMap('left', {}, elsewhere)]);
+      const children: Child[] = [
+        configMap('left', {}, elsewhere),
+        ['Namespace', { metadata: { name: `left-${mode}` } }],
+      ];
+      const far = await p.converged('Far', children);
       await p.idle();
       await far.patch({ metadata: { annotations: { 'evenkeel.dev/paused': 'true' } } });
       // The server merges the oldest of so many updates into one entry.
@@ -355,6 +359,11 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       await far.gone();
       const left = await p.get('ConfigMap', 'left', elsewhere);
       expect([left.data, left.metadata.annotations]).toEqual([{ by: 'function' }, undefined]);
+
+      const { metadata } = await far.create({ run: APPLY_ALL, children });
+      await waitFor(async () =>
+        (await p.get('Namespace', `left-${mode}`)).metadata.annotations[MARK].includes(metadata.uid),
+      );
     });
   });
 

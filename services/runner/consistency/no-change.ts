@@ -60,7 +60,9 @@ export function applyChangesNothing(
   const { name, namespace, ...meta } = metadata as Record<string, unknown>;
   const wanted = isEmpty(meta) ? content : { ...content, metadata: meta };
   const fields = own(applied, manager);
-  return fields ? holds(wanted, object, fields) : isEmpty(wanted);
+  // To apply no labels leaves those that others have set.
+  const actual = isEmpty(meta.labels) ? { ...object, metadata: { ...object.metadata, labels: undefined } } : object;
+  return fields ? holds(wanted, actual, fields) : isEmpty(wanted);
 }
 
 function holds(wanted: unknown, actual: unknown, fields: Fields): boolean {

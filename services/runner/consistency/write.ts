@@ -41,14 +41,19 @@ export interface Write {
   unread?: boolean;
 }
 
+/** For a write that is answered with the stored object and not sent. No later read of the key gives an older one. */
+export function unwritten(run: Run, address: Address, stored: Stored): Stored {
+  run.writtenObjects.add(address.groupKind, address.info, address);
+  run.known.skipped(address.groupKind, stored.object.metadata.resourceVersion);
+  return stored;
+}
+
 /** Sends a write unless it would change nothing, and gives the object as it then is. */
 export async function write(call: Call, address: Address, write: Write): Promise<Stored> {
   const { run } = call;
   const { before, wanted } = write;
   if (wanted && before && run.skippedWrites.changesNothing(address.id, wanted, before)) {
-    run.writtenObjects.add(address.groupKind, address.info, address);
-    run.known.skipped(address.groupKind, before.object.metadata.resourceVersion);
-    return before;
+    return unwritten(run, address, before);
   }
   const result = await send(call, address, write);
   if (wanted) run.skippedWrites.learn(address.id, wanted, result);

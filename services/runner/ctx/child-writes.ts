@@ -6,7 +6,7 @@ import { isLinked, withLateLink, withoutLink } from '../../../lib/ownership/link
 import { kindFor, type Address } from '../address.ts';
 import { unlessAbsent } from '../consistency/live.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';
-import type { Write } from '../consistency/write.ts';
+import { unwritten, type Write } from '../consistency/write.ts';
 import { handed } from '../declared.ts';
 import type { Call } from '../run.ts';
 import {
@@ -130,7 +130,7 @@ export async function writeAsChild(
       if (how === 'held-back' || how === 'held-back-briefly') {
         if (how === 'held-back-briefly') run.recheckIn(RECHECK_MS);
         holdBack(call, verb, address);
-        return stored?.object ?? (body as KubeObject);
+        return stored ? unwritten(run, address, stored).object : (body as KubeObject);
       }
       if (how === 'without-owner') allowed = withoutLink(body, uid);
       else if (run.primaryState !== 'alive') allowed = withLateLink(body, uid, stored?.object);

@@ -8,7 +8,7 @@ import type { Stored } from '../../../lib/store/source-cache.ts';
 import { addressIn, watching, type Address } from '../address.ts';
 import { readBeforeWrite, type Current } from '../consistency/read.ts';
 import type { Wanted } from '../consistency/skipped-writes.ts';
-import { write } from '../consistency/write.ts';
+import { unwritten, write } from '../consistency/write.ts';
 import { fieldsOfJsonPatch } from '../fights.ts';
 import type { Call, Run } from '../run.ts';
 import { addressed, asChild, inOwns, withData, type Given } from './bodies.ts';
@@ -79,7 +79,7 @@ async function jsonPatch(
   if (adopts && (await livePrimaryState(call)) !== 'alive') {
     const stored = before ?? (await readBeforeWrite(call, address, { live: true })).stored;
     holdBack(call, 'patch', address);
-    if (stored) return stored.object;
+    if (stored) return unwritten(call.run, address, stored).object;
     throw notFound(address);
   }
   const body = [...(uid ? [{ op: 'test', path: '/metadata/uid', value: uid }] : []), ...operations];
