@@ -38,14 +38,18 @@ export async function* listed(client: KubeClient, owned: Declaration, only?: Sea
   for await (const { object } of objectsOf(client, owned, { only })) yield { object, ...recordOf(object, owned) };
 }
 
-/** The key of a candidate that `before` made a child, and that `after` would leave although it still runs its primary. */
+/**
+ * The key of a candidate that `before` made a child, and that `after` would leave although it still runs its primary.
+ * With `few` candidates, each one's primary is looked up by name.
+ */
 export async function findLeftChild(
   client: KubeClient,
   candidates: AsyncIterable<Recorded>,
   before: Manifest,
   after: Manifest,
+  { few = false } = {},
 ): Promise<string | undefined> {
-  const primaries = new Primaries(client, after);
+  const all = new Primaries(client, after);
   for await (const candidate of candidates) {
     const { metadata } = candidate.object;
     const primary = metadata.deletionTimestamp ? undefined : primaryOf(before, candidate);
@@ -55,14 +59,15 @@ export async function findLeftChild(
     if (ownedAs(after, candidate.object).some(covers)) continue;
     // An owner reference does not say whether its owner is in the child's namespace or in none.
     const { namespaced } = await client.resolve(after.for);
-    if (await primaries.has(namespaced ? primary : { name: primary.name })) return nameOf(metadata);
+    const place = namespaced ? primary : { name: primary.name };
+    if (await (few ? new Primaries(client, after, place) : all).has(place)) return nameOf(metadata);
   }
   return undefined;
 }
 
 /** Both ways out. */
 export const pruneOrAbandon = (owned: Declaration): string =>
-  `Prune them first, with a revision that still owns them and calls ctx.prune() without applying them, or leave them with \`--abandon ${kindOf(owned)}\`.`;
+  `Prune them first, with a revision that still owns them and calls ctx.prune() without applying them (or ctx.delete, for those that it created), or leave them with \`--abandon ${kindOf(owned)}\`.`;
 
 export const describeLeftChild = (owned: Declaration, key: string): string =>
   `such as ${owned.kind} ${key} are no longer covered by \`owns\`, so nothing updates or prunes them. ${pruneOrAbandon(owned)}`;

@@ -32,13 +32,16 @@ export function identityOf(object: Named): string {
   return `${kindOf(object)} ${namespace ? `${namespace}/` : ''}${name}`;
 }
 
+/** Anybody may write an annotation, and these become tags in the store. */
+const isName = (text: unknown): boolean => typeof text === 'string' && text.length < 1000 && text.isWellFormed();
+
 /** The object's own mark, whoever wrote it. */
 export function markOf(object: Named): Mark | undefined {
   const text = object.metadata.annotations?.[MARK];
   if (text === undefined) return undefined;
   try {
     const mark = JSON.parse(text) as Mark;
-    const sound = typeof mark.owner === 'string' && typeof (mark.uid ?? '') === 'string';
+    const sound = isName(mark.owner) && (mark.uid === undefined || isName(mark.uid));
     return sound && mark.object === identityOf(object) ? mark : undefined;
   } catch {
     return undefined;

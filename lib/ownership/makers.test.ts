@@ -25,7 +25,7 @@ test.each<[string, boolean, string, string[]]>([
   ['created, and labelled later', true, 'evenkeel/f Update map first', ['person Update label later']],
   ['made by an old controller, and edited', true, 'manager Update map later', ['person Update key later']],
   ["added to a person's map", false, 'evenkeel/f Apply key first', ['person Update map later']],
-  ["added to another applier's object", false, 'evenkeel/f Apply key later', ['flux Apply key first']],
+  ["added to another applier's object", false, 'evenkeel/f Apply key later', ['flux Apply key later']],
   ["patched by an old controller in a person's map", false, 'manager Update key later', ['person Update map later']],
   ['labelled what a person filled', false, 'evenkeel/f Apply label first', ['person Update key later']],
   ['labelled what a person named', false, 'evenkeel/f Apply label later', ['person Update label first']],

@@ -24,7 +24,9 @@ function cameFirst(theirs: ManagedFields, ours: ManagedFields, object: KubeObjec
   // An update has a field such as `data` itself, and not only what is in it, if it brought that field into being.
   if (contentOf(ours).some((step) => below(theirs.fieldsV1, [step, '.']))) return true;
   const counts = hasContent(theirs) || !hasContent(ours);
-  return counts && !sinceCreation(theirs, object) && sinceCreation(ours, object);
+  // An apply leaves no such sign, so another applier is taken to be the earlier even if it has written since.
+  const earlier = theirs.operation === 'Apply' || !sinceCreation(theirs, object);
+  return counts && earlier && sinceCreation(ours, object);
 }
 
 /**

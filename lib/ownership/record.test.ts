@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { MARK, markOf } from './links.ts';
 import { recordOf, writersOf } from './record.ts';
 
 const V1 = { apiVersion: 'v1', kind: 'ConfigMap' };
@@ -37,4 +38,15 @@ test('a child that was cached without its writers is known by its applied fields
   expect(writersOf({ object: raw({ ownerReferences }), applied: { 'evenkeel/a': link } })).toEqual([
     { manager: 'evenkeel/a', operation: 'Apply', link: true },
   ]);
+});
+
+test('an entry or a mark that a client has made up is passed over', () => {
+  const fieldsV1 = { 'f:metadata': { 'f:finalizers': { 'f:a': {}, 'v:1': {}, 'v:"example.com/a"': {} } } };
+  const managedFields = [{ manager: 'evenkeel/a/finalizer', operation: 'Update', fieldsV1 }];
+  expect(recordOf(raw({ managedFields }), V1).writers).toMatchObject([{ finalizers: ['example.com/a'] }]);
+  const marked = (text: string) => markOf(raw({ annotations: { [MARK]: text } }));
+  const sound = { owner: 'Pod a/b', uid: 'p', object: 'ConfigMap a' };
+  expect(marked(JSON.stringify(sound))).toEqual(sound);
+  const odd = [null, { ...sound, owner: '\ud800' }, { ...sound, uid: 1 }, { ...sound, uid: 'p'.repeat(1000) }];
+  expect(['{', ...odd.map((each) => JSON.stringify(each))].filter(marked)).toEqual([]);
 });

@@ -5,6 +5,8 @@ import { controllerOf, MARK, type Named } from './links.ts';
 import { functionOf, isFinalizerManager } from './managers.ts';
 
 const FINALIZERS = fieldPath('metadata', 'finalizers');
+/** Any client may write `managedFields`, so a step may have another form. A finalizer's name needs no escape. */
+const FINALIZER_STEP = /^v:"([\w./-]+)"$/;
 const MARK_PATH = fieldPath('metadata', 'annotations', MARK);
 
 function linkPathOf(object: Named): string[] | undefined {
@@ -20,7 +22,7 @@ function writersIn(object: Named, entries: ManagedFields[]): Writer[] | undefine
     const writer: Writer = { manager, operation };
     if (link && below(fieldsV1, link)) writer.link = true;
     if (isFinalizerManager(manager)) {
-      writer.finalizers = stepsOf(below(fieldsV1, FINALIZERS)).map((step) => JSON.parse(step.slice(2)) as string);
+      writer.finalizers = stepsOf(below(fieldsV1, FINALIZERS)).flatMap((step) => FINALIZER_STEP.exec(step)?.[1] ?? []);
     }
     return writer;
   });

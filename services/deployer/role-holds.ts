@@ -171,7 +171,7 @@ export class RoleHolds {
   }
 
   /**
-   * Nobody here may read the Namespace. But the function may create Events in it, and a terminating namespace refuses
+   * The right to read the Namespace is optional. But the function may create Events in it, and a terminating namespace refuses
    * even a dry run of that. A function that has lost that right has nothing to keep.
    */
   async #isTerminating(namespace: string): Promise<boolean> {

@@ -6,6 +6,7 @@ import { isAbandoned, listed, pruneOrAbandon } from '../../lib/deployment/left-c
 import { describeStranded, findStranded, type LeftHolder } from '../../lib/deployment/left-finalizers.ts';
 import { ignoring } from '../../lib/deployment/requests.ts';
 import { isApiError } from '../../lib/kube/api-error.ts';
+import { isSecret } from '../../lib/kube/paths.ts';
 import type { KubeClient, Recorded } from '../../lib/kube/types.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import type { Declaration, Manifest } from '../../lib/manifest/manifest.ts';
@@ -29,12 +30,16 @@ const stranded = (status: Said['status'], reason: string, message: string): Said
 };
 const kindIn = ({ kind, namespaces }: Declaration): string => kind + (namespaces ? ` in ${namespaces.join(', ')}` : '');
 
-async function* cached(store: SourceCache, sources: string[]): AsyncGenerator<Recorded> {
+/** It throws where the cache cannot say whose a child is: an earlier release kept no writers of a Secret. */
+async function* cached(store: SourceCache, sources: string[], primary: Declaration): AsyncGenerator<Recorded> {
   for (const source of sources) {
     for await (const chunk of chunks((cursor) => store.scan(source, cursor, true))) {
       for (const { name, object } of chunk) {
         const stored = object && (controllerOf(object) ?? markOf(object)) && (await store.peek(source, name));
-        if (stored) yield stored;
+        if (!stored) continue;
+        const unrecorded = isSecret(object) && !stored.writers && controllerOf(object)?.kind === primary.kind;
+        if (unrecorded) throw new Error(`The cache does not say who made the Secret ${name}.`);
+        yield stored;
       }
     }
   }
@@ -70,7 +75,7 @@ export class StrandedCondition {
       const before = earlierManifest(left, next);
       const sources = bindingsOf(before)[1]?.sources.map(({ id }) => id) ?? [];
       const states = await Promise.all(sources.map((id) => this.#store.load(id, [])));
-      const example = await findLeftChild(this.#client, cached(this.#store, sources), before, next);
+      const example = await findLeftChild(this.#client, cached(this.#store, sources, before.for), before, next);
       const synced = states.every(({ state }) => state.checkpoint !== '');
       return { ...left, children: example ? { example } : synced ? { none: true } : {} };
     };
@@ -129,7 +134,9 @@ export class StrandedCondition {
     const [owned] = before.owns;
     if (!owned || isAbandoned(abandonedBy(fn), owned, before)) return {};
     const search = (key?: string): Promise<string | undefined> =>
-      findLeftChild(this.#client, listed(this.#client, owned, key ? splitName(key) : undefined), before, serving);
+      findLeftChild(this.#client, listed(this.#client, owned, key ? splitName(key) : undefined), before, serving, {
+        few: key !== undefined,
+      });
     const look = async (known?: string): Promise<LeftBehind['children']> => {
       const example = (known && (await search(known))) ?? (await search());
       return example ? { example } : { none: true };

@@ -27,10 +27,10 @@ async function childrenIn(
 ): Promise<Stored[]> {
   const { run } = call;
   const query = { source: source.id, view: declared.view.id, find: childTags(run.object), viewTags: [] };
-  const { checkpoint, entries } = await run.locked((store, lock) => store.read(lock, query));
+  const { checkpoint, entries, tooLarge } = await run.locked((store, lock) => store.read(lock, query));
   // Of any other kind, only earlier code can have left a marked child. Trouble with its source must hold no deletion.
-  if (!declared.declaration.anywhere) return entries.filter(keep);
-  if (checkpoint !== '' && !hasSelector(declared)) {
+  if (!declared.declaration.anywhere && !tooLarge) return entries.filter(keep);
+  if (checkpoint !== '' && !tooLarge && !hasSelector(declared)) {
     const written = later(await writtenEarlier(call, kind, source), run.known.written(kind.groupKind));
     if (cacheHolds(checkpoint, written)) return entries.filter(keep);
   }

@@ -1,4 +1,4 @@
-import { readFile, writeFile } from 'node:fs/promises';
+import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import * as fc from 'fast-check';
@@ -657,7 +657,9 @@ describe('access', () => {
     await writeFile(tokenFile, 'lapsed-token');
     const { failures, warnings, live } = follow({ client: await clientFor(kubeconfig) });
     await waitFor(() => failures.length >= 3);
-    await writeFile(tokenFile, cluster.token);
+    // In one step, as the kubelet does it, or the watch could read an empty file.
+    await writeFile(`${tokenFile}.new`, cluster.token);
+    await rename(`${tokenFile}.new`, tokenFile);
     await live();
     expect(warnings()).toEqual([expect.stringContaining('credentials were refused')]);
   });

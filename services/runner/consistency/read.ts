@@ -114,8 +114,6 @@ export interface Current {
   stored?: Evidence;
   /** The read has also checked the lock and announced the write to the store, so the write need not. */
   announced: boolean;
-  /** The API server has just given it. */
-  live?: boolean;
 }
 
 /**
@@ -129,7 +127,7 @@ export async function readBeforeWrite(
 ): Promise<Current> {
   call.run.ownEvents.read(address.id);
   const declared = watching(address);
-  if (!declared) return { stored: await getLive(call, address), announced: false, live: true };
+  if (!declared) return { stored: await getLive(call, address), announced: false };
   const source = sourceFor(declared, address.namespace)!;
   const viewTags = track ? [viewTag(declared.view.id, nameTag(address.key))] : [];
   const answer = await readCache(call, declared, source, {
@@ -146,7 +144,6 @@ export async function readBeforeWrite(
     stored: confirm ? (await freshest(call, address, cached, true)).stored : found.stored,
     // After a live read, time has passed since the lock was checked.
     announced: !confirm && call.run.known.object(address.id) === undefined,
-    live: live || confirm,
   };
 }
 

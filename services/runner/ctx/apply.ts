@@ -58,7 +58,7 @@ async function sendApply(call: Call, address: Address, object: Given, options: A
   let adopting = false;
   const vet = async (seen: Current): Promise<Current> => {
     adopting = seen.stored !== undefined && standingOf(run.owner, seen.stored) !== 'child';
-    return adopting ? expectOurs(call, address, seen, options) : seen;
+    return adopting ? expectOurs(call, address, options) : seen;
   };
 
   const change = { verb: 'apply', body: wanted, found, vet: child ? vet : undefined } as const;
@@ -100,11 +100,11 @@ async function sendApply(call: Call, address: Address, object: Given, options: A
 }
 
 /** Judges an object that is not yet the primary's child, as the API server has it now. Throws `NotOwned`. */
-async function expectOurs(call: Call, address: Address, seen: Current, options: ApplyOptions): Promise<Current> {
+async function expectOurs(call: Call, address: Address, options: ApplyOptions): Promise<Current> {
   const { run } = call;
   // First, so that no change falls between the judgement and the key's interest in it.
   const watched = await followOwnership(call, address);
-  const found = seen.live ? { ...seen, announced: false } : await readBeforeWrite(call, address, { live: true });
+  const found = await readBeforeWrite(call, address, { live: true });
   const { stored } = found;
   if (!stored || !refusalOf(run.owner, stored, options)) return found;
   // All that may be in the way is that the object's mark names another primary.

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../lib/kube/types.ts';
 import { extrasOf, handOver, nearness, partsOf, type Applying } from '../../../lib/ownership/fields.ts';
 import type { Address } from '../address.ts';
 import type { Call } from '../run.ts';
-import { refusalAsNew, refusalOfPatch } from './dry-runs.ts';
+import { isInvalid, refusalAsNew, refusalOfPatch } from './dry-runs.ts';
 
 /** The most dry runs in one search. */
 const TRIALS = 64;
@@ -61,7 +61,8 @@ export async function findConflicts(
 
   // A field that a new object could have beside the body is no conflict. It forbids the change, as a lock does.
   for (const path of going) {
-    if (!(await refusalAsNew(call, address, { ...resultOf(besides(path)), metadata: body.metadata }))) return undefined;
+    const refusal = await refusalAsNew(call, address, { ...resultOf(besides(path)), metadata: body.metadata });
+    if (!isInvalid(refusal)) return undefined;
   }
   return going;
 }

@@ -2,6 +2,7 @@ import { pause } from '../../../lib/base/clock.ts';
 import type { Propagation } from '../../../lib/function-host/ctx-options.ts';
 import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { describePath } from '../../../lib/kube/field-set.ts';
+import { isSecret } from '../../../lib/kube/paths.ts';
 import { withReplicasOf } from '../../../lib/ownership/fields.ts';
 import { whyNotReplaced, type Evidence } from '../../../lib/ownership/rule.ts';
 import type { Address } from '../address.ts';
@@ -58,7 +59,9 @@ export async function overcome(
   if (mayBeStale && !(await primaryIsAsGiven(call))) throw error;
 
   if (conflicts) {
-    const about = { object: `${address.info.kind} ${address.key}`, fields: conflicts.map(describePath) };
+    // The names of a Secret's keys stay out of the log too.
+    const fields = conflicts.map((path) => describePath(isSecret(address.info) ? path.slice(0, 1) : path));
+    const about = { object: `${address.info.kind} ${address.key}`, fields };
     run.log.warn(about, "removing fields of a child, because they make the function's object invalid");
     return { body: plan.body, before: await makeWay(call, address, stored, plan, conflicts) };
   }
