@@ -50,7 +50,7 @@ export function conclude(
   const timers = [ending.requeueMs, run.recheckMs].filter((ms) => ms !== undefined);
   const timer = timers.length > 0 ? Math.min(...timers) : undefined;
   // A run that was cut short is no failure, but it must not come back at once either.
-  const retryMs = (): number => retryDelay(blamed ? failures : Math.max(failures, 4));
+  const retryMs = (): number => ending.requeueMs ?? retryDelay(blamed ? failures : Math.max(failures, 4));
   const delayMs = succeeded || outcome === 'terminal' ? timer : Math.min(retryMs(), timer ?? Infinity);
   const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
   const writes = run.sent.lines;

@@ -96,6 +96,8 @@ export async function execute(run: Run, handler: Handler, state: KeyState, host:
     run.start(handler);
     const callHandler = (): Promise<Ending> => invoke(run, handler, state, host);
     const ending = await (handler === 'finalize' ? finalize(call, callHandler) : callHandler());
+    // The child's going wakes the key. The timer only ends the patience.
+    if (ending.outcome === 'error' && run.awaitsCollector) return { ...ending, outcome: 'aborted', requeueMs: 10_000 };
     if (ending.outcome === 'error') return excused(ending, run.primaryGone, state);
     if (ending.outcome === 'terminal' && !manifest.standalone) {
       await recordEvent(call, { type: 'Warning', reason: 'TerminalError', message: ending.error ?? '' });

@@ -103,6 +103,8 @@ export class Run {
   log: Logger;
   /** Set when a write found that the primary was deleted or replaced. */
   primaryGone = false;
+  /** Set when an apply met a predecessor's child, which the garbage collector has had little time to delete. */
+  awaitsCollector = false;
   /** Writes to the primary go one after another, so that they do not conflict with each other. */
   primaryWrites: Promise<unknown> = Promise.resolve();
   /** Why it may do no more. */

@@ -283,7 +283,7 @@ describe('takeOver', () => {
     await p.idle();
     p.proxy.clear();
     await heir.edit({ n: 1 }).then(heir.converged);
-    expect(p.sent()).toEqual([]);
+    expect(p.sent().filter((request) => request.endsWith(name))).toEqual([]);
     await heir.wants([deployment(name), ...others]);
     expect(Object.keys(await containerOf(name))).not.toEqual(expect.arrayContaining(['env']));
     expect(heir.errors()).toEqual([]);

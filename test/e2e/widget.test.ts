@@ -98,6 +98,10 @@ describe.each(MODES)('the Widget function, %s', (mode) => {
   test('a Widget made again under its old name runs, though its generation is the same', async () => {
     await cluster.api('DELETE', widget('early'));
     const { metadata } = await create('early', { message: 'reborn' });
+    await waitFor(() => evenkeel.logs.some(({ error }) => error?.includes('left to the garbage collector')));
+    expect((await cluster.get(child('early'))).data.message).not.toBe('reborn');
+    // No collector runs here.
+    await cluster.api('DELETE', child('early'));
     await converged('early');
     expect((await cluster.get(child('early'))).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
   });

@@ -32,6 +32,9 @@ export interface ApplyOptions extends ChildOptions {
 /** How often a key looks again where no event would tell it: a selector hides the object, or another primary has to go. */
 const UNWATCHED_MS = 10_000;
 
+/** For this long after a primary was made again, to wait for the garbage collector is no failure. */
+const COLLECTOR_MS = 60_000;
+
 function isPrimary({ object }: Run, { info, name, namespace }: Address): boolean {
   return hasNameOf(object, { ...info, name }) && namespace === object.metadata.namespace;
 }
@@ -113,6 +116,8 @@ async function expectOurs(call: Call, address: Address, options: ApplyOptions): 
   const refusal = refusalOf(run.owner, stored, { ...options, abandoned });
   if (!refusal) return found;
   if (offered || !watched(stored.object)) run.recheckIn(UNWATCHED_MS);
+  const ageMs = run.scope.clock.now() - Date.parse(String(run.object.metadata.creationTimestamp));
+  if (standingOf(run.owner, stored) === 'predecessor' && ageMs < COLLECTOR_MS) run.awaitsCollector = true;
   run.count('refused');
   throw refusal;
 }
