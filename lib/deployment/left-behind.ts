@@ -1,6 +1,8 @@
 // What a function's status remembers of its earlier revisions, for as long as objects of theirs may be left.
 import { canonical } from '../base/json.ts';
+import { kindOf } from '../kube/paths.ts';
 import type { Manifest } from '../manifest/manifest.ts';
+import { reachesAll } from './declared-objects.ts';
 import type { LeftBehind, ReconcileFunction } from './format.ts';
 import { droppedKinds } from './left-children.ts';
 import { answersFor } from './left-finalizers.ts';
@@ -30,7 +32,14 @@ function entriesOf({ name, for: primary, finalizer, takeOver, owns, reconciles }
 export function leftBehindBy({ metadata, status }: ReconcileFunction, next: Manifest): LeftBehind[] | undefined {
   const serving = status?.serving?.manifest;
   const served = serving && !serving.standalone ? entriesOf(serving) : [];
-  const all = [...(status?.leftBehind ?? []), ...served.map((each) => ({ ...each, generation: metadata.generation }))];
+  // The doubt about an entry dates from the spec that loses the right to look for its objects.
+  const sees = (manifest: Manifest, { for: primary }: LeftBehind): boolean =>
+    kindOf(manifest.for) === kindOf(primary) && reachesAll(manifest.for, primary);
+  const now = (each: LeftBehind): LeftBehind => ({ ...each, generation: metadata.generation });
+  const earlier = status?.leftBehind?.map((each) =>
+    serving && sees(serving, each) && !sees(next, each) ? now(each) : each,
+  );
+  const all = [...(earlier ?? []), ...served.map(now)];
   const left = all.filter((each) => {
     const before = earlierManifest(each, next);
     return each.children ? droppedKinds(before, next).length > 0 : !answersFor(next, before);

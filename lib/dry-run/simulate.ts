@@ -115,5 +115,7 @@ function patched({ type, target, body, manager }: Write, current: KubeObject | u
   const { name, namespace, ...rest } = metadata as Metadata;
   const fieldsV1 = fieldsOf(Object.keys(rest).length > 0 ? { ...content, metadata: rest } : content);
   const managedFields = [...entries.filter((each) => each !== last), { manager, operation: 'Apply', fieldsV1 }];
-  return { ...object, metadata: { ...object.metadata, managedFields } };
+  // The server stores no empty map of labels.
+  const { labels = {}, ...others } = object.metadata;
+  return { ...object, metadata: { ...others, ...(Object.keys(labels).length > 0 && { labels }), managedFields } };
 }

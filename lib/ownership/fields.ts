@@ -19,8 +19,7 @@ import {
 } from '../kube/field-set.ts';
 import type { FieldPath, FieldSet, ManagedFields } from '../kube/field-set.ts';
 import { mergePatched } from '../kube/patches.ts';
-import type { Metadata, Recorded } from '../kube/types.ts';
-import { MARK } from './links.ts';
+import type { Recorded } from '../kube/types.ts';
 import { functionOf, partOf } from './managers.ts';
 import { isTakenOver, type Claimant } from './rule.ts';
 
@@ -117,16 +116,16 @@ export function withReplicasOf(stored: object, { body, replicas = [] }: Applying
 }
 
 /**
- * A child that is only a name would lose its manager's whole entry with its link, and pass for a stranger's after an
- * orphaning. An empty map of labels keeps the entry, and changes nothing. It is never the reason for a write.
+ * A child that is only metadata, such as a ServiceAccount, can lose its manager's whole entry with its link, and would pass
+ * for a stranger's after an orphaning. An empty map of labels keeps the entry, and changes nothing. It is never the reason
+ * for a write.
  */
 export function withTrace(body: Applying['body'], stored: Recorded | undefined, manager: string): Applying['body'] {
   const { apiVersion, kind, metadata, ...content } = body;
-  const { name, namespace, ownerReferences, annotations, ...others } = metadata as Partial<Metadata>;
-  const { [MARK]: mark, ...notes } = annotations ?? {};
-  const bare = Object.values({ ...content, ...others, ...notes }).every((value) => value === undefined);
   const traced = !stored || below(stored.applied?.[manager] as FieldSet, fieldPath('metadata', 'labels'));
-  return bare && traced ? { ...body, metadata: { ...(metadata as object), labels: {} } } : body;
+  return traced && Object.keys(content).length === 0
+    ? { ...body, metadata: { labels: {}, ...(metadata as object) } }
+    : body;
 }
 
 /** The parts of a value that are merged one by one, each with its step. `known` is what any manager has set there. */

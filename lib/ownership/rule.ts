@@ -11,7 +11,7 @@ import type { KubeObject, Recorded, Writer } from '../kube/types.ts';
 import { ADOPT, canRefer, consents, controllerOf, hasNameOf, identityOf, MARK, markOf, referenceIn } from './links.ts';
 import type { Mark } from './links.ts';
 import { hasContent, isMaker } from './makers.ts';
-import { functionOf, isPartOf, managerOf } from './managers.ts';
+import { functionOf, isHelm, isPartOf, managerOf } from './managers.ts';
 import { writersOf } from './record.ts';
 
 /** A function, as far as the rule asks. Its manifest will do. */
@@ -163,7 +163,11 @@ export function refusalOf(owner: Owner, evidence: Evidence, claim: Claim): ApiEr
 
   const { name, namespace } = object.metadata;
   const annotate = `kubectl annotate ${kindOf(object).toLowerCase()} ${name}${namespace ? ` -n ${namespace}` : ''} ${ADOPT}=true`;
-  const toAdopt = `Choose another name, or adopt it: \`${annotate}\`, or apply it with { adopt: true }`;
+  const helm = evidence.managedFields?.find(({ manager }) => isHelm(manager))?.manager;
+  const how = helm
+    ? ` with takeOver: { fieldManagers: ['${helm}'] }`
+    : `: \`${annotate}\`, or apply it with { adopt: true }`;
+  const toAdopt = `Choose another name, or adopt it${how}`;
   let problem: string;
   if (standing === 'predecessor') {
     problem = `belongs to an earlier ${owner.primary.kind} of this name, so it is left to the garbage collector. The key runs again when it is gone`;

@@ -169,8 +169,8 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       expect((await jobs()).filter(({ uid }) => earlier.includes(uid))).toEqual([]);
     });
 
-    test('an orphan is adopted again, even an edited one or one that is only a name, and so is a child that a restore has brought back', async () => {
-      const bare: Child = ['ConfigMap', { metadata: { name: 'bare' } }];
+    test('an orphan is adopted again, even if a person has edited it, and so is a child that a restore has brought back', async () => {
+      const bare: Child = ['ConfigMap', { metadata: { name: 'bare', annotations: { a: '1' } } }];
       const near = await p.converged('Near', [configMap('orphan'), bare]);
       await cluster.api('PATCH', p.path('ConfigMap', 'orphan'), { data: { more: '1' } });
       const empty = await p.get('ConfigMap', 'bare');
@@ -179,6 +179,7 @@ describe.each(['embedded', 'nats'] as const)('ownership, %s', (mode) => {
       await collectorCaughtUp(cluster, p.path('ConfigMap'));
       await near.delete('Orphan');
       await near.gone();
+      await cluster.api('PATCH', p.path('ConfigMap', 'bare'), { metadata: { annotations: { a: '2' } } });
       const { pid } = await collector!;
       process.kill(pid, 'SIGSTOP');
       onTestFinished(() => void process.kill(pid, 'SIGCONT'));

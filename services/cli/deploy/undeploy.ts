@@ -1,5 +1,5 @@
 import { UserError } from '../../../lib/base/errors.ts';
-import { isFailure, specsOf, type ReconcileFunction } from '../../../lib/deployment/format.ts';
+import { conditionOf, isFailure, specsOf, type ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { holdersOf, spentFinalizers, strip, visible, type Holder } from '../../../lib/deployment/holders.ts';
 import { earlierFinalizing } from '../../../lib/deployment/left-behind.ts';
 import { functionPath, RETIRE_FINALIZER } from '../../../lib/deployment/names.ts';
@@ -40,6 +40,9 @@ export function undeploy(name: string, flags: UndeployFlags): Promise<void> {
     const path = functionPath(name);
     const converting = await whyConverterStays(client, found);
     if (converting) throw new UserError(printable(`Function "${name}" must stay. ${converting}`));
+    const stranded = conditionOf(found, 'Stranded');
+    // The condition goes with the function.
+    if (stranded && !flags.orphan) say(`${name}: warning: ${stranded.message}`);
     // First, and from here: with the platform down, a webhook that stayed would refuse every request.
     await unregister(client, name);
     await client.request({ method: 'DELETE', path, body: { preconditions: { uid } } }).catch(ignoring(404));

@@ -80,7 +80,7 @@ export async function takeFromRelease({ run, traceparent }: Call, object: KubeOb
     } catch (error) {
       if (isApiError(error, 409) && attempt < ATTEMPTS) continue;
       const fix = isApiError(error, 403)
-        ? ` The function must list and patch Secrets in ${namespace}, which takeOver: { fieldManagers: ['helm'] } grants in its own namespaces.`
+        ? ` The function must list and patch Secrets in ${namespace}, which takeOver: { fieldManagers: ['helm'] } grants in the namespaces of its kinds. For any other, add a rule to permissions.`
         : '';
       throw new Error(
         `${object.kind} ${object.metadata.name} was not taken over, because it could not be taken out of the Helm release ${namespace}/${release}: ${messageOf(error)}.${fix}`,
