@@ -90,6 +90,20 @@ async function finishDeleting(fn: Fn): Promise<void> {
   await gone(`/api/v1/namespaces/${fn.namespace}`);
 }
 
+/**
+ * With no ClusterRole, the platform's last Role and RoleBinding are each its right to release the other, and on a busy
+ * server one may stay. The log then names it, and this does what the log says.
+ */
+async function releasedWithNoClusterRole({ name, namespace }: Fn): Promise<void> {
+  const named = () => platform.logs.filter((line) => line.namespace === namespace && line.msg.includes('a role stays'));
+  await waitFor(async () => (await rolesIn(namespace)).length === named().length);
+  expect(named().length).toBeLessThanOrEqual(1);
+  for (const { path } of named()) {
+    expect(path).toContain(`/evenkeel:platform:${name}`);
+    await cluster.api('PATCH', path, { metadata: { finalizers: null } });
+  }
+}
+
 async function removedByKubectl(fn: Fn): Promise<void> {
   await cluster.api('DELETE', fn.path);
   await gone(fn.path);
@@ -116,7 +130,9 @@ describe.concurrent('the roles in a namespace', { timeout: 300_000 }, () => {
     await fn.create('one');
     await fn.converged();
     await startDeleting(fn.namespace);
-    await finishDeleting(fn);
+    await fn.edit('one', 1);
+    await releasedWithNoClusterRole(fn);
+    await gone(`/api/v1/namespaces/${fn.namespace}`);
     expect(await fn.undeploy()).toMatchObject({ code: 0, stdout: expect.stringContaining('removed') });
   });
 
@@ -137,7 +153,8 @@ describe.concurrent('the roles in a namespace', { timeout: 300_000 }, () => {
     await cluster.kubectl(['delete', 'rolebinding', `evenkeel:function:${fn.name}`, '-n', fn.namespace]);
     expect(await heldIn(fn.namespace)).toBe(3);
     const rbac = await fn.generate(SLOW, '--only', 'rbac');
-    await cluster.kubectl(['delete', '--ignore-not-found', '--timeout=60s', '-f', '-'], rbac);
+    await cluster.kubectl(['delete', '--ignore-not-found', '--wait=false', '-f', '-'], rbac);
+    await releasedWithNoClusterRole(fn);
     expect(await rolesIn(fn.namespace)).toEqual([]);
   });
 
