@@ -17,7 +17,7 @@ export type Replacer = (key: string, value: unknown) => unknown;
 type Fields = Record<string, unknown>;
 
 /** It goes by the words, since a library may have wrapped the RangeError in an error of its own. */
-export const isStackOverflow = (error: unknown): boolean => messageOf(error).includes('Maximum call stack size');
+const isStackOverflow = (error: unknown): boolean => messageOf(error).includes('Maximum call stack size');
 
 /** As `messageOf`, for an error from code that recurses through an object. */
 export const messageOfWalk = (error: unknown): string =>

@@ -3,7 +3,7 @@ import { isApiError } from '../kube/api-error.ts';
 import { resourcePath } from '../kube/paths.ts';
 import type { KubeClient, KubeObject } from '../kube/types.ts';
 import { bindingsOf, sourceFor } from '../manifest/bindings.ts';
-import type { Declaration, Manifest, Source } from '../manifest/manifest.ts';
+import { reaches, type Declaration, type Manifest, type Source } from '../manifest/manifest.ts';
 import { compileView, type View } from '../manifest/view.ts';
 import { nameOf } from '../store/names.ts';
 import { AS_METADATA, find, ignoring, listItems, type Listing } from './requests.ts';
@@ -24,10 +24,6 @@ export interface Search extends Listing {
   /** Narrows the search to a namespace, or to one object. */
   only?: Partial<Place>;
 }
-
-/** Whether a declaration reaches this namespace. An object with none is of a cluster-scoped kind. */
-export const reaches = ({ namespaces }: Pick<Declaration, 'namespaces'>, namespace: string | undefined): boolean =>
-  !namespace || (namespaces?.includes(namespace) ?? true);
 
 export const reachesAll = (wide: Declaration, narrow: Declaration): boolean =>
   !wide.namespaces || (narrow.namespaces?.every((each) => reaches(wide, each)) ?? false);

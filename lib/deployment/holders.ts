@@ -3,10 +3,10 @@ import { isApiError } from '../kube/api-error.ts';
 import type { KubeClient, KubeObject } from '../kube/types.ts';
 import { bindingsOf, kindOf, seesAll } from '../manifest/bindings.ts';
 import { addedFinalizers, heldFinalizers } from '../manifest/finalizers.ts';
-import type { Manifest } from '../manifest/manifest.ts';
+import { reaches, type Manifest } from '../manifest/manifest.ts';
 import { patchesPrimary } from '../manifest/rbac.ts';
 import { recordOf } from '../ownership/record.ts';
-import { objectsOf, Primaries, reaches, type Found, type Search } from './declared-objects.ts';
+import { objectsOf, Primaries, type Found, type Search } from './declared-objects.ts';
 import { dropFinalizers, listFunctions } from './requests.ts';
 
 export interface Holder extends Found {

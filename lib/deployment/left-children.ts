@@ -1,12 +1,12 @@
 // The children that an earlier revision made, and that the revision in service would neither update nor delete.
 import type { KubeClient, KubeObject, Recorded } from '../kube/types.ts';
 import { groupOf, kindOf } from '../kube/paths.ts';
-import type { Declaration, Manifest } from '../manifest/manifest.ts';
+import { reaches, type Declaration, type Manifest } from '../manifest/manifest.ts';
 import { resourceOf } from '../manifest/rbac.ts';
 import { recordOf } from '../ownership/record.ts';
 import { primaryOf } from '../ownership/rule.ts';
 import { nameOf } from '../store/names.ts';
-import { objectsOf, Primaries, reaches, reachesAll, type Search } from './declared-objects.ts';
+import { objectsOf, Primaries, reachesAll, type Search } from './declared-objects.ts';
 import type { ReconcileFunction } from './format.ts';
 import { ABANDON_ANNOTATION } from './names.ts';
 

@@ -27,7 +27,7 @@ export function answersFor(after: Manifest, before: Manifest): boolean {
 }
 
 /** The objects that hold a finalizer of `before` which `after` does not add. */
-export async function* leftHolders(
+async function* leftHolders(
   client: KubeClient,
   before: Manifest,
   after: Manifest,

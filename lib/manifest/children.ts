@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import type { KubeObject, ResourceRef } from '../kube/types.ts';
 import { canRefer, withLink, type Named } from '../ownership/links.ts';
-import type { Declaration, Manifest } from './manifest.ts';
+import { reaches, type Declaration, type Manifest } from './manifest.ts';
 
 /** As the API server makes a name of `generateName`. */
 const GENERATED = { stem: 58, letters: 'bcdfghjklmnpqrstvwxz2456789', length: 5 };
@@ -31,7 +31,7 @@ export function childBody<Body extends Named>(
       `${problem}: Kubernetes keeps a child in its owner's namespace. Declare \`owns: [{ resource: ${body.kind}, anywhere: true }]\`, or give { owner: false } if it is no child.`,
     );
   }
-  if (namespace && !declared.some(({ namespaces }) => namespaces?.includes(namespace) ?? true)) {
+  if (!declared.some((each) => reaches(each, namespace))) {
     throw new Error(
       `${problem}: ${body.kind} is not declared for the namespace "${namespace}". Add it to the declaration's \`namespaces\`. Under -n, a declaration with none has only that namespace.`,
     );

@@ -16,7 +16,7 @@ export const usualFinalizer = (functionName: string): string => `evenkeel.dev/${
  * Held until the marked children are gone. It is apart from the other so that a `finalize` which has succeeded is not
  * called again without the children that it may need.
  */
-export const childrenFinalizer = (functionName: string): string => CHILDREN_PREFIX + functionName;
+const childrenFinalizer = (functionName: string): string => CHILDREN_PREFIX + functionName;
 export const isChildrenFinalizer = (finalizer: string): boolean => finalizer.startsWith(CHILDREN_PREFIX);
 
 /** Whether it may have children that the garbage collector will not delete. A cluster-scoped primary can own anything. */

@@ -28,6 +28,10 @@ export interface Declaration extends ResourceRef {
   anywhere?: true;
 }
 
+/** Whether a declaration reaches this namespace. An object with none is of a cluster-scoped kind. */
+export const reaches = ({ namespaces }: Pick<Declaration, 'namespaces'>, namespace: string | undefined): boolean =>
+  !namespace || (namespaces?.includes(namespace) ?? true);
+
 export type PodSubresource = 'log' | 'exec';
 
 export const OPERATIONS = ['CREATE', 'UPDATE', 'DELETE'] as const;

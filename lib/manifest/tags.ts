@@ -16,7 +16,7 @@ const LONGEST_VALUE = 100;
 export const nameTag = (name: string): string => `name:${name}`;
 export const ownerTag = (uid: string): string => `owner:${uid}`;
 /** Of the objects whose mark names this primary. Unlike a UID, the name outlasts a restore. */
-export const markTag = (primary: KubeObject): string => ownerTag(identityOf(primary));
+const markTag = (primary: KubeObject): string => ownerTag(identityOf(primary));
 /** The two tags under which a primary's children are found. */
 export const childTags = (primary: KubeObject): { tag: string; orTag: string } => ({
   tag: ownerTag(primary.metadata.uid),

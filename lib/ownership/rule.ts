@@ -85,7 +85,7 @@ export function standingOf({ fn, primary }: Owner, evidence: Evidence, manager =
 }
 
 /** The mark by which the object is this primary's child. A mark counts only under the function's own field manager. */
-export function markFor(owner: Owner, evidence: Recorded): Mark | undefined {
+function markFor(owner: Owner, evidence: Recorded): Mark | undefined {
   const mark = controllerOf(evidence.object) ? undefined : markOf(evidence.object);
   return mark && standingOf(owner, evidence) === 'child' ? mark : undefined;
 }

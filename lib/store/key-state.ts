@@ -1,3 +1,5 @@
+import { managerOf } from '../ownership/managers.ts';
+
 /** How many entries a key's history has. */
 export const HISTORY_LIMIT = 5;
 
@@ -86,7 +88,7 @@ export interface Fight {
 
 /** A fight in a sentence, for the log and for `why`. */
 export function describeFight(functionName: string, { object, manager }: Fight): string {
-  const ours = `evenkeel/${functionName}`;
+  const ours = managerOf(functionName);
   const other =
     manager === undefined
       ? `another writer, perhaps another key of ${ours}, keeps removing`

@@ -1,10 +1,9 @@
 import type { FunctionSpec } from '../../lib/deployment/format.ts';
 import { scopesOf } from '../../lib/deployment/grants.ts';
-import { releaseRoles } from '../../lib/deployment/held-roles.ts';
+import { RBAC_PATH, releaseRoles } from '../../lib/deployment/held-roles.ts';
 import { accountOf, CORE_PATH, functionRoleOf, platformRoleOf } from '../../lib/deployment/names.ts';
 import { ignoring } from '../../lib/deployment/requests.ts';
 import type { KubeClient, KubeObject } from '../../lib/kube/types.ts';
-import { RBAC_GROUP } from '../../lib/manifest/rbac.ts';
 import { manifestOf } from './fetch-function.ts';
 
 /** The right to remove a grant comes with the grant, so a refusal means that it is gone already. */
@@ -33,7 +32,7 @@ export async function revokeAll(client: KubeClient, name: string, scopes: Set<st
 /** Takes away a function's roles in one namespace, or with none, in the cluster. */
 async function revoke(client: KubeClient, name: string, namespace: string | undefined): Promise<void> {
   if (namespace) await releaseRoles(client, name, namespace);
-  const base = `/apis/${RBAC_GROUP}/v1/${namespace ? `namespaces/${namespace}/role` : 'clusterrole'}`;
+  const base = `${RBAC_PATH}/${namespace ? `namespaces/${namespace}/role` : 'clusterrole'}`;
   const [own, platform] = [functionRoleOf(name), platformRoleOf(name)];
   await client.request({ method: 'DELETE', path: `${base}bindings/${own}` }).catch(gone);
   await client.request({ method: 'DELETE', path: `${base}s/${own}` }).catch(gone);

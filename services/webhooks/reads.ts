@@ -8,7 +8,7 @@ import { isSecret, resourcePath } from '../../lib/kube/paths.ts';
 import type { KubeClient, KubeList, KubeObject, Recorded, ResourceInfo } from '../../lib/kube/types.ts';
 import { bindingsOf, seesAll, sourceFor, type Binding } from '../../lib/manifest/bindings.ts';
 import { namespaceOfChildren } from '../../lib/manifest/children.ts';
-import type { Manifest } from '../../lib/manifest/manifest.ts';
+import { reaches, type Manifest } from '../../lib/manifest/manifest.ts';
 import { expectOptions, expectText, wrong } from '../../lib/manifest/expect.ts';
 import { matchesLabels, parseLabelSelector } from '../../lib/manifest/selector.ts';
 import { ALL_TAG, childTags, indexTag, labelTag } from '../../lib/manifest/tags.ts';
@@ -160,9 +160,7 @@ export class Reads {
         `The function does not declare ${kind} (${apiVersion}). Add \`reads: [${kind}]\` to its definition.`,
       );
     const covering = (namespace?: string): Declared[] => {
-      const found = declared.filter(
-        ({ declaration }) => !namespace || (declaration.namespaces?.includes(namespace) ?? true),
-      );
+      const found = declared.filter(({ declaration }) => reaches(declaration, namespace));
       if (found.length > 0) return found;
       throw new Error(
         `${kind} is not declared for the namespace "${namespace}". Add it to the declaration's \`namespaces\`.`,

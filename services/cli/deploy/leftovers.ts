@@ -1,6 +1,5 @@
 // What a new revision would leave behind of the deployed one: children, and finalizers on its primaries.
 import { messageOf } from '../../../lib/base/errors.ts';
-import { reaches } from '../../../lib/deployment/declared-objects.ts';
 import type { ReconcileFunction } from '../../../lib/deployment/format.ts';
 import { holdersOf } from '../../../lib/deployment/holders.ts';
 import { earlierManifest, leftBehindBy } from '../../../lib/deployment/left-behind.ts';
@@ -13,7 +12,7 @@ import { isApiError } from '../../../lib/kube/api-error.ts';
 import type { KubeClient } from '../../../lib/kube/types.ts';
 import { kindOf } from '../../../lib/manifest/bindings.ts';
 import { addedFinalizers } from '../../../lib/manifest/finalizers.ts';
-import type { Manifest } from '../../../lib/manifest/manifest.ts';
+import { reaches, type Manifest } from '../../../lib/manifest/manifest.ts';
 import { patchesPrimary } from '../../../lib/manifest/rbac.ts';
 import { findFunction } from './await.ts';
 

@@ -22,7 +22,7 @@ const MAX_RELEASE_BYTES = 64 * 1024 * 1024;
 const ATTEMPTS = 32;
 
 /** The manifest's other documents keep their text. */
-export function manifestWithout(manifest: string, object: KubeObject, releaseNamespace: string): string {
+function manifestWithout(manifest: string, object: KubeObject, releaseNamespace: string): string {
   const { name, namespace } = object.metadata;
   const isIt = (each: unknown): boolean => {
     if (!isRecord(each) || !isRecord(each.metadata) || typeof each.apiVersion !== 'string') return false;
