@@ -84,12 +84,14 @@ describe.each(UNLIKE_MODES)('ctx, %s', (mode) => {
     await waitFor(() => cluster.get(p.core('configmaps', 'unseen')));
   });
 
-  test("its own apply of a child wakes it only if it read that kind, and another's edit in the same batch always does", async () => {
+  test("its own apply of a child wakes it only if a read could see that child, and another's edit in the same batch always does", async () => {
     const apply = "await ctx.apply(ConfigMap, { metadata: { name: object.metadata.name }, data: { a: 'mine' } })";
     const blind = await p.make({ run: apply });
     const reading = await p.make({ run: `await ctx.list(ConfigMap, { owned: true }); ${apply}` });
+    const named = await p.make({ run: `await ctx.get(ConfigMap, object.metadata.name); ${apply}` });
+    const elsewhere = await p.make({ run: `await ctx.get(ConfigMap, 'settings'); ${apply}` });
     await p.idle();
-    expect([blind.runs().length, reading.runs().length]).toEqual([1, 2]);
+    expect([blind, reading, named, elsewhere].map((each) => each.runs().length)).toEqual([1, 2, 2, 1]);
 
     const release = p.proxy.hold(({ path }) => path.endsWith('configmaps'));
     const child = p.core('configmaps', (await p.make({ run: apply })).name);
@@ -113,6 +115,55 @@ describe.each(UNLIKE_MODES)('ctx, %s', (mode) => {
     expect((await waitFor(() => probe.said().length > 0 && probe.said()))[0]).toEqual({ a: '1' });
     expect(p.writes('skipped')).toEqual([]);
   });
+
+  test('behind a lagging watch, reads show what `request` has written, in that run and the next', async () => {
+    for (const name of ['patched', 'deleted', 'swept']) {
+      await cluster.api('POST', p.core('configmaps'), { metadata: { name, labels: { raw: name } }, data: { a: '1' } });
+    }
+    const probe = await p.make({
+      run: `await gate('raw');
+        const path = '${p.core('configmaps')}';
+        const value = async (name) => (await ctx.get(ConfigMap, name))?.data.a ?? null;
+        const listed = async () => (await ctx.list(ConfigMap, { labelSelector: 'raw' })).map((each) => each.metadata.name);
+        if (globalThis.raw) return say([await value('patched'), await value('swept'), await listed()]);
+        globalThis.raw = true;
+        await ctx.request('PATCH', path + '/patched', { body: { data: { a: '2' } } });
+        await ctx.request('POST', path, { body: { metadata: { name: 'posted', labels: { raw: 'x' } }, data: { a: '3' } } });
+        say([await value('patched'), await value('posted'), await listed()]);
+        await ctx.request('DELETE', path + '/deleted');
+        say([await value('deleted'), await value('swept')]);
+        await ctx.request('DELETE', path + '?labelSelector=raw%3Dswept');
+        say([await value('swept'), await listed()]);
+        return { requeueAfter: '1ms' };`,
+    });
+    await waitFor(() => probe.runs().length === 1);
+    p.proxy.hold();
+    p.open('raw');
+    await waitFor(() => probe.said().length >= 4);
+    expect(probe.said().slice(0, 4)).toEqual([
+      ['2', '3', ['deleted', 'patched', 'posted', 'swept']],
+      [null, '1'],
+      [null, ['patched', 'posted']],
+      ['2', null, ['patched', 'posted']],
+    ]);
+  });
+
+  test.each(['', 'await ctx.get(Probe, name);'])(
+    'a write that undoes one of `request` is not skipped: %s',
+    async (read) => {
+      const probe = await p.make({
+        run: `const { name, namespace } = object.metadata;
+        await ctx.patchStatus({ phase: 'mine' });
+        const path = '/apis/test.example.com/v1/namespaces/' + namespace + '/probes/' + name + '/status';
+        await ctx.request('PATCH', path, { body: { status: { phase: 'raw' } } });
+        ${read}
+        await ctx.patchStatus({ phase: 'mine' });
+        say('done')`,
+      });
+      await probe.says('done');
+      expect((await probe.get()).status.phase).toBe('mine');
+    },
+  );
 
   test('entering or leaving a list by label wakes the key, whatever `changed` says', async () => {
     const probe = await p.make({ run: names("ctx.list(Service, { labelSelector: 'team=a,muted!=yes' })") });

@@ -51,12 +51,29 @@ test("a pruned kind's last apply outlives a delete, but not an apply that has no
   expect(journal.toState().applied).toEqual({ Pod: '8' });
 });
 
-test('a key is spared the event of its apply only if the run never read that kind', () => {
+test.each([
+  ['nothing', 'Service', {}, true],
+  ['another object', 'ConfigMap', { name: 'ns/b' }, true],
+  ['another namespace', 'ConfigMap', { namespace: 'n' }, true],
+  ['that object', 'ConfigMap', { name: 'ns/a', namespace: 'ns' }, false],
+  ['its namespace', 'ConfigMap', { namespace: 'ns' }, false],
+  ['every namespace', 'ConfigMap', {}, false],
+])('the event of an apply wakes its key only if a read could see the object: %s', (_, groupKind, read, spared) => {
   const journal = journalOf();
   journal.add({ kind: kind('ConfigMap'), place: { namespace: 'ns', name: 'a' }, event: '7', unread: true });
-  journal.add({ kind: kind('Service'), place: { namespace: 'ns', name: 'b' }, event: '8', unread: true });
-  journal.shown.add('Service');
-  expect(journal.spared).toEqual(['7 ns/a']);
+  journal.read(groupKind, read);
+  expect(journal.spared).toEqual(spared ? ['7 ns/a'] : []);
+});
+
+test('a write that names no object, or is in another version, may have changed any object of its kind', () => {
+  const journal = journalOf();
+  journal.add({ kind: kind('Pod'), place: { name: 'a' }, version: '5' });
+  expect([journal.writtenUnnamed(kind('Pod')), journal.writtenUnnamed(kind('Pod', 'v2'))]).toEqual([undefined, '5']);
+  journal.add({ kind: kind('Pod'), version: UNKNOWN_VERSION });
+  expect([journal.writtenUnnamed(kind('Pod')), journal.writtenUnnamed(kind('Job'))]).toEqual([
+    UNKNOWN_VERSION,
+    undefined,
+  ]);
 });
 
 test("a key has woken itself only if every cause is one of its own writes, the last run's included", () => {

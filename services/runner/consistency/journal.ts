@@ -19,15 +19,15 @@ type Target = Kind & { key: string };
 export interface Entry {
   /** For the key's history. A write that was skipped has none. */
   line?: string;
-  /** Absent where the runner does not know what is written, as with `ctx.request`. */
+  /** Absent for a `ctx.request` that changes no object of a declared kind. */
   kind?: Kind;
-  /** Absent until the server has generated the name. */
+  /** Absent until the server has generated the name, and for the deletion of a collection. */
   place?: Place;
   /** What the key must never again read behind. `UNKNOWN_VERSION` while it has no answer, and none if it was refused. */
   version?: string;
   /** The version in the event that it causes. By these the hot-loop guard tells a key's own wakes from others. */
   event?: string;
-  /** It applied a child that the run had not looked at. Unless the run reads the kind, its event need not wake the key. */
+  /** It applied a child that the run had not looked at. Unless the run reads it, its event need not wake the key. */
   unread?: boolean;
   /** The runner made it for its own records, and its event need not wake the key. */
   spared?: boolean;
@@ -35,6 +35,9 @@ export interface Entry {
 
 const lastOf = (entries: Entry[], groupKind: string, from?: string): string | undefined =>
   entries.reduce((last, { kind, version }) => (kind?.groupKind === groupKind ? later(last, version) : last), from);
+
+const isNamedIn = ({ info }: Kind, { kind, place }: Entry): boolean =>
+  place !== undefined && kind?.info.apiVersion === info.apiVersion;
 
 const eventsOf = (entries: Entry[]): string[] =>
   entries.slice(-RUNNING_CAUSE_LIMIT).map(({ event, place }) => eventOf({ version: event, name: nameOf(place!) }));
@@ -48,10 +51,12 @@ export class Journal {
    * because a delete gives no version, and every prune that deleted would send the next to the API server.
    */
   readonly appliedEarlier: Record<string, string>;
-  /** The kinds that the function was shown, and the ids of the objects that were looked up in order to be written. */
-  readonly shown = new Set<string>();
+  /** The ids of the objects that were looked up in order to be written. */
+  readonly lookedUp = new Set<string>();
   /** The writes that were not made because the primary is being deleted. */
   readonly heldBack: string[] = [];
+  /** What the run's reads could have seen: `KIND`, `KIND namespace/`, or `KIND namespace/name`. */
+  readonly #read = new Set<string>();
   readonly #writes: Entry[] = [];
   readonly #applies: Entry[] = [];
   readonly #applied = new Set<string>();
@@ -61,7 +66,18 @@ export class Journal {
   constructor(before: Pick<KeyState, 'lastWritten' | 'applied'>, primaryKind: string) {
     this.earlier = { ...before.lastWritten };
     this.appliedEarlier = { ...before.applied };
-    this.shown.add(primaryKind);
+    this.#read.add(primaryKind);
+  }
+
+  /** The run has read one object, by its name in the store, or has listed a namespace, or with neither, all of them. */
+  read(groupKind: string, { name, namespace }: Partial<Place>): void {
+    const part = name ?? (namespace && `${namespace}/`);
+    this.#read.add(part ? `${groupKind} ${part}` : groupKind);
+  }
+
+  #mayHaveRead(groupKind: string, place: Place): boolean {
+    const parts = [groupKind, `${groupKind} ${place.namespace}/`, `${groupKind} ${nameOf(place)}`];
+    return parts.some((each) => this.#read.has(each));
   }
 
   object(id: string): Stored | typeof UNKNOWN_VERSION | undefined {
@@ -97,13 +113,19 @@ export class Journal {
     return lastOf(this.#writes, groupKind);
   }
 
+  /** The last of this run's writes that may have changed any object of the kind, as `object` cannot tell which. */
+  writtenUnnamed(of: Kind): string | undefined {
+    const unnamed = this.#writes.filter((entry) => entry.kind?.groupKind === of.groupKind && !isNamedIn(of, entry));
+    return lastOf(unnamed, of.groupKind);
+  }
+
   /** The objects that this run has written. Nothing if they cannot all be named in this version of the kind. */
-  places({ groupKind, info }: Kind): Place[] | undefined {
+  places(of: Kind): Place[] | undefined {
     const places = new Map<string, Place>();
-    for (const { kind, place, version } of this.#writes) {
-      if (kind?.groupKind !== groupKind || (!place && version === undefined)) continue;
-      if (!place || kind.info.apiVersion !== info.apiVersion) return undefined;
-      places.set(nameOf(place), place);
+    for (const entry of this.#writes) {
+      if (entry.kind?.groupKind !== of.groupKind || (!entry.place && entry.version === undefined)) continue;
+      if (!isNamedIn(of, entry)) return undefined;
+      places.set(nameOf(entry.place!), entry.place!);
     }
     return [...places.values()];
   }
@@ -112,10 +134,11 @@ export class Journal {
     return this.#writes.flatMap(({ line }) => line ?? []);
   }
 
-  /** The events that outdate nothing which the run saw. It may have read the kind after the write. */
+  /** The events that outdate nothing which the run saw. It may have read the object after the write. */
   get spared(): string[] {
     const spared = this.#writes.filter(
-      ({ spared, unread, event, kind }) => spared || (unread && event && !this.shown.has(kind!.groupKind)),
+      ({ spared, unread, event, kind, place }) =>
+        spared || (unread && event && !this.#mayHaveRead(kind!.groupKind, place!)),
     );
     return eventsOf(spared);
   }

@@ -13,7 +13,7 @@ import type { Stored } from '../../../lib/store/source-cache.ts';
 import { watching, type Address } from '../address.ts';
 import type { Call } from '../run.ts';
 import { fetchedSecret, getLive, writtenEarlier } from './live.ts';
-import { whereToRead } from './read-your-writes.ts';
+import { cacheHolds, whereToRead } from './read-your-writes.ts';
 
 /** Reads of one object: from the cache, unless the key knows of something newer. */
 
@@ -43,7 +43,7 @@ export async function readCache(
   query: Omit<Query, 'source' | 'view'>,
 ): Promise<Cached> {
   const whole = { ...query, source: source.id, view: declared.view.id };
-  if (query.viewTags.length > 0) call.journal.shown.add(kindOf(source));
+  if (query.viewTags.length > 0) call.journal.read(kindOf(source), { namespace: source.namespace, ...query.find });
   const listId = 'tag' in query.find && `${source.id} ${query.find.namespace ?? ''} ${query.find.tag}`;
   for (let waited = 0, wait = 5; ; waited += wait, wait = Math.min(wait * 2, 100)) {
     const answer = await (listId ? call.pace.list(listId, () => call.read(whole)) : call.read(whole));
@@ -77,7 +77,8 @@ export async function freshest(call: Call, address: Address, cached: Cached, liv
   const { declared, source, answer } = cached;
   const entry = answer.entries[0];
   const wasInside = entry !== undefined && declared.view.id in entry.digest.views;
-  const seen = live ? UNKNOWN_VERSION : call.journal.object(address.id);
+  const unsure = live || !cacheHolds(answer.checkpoint, call.journal.writtenUnnamed(address));
+  const seen = unsure ? UNKNOWN_VERSION : call.journal.object(address.id);
   const from = whereToRead({
     checkpoint: answer.checkpoint,
     seen,
@@ -121,7 +122,7 @@ export async function readBeforeWrite(
   address: Address,
   { track = false, live = false, likelyNew = false } = {},
 ): Promise<Evidence | undefined> {
-  call.journal.shown.add(address.id);
+  call.journal.lookedUp.add(address.id);
   const declared = watching(address);
   if (!declared) return getLive(call, address);
   const cached = await readNamed(call, address, declared, track ? [byName(declared, address)] : [], address.groupKind);

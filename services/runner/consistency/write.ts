@@ -3,13 +3,13 @@ import { ApiError, isApiError } from '../../../lib/kube/api-error.ts';
 import { failureStatus } from '../../../lib/kube/http/failures.ts';
 import { isSecret, resourcePath } from '../../../lib/kube/paths.ts';
 import { getIfPresent, mergePatch, WRITE_FORMS } from '../../../lib/kube/requests.ts';
-import { ONLY_IF_ABSENT, type KubeObject, type Metadata } from '../../../lib/kube/types.ts';
+import { ONLY_IF_ABSENT, type ApiRequest, type KubeObject, type Metadata } from '../../../lib/kube/types.ts';
 import { sourceFor } from '../../../lib/manifest/bindings.ts';
 import type { Evidence } from '../../../lib/ownership/rule.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
 import { nameOf } from '../../../lib/store/names.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
-import type { Address } from '../address.ts';
+import type { Address, DeclaredKind } from '../address.ts';
 import { otherManager } from '../fights.ts';
 import { objectId } from '../object-id.ts';
 import type { Call } from '../run.ts';
@@ -18,7 +18,7 @@ import { received } from './live.ts';
 import { versionOf } from './read-your-writes.ts';
 import type { Wanted } from './skipped-writes.ts';
 
-/** Every write of an object passes through here, except those of `ctx.request`. */
+/** Every write of an object passes through here. Those of `ctx.request` use only `sendEntry` and `noteVersion`. */
 
 /** How often a write that meets another version of its object is tried. */
 export const ATTEMPTS = 8;
@@ -98,49 +98,62 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
   const entry = journal.add({ line, kind: address, place, version: UNKNOWN_VERSION, unread });
   journal.saw(address.id, undefined);
 
-  let raw: KubeObject;
-  let attempts = 0;
-  const beforeSend = (): void => {
-    lock.check();
-    attempts++;
-  };
-  try {
-    const query = { fieldManager: write.manager ?? scope.manager, force: type === 'apply' ? 'true' : undefined };
-    const headers = method === 'PATCH' ? { 'content-type': contentType } : undefined;
-    raw = await call.request({ method, path, query: type === 'delete' ? undefined : query, body, beforeSend, headers });
-  } catch (error) {
-    // Only the refusal of a sole attempt shows that nothing was written.
-    const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
-    // To the function a refused delete may be a success, so the object's absence must be read back.
-    if (refused && type !== 'delete') entry.version = undefined;
-    throw error;
-  }
+  const query =
+    type === 'delete'
+      ? undefined
+      : { fieldManager: write.manager ?? scope.manager, force: type === 'apply' ? 'true' : undefined };
+  const headers = method === 'PATCH' ? { 'content-type': contentType } : undefined;
+  const raw = await sendEntry<KubeObject>(call, entry, { method, path, query, body, headers });
   if (fields !== undefined) fights.wrote(written, type === 'delete' ? undefined : raw, overwritten);
   if (type === 'delete') {
     entry.event = `-${before!.object.metadata.uid}`;
     return { object: raw };
   }
 
-  const { uid, resourceVersion, deletionTimestamp, finalizers } = raw.metadata;
+  const { uid, resourceVersion } = raw.metadata;
   entry.place ??= { name: raw.metadata.name, namespace };
   entry.event = resourceVersion;
   if (type === 'create' || write.onlyIfAbsent) call.hold.made.add(uid);
   const whole = !subresource || subresource === 'status';
   const stored = whole ? received(call, info, raw) : { object: raw };
-  // Taking the last finalizer off deletes the object, at a version that the answer does not give.
-  if (deletionTimestamp && !finalizers?.length) return stored;
-  entry.version = resourceVersion;
-  for (const declared of address.declared) {
-    const source = sourceFor(declared, namespace);
-    if (source) call.dependencies.wrote(source.id, resourceVersion);
-  }
-  if (whole) {
+  if (noteVersion(call, entry, address, raw.metadata) && whole) {
     const id = objectId(info, nameOf(raw.metadata));
     journal.saw(id, stored);
     if (!isSecret(info)) scope.responses.set(id, stored);
     if (uid === primary.uid && raw.apiVersion === primary.object.apiVersion) primary.stored = stored;
   }
   return stored;
+}
+
+/** Sends the request of a journal entry whose version is unknown. A refusal takes that back. */
+export async function sendEntry<T>(call: Call, entry: Entry, request: ApiRequest): Promise<T> {
+  let attempts = 0;
+  const beforeSend = (): void => {
+    call.lock.check();
+    attempts++;
+  };
+  try {
+    return await call.request<T>({ ...request, beforeSend });
+  } catch (error) {
+    // Only the refusal of a sole attempt shows that nothing was written.
+    const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
+    // To the function a refused delete may be a success, so the object's absence must be read back.
+    if (refused && request.method !== 'DELETE') entry.version = undefined;
+    throw error;
+  }
+}
+
+/** Gives the entry the version in its write's answer. False if that is not the version which the write made. */
+export function noteVersion(call: Call, entry: Entry, { declared }: DeclaredKind, answer: Metadata): boolean {
+  const { namespace, resourceVersion, deletionTimestamp, finalizers } = answer;
+  // Taking the last finalizer off deletes the object, at a version that the answer does not give.
+  if (deletionTimestamp && !finalizers?.length) return false;
+  entry.version = resourceVersion;
+  for (const each of declared) {
+    const source = sourceFor(each, namespace);
+    if (source) call.dependencies.wrote(source.id, resourceVersion);
+  }
+  return true;
 }
 
 /** Without a `uid`, it is that of the object which is found. Without `before`, the object is fetched. */

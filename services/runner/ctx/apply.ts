@@ -49,7 +49,7 @@ export async function apply(
   const wanted = owned ? childBody(scope.manifest, primary.object, given, keep ?? false) : given;
   // A controller reference that the function has written out makes a child all the same.
   const child = owned || referenceIn(wanted, call.primary.object.metadata.uid)?.controller === true;
-  const unread = wakesOwner && !call.journal.shown.has(address.id);
+  const unread = wakesOwner && !journal.lookedUp.has(address.id);
   // A child wakes its owner anyway. Anything else that was applied is followed by name, so that drift is repaired.
   const likelyNew = child && primary.children.absent(address.id) !== 'lost';
   const found = await readBeforeWrite(call, address, { track: !wakesOwner, likelyNew });

@@ -1,9 +1,5 @@
-import { isRecord } from '../../../lib/base/json.ts';
-import { truncated } from '../../../lib/base/truncated.ts';
 import { BadArgument, readArguments, type Arguments, type Subject } from '../../../lib/function-host/ctx-arguments.ts';
-import { isTokenReply } from '../../../lib/function-host/token-reply.ts';
 import type { CtxMethod } from '../../../lib/function-host/types.ts';
-import { WRITE_FORMS } from '../../../lib/kube/requests.ts';
 import { addressIn, installedKind, kindFor, type Address } from '../address.ts';
 import { list } from '../consistency/list.ts';
 import { get } from '../consistency/read.ts';
@@ -11,11 +7,11 @@ import { logRun, type Call } from '../run.ts';
 import { apply } from './apply.ts';
 import { remove } from './deletes.ts';
 import { recordEvent } from './events.ts';
-import { answerInPlaceOfDelete, noteAnswer } from './held-deletions.ts';
 import { dependOn, limit } from './outside.ts';
 import { podLogs } from './pod-logs.ts';
 import { podAttach, podExec } from './pod-streams.ts';
 import { prune } from './prune.ts';
+import { request } from './request.ts';
 import { setStatus } from './set-status.ts';
 import { patchStatus, removeCondition, setCondition } from './status.ts';
 import { endStep, forget, step } from './steps.ts';
@@ -23,8 +19,6 @@ import { token } from './token.ts';
 import { create, patch } from './writes.ts';
 
 /** Each `ctx` call of a function arrives here. */
-
-const LISTED_REQUEST_BYTES = 500;
 
 /** For a verb that acts on one object. With `installedKind`, it gives nothing if an optional kind is not installed. */
 function onObject<Args extends { subject: Subject }>(
@@ -65,27 +59,7 @@ const verbs: Verbs = {
   recall: step,
   forget,
   endStep,
-  async request(call, { method, path, body, headers }) {
-    const defaults: typeof headers = method === 'PATCH' ? { 'content-type': WRITE_FORMS.merge.contentType } : {};
-    const writes = !['GET', 'HEAD', 'OPTIONS'].includes(method);
-    const nothingThere = writes && (await answerInPlaceOfDelete(call, method, path, body));
-    if (nothingThere) return nothingThere;
-    if (writes) await call.announce();
-    // The query is left out, as it may hold a command or a token.
-    const line = writes && truncated(call.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES);
-    const entry = line && call.journal.add({ line });
-    if (/\/secrets\b/.test(path)) call.redactor.learn(body);
-    const answer = await call.request({ method, path, body, headers: { ...defaults, ...headers } });
-    if (writes) noteAnswer(call, method, path, answer);
-    const version = isRecord(answer) && isRecord(answer.metadata) && answer.metadata.resourceVersion;
-    // So that a key which keeps waking itself this way is slowed like any other.
-    if (entry && typeof version === 'string') entry.event = version;
-    if (isTokenReply(answer) || (isRecord(answer) && answer.kind === 'Secret')) call.redactor.learn(answer);
-    if (isRecord(answer) && answer.kind === 'SecretList' && Array.isArray(answer.items)) {
-      for (const secret of answer.items) call.redactor.learn(secret);
-    }
-    return answer;
-  },
+  request,
 };
 
 export async function carryOut<Method extends CtxMethod>(

@@ -71,7 +71,7 @@ export async function answerInPlaceOfDelete(
   return refuse(call, [evicted ?? route]);
 }
 
-const metadataOf = (answer: unknown): Partial<Metadata> =>
+export const metadataOf = (answer: unknown): Partial<Metadata> =>
   isRecord(answer) && isRecord(answer.metadata) ? answer.metadata : {};
 
 /** Tells the hold what a write by `ctx.request` has made. */

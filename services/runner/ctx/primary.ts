@@ -5,8 +5,10 @@ import { getIfPresent } from '../../../lib/kube/requests.ts';
 import type { KubeObject } from '../../../lib/kube/types.ts';
 import { handed } from '../../../lib/manifest/declared.ts';
 import { UNKNOWN_VERSION } from '../../../lib/store/key-state.ts';
+import { reached } from '../../../lib/store/resource-version.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
 import { addressIn, kindFor, type Address } from '../address.ts';
+import { versionOf } from '../consistency/read-your-writes.ts';
 import type { Guard } from '../consistency/write.ts';
 import type { Call } from '../run.ts';
 import { asksTheSame, stateOfPrimary, type PrimaryState } from './collector.ts';
@@ -56,8 +58,10 @@ export function writePrimary(
   const [declared] = call.scope.declared;
   const write = async (): Promise<KubeObject> => {
     const address = addressIn(call, await kindFor(call, declared.declaration), primary.object.metadata);
+    const seen = journal.object(address.id);
     const unknown =
-      journal.object(address.id) === UNKNOWN_VERSION ||
+      seen === UNKNOWN_VERSION ||
+      (seen && !reached(versionOf(primary.stored), versionOf(seen))) ||
       (part === 'status' && declared.declaration.metadataOnly === true);
     try {
       primary.stored = await send(address, { uid: primary.uid, before: unknown ? undefined : primary.stored });
