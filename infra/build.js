@@ -7,7 +7,7 @@ import { dirname, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { licencesOf } from '../lib/base/licences.js';
-import { asIfUnbundled, importEntries, lazyBuiltins, lazyLocales } from './build/plugins.js';
+import { asIfUnbundled, importEntries, lazyBuiltins, lazyLocales, withoutHttp2 } from './build/plugins.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const require = createRequire(import.meta.url);
@@ -23,7 +23,7 @@ const ENTRIES = {
   'services/cli/main.ts': { splitting: true },
   'lib/testing/index.ts': { splitting: true },
   'lib/function-host/child/main.ts': {},
-  'lib/function-host/child/serve.ts': {},
+  'lib/function-host/child/serve.ts': { splitting: true },
   'lib/function-host/child/opentelemetry.ts': {},
   // Only the platform compiles conditions and schedules. A copy of the kinds keeps the SDK in one file.
   'lib/sdk/index.ts': {
@@ -91,14 +91,15 @@ async function bundle(entry, out) {
     // Unused code can be left out only of a library's ES modules.
     mainFields: ['module', 'main'],
     external: [...NOT_BUNDLED, ...external],
-    define: { __dirname: 'import.meta.dirname' },
+    // With `esbuildDetection`, undici leaves out its second, experimental parser, as it does inside Node.
+    define: { __dirname: 'import.meta.dirname', esbuildDetection: '"bundled"' },
     // V8 keeps the text of every file. Names stay, for stack traces.
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
     legalComments: 'none',
     banner: { js: REQUIRE },
-    plugins: [...plugins, lazyBuiltins(), asIfUnbundled(root, folder), importEntries(root, folder, shared)],
+    plugins: [...plugins, lazyBuiltins(), withoutHttp2(), asIfUnbundled(root, folder), importEntries(root, folder, shared)],
     metafile: true,
     logLevel: 'warning',
   });

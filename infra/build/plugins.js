@@ -11,8 +11,20 @@ import { dirname, join, relative, resolve, sep } from 'node:path';
 const pathBetween = (from, to) => `./${relative(from, to).replaceAll(sep, '/').replace(/\.ts$/, '.js')}`;
 
 /**
+ * The names that a file's import statements ask of a module. Nothing if one of them takes the module whole.
+ * @param {string} source
+ * @param {string} path
+ */
+function namesImported(source, path) {
+  const from = `\\s*from\\s*['"]${path}['"]`;
+  if (new RegExp(`\\*[\\s\\w$]*${from}`).test(source)) return undefined;
+  const lists = [...source.matchAll(new RegExp(`\\{([^{}]*)\\}${from}`, 'g'))];
+  return new Set(lists.flatMap(([, list = '']) => list.match(/(?<=(?:^|,)\s*)(?!default\b)[\w$]+/g) ?? []));
+}
+
+/**
  * An `import` of one of Node's own modules reads every export, even those that Node loads only on demand. For
- * `node:http` that is all of `fetch`: 60 ms and 5 MiB. So the bundle gets them as `require` would.
+ * `node:http` that is all of `fetch`: 60 ms and 5 MiB. So the bundle reads only those that it names.
  * @returns {import('esbuild').Plugin}
  */
 export function lazyBuiltins() {
@@ -20,18 +32,32 @@ export function lazyBuiltins() {
     name: 'lazy-builtins',
     setup(build) {
       // A copy for each importer, since one that they shared would become a chunk.
-      build.onResolve({ filter: /^[a-z]/ }, ({ path, importer }) =>
-        isBuiltin(path)
-          ? {
-              path,
-              suffix: `?${relative(build.initialOptions.absWorkingDir ?? '.', importer)}`,
-              namespace: 'builtin',
-              sideEffects: false,
-            }
-          : undefined,
-      );
-      build.onLoad({ filter: /^/, namespace: 'builtin' }, ({ path }) => ({
-        contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
+      build.onResolve({ filter: /^[a-z]/ }, async ({ path, importer, kind }) => {
+        if (!isBuiltin(path)) return undefined;
+        const names = kind === 'import-statement' && namesImported(await readFile(importer, 'utf8'), path);
+        const suffix = `?${relative(build.initialOptions.absWorkingDir ?? '.', importer)}${names ? '' : '#whole'}`;
+        return { path, suffix, namespace: 'builtin', sideEffects: false, pluginData: names };
+      });
+      build.onLoad({ filter: /^/, namespace: 'builtin' }, ({ path, pluginData: names }) => {
+        const whole = `process.getBuiltinModule(${JSON.stringify(path)})`;
+        if (!names) return { contents: `module.exports = ${whole};` };
+        const named = [...names].map((name) => `export const ${name} = /* @__PURE__ */ (() => all.${name})();`);
+        return { contents: `const all = ${whole}; export default all; ${named.join('')}` };
+      });
+    },
+  };
+}
+
+/**
+ * Our pools speak only HTTP/1.1, and undici would load all of `node:http2` for nothing.
+ * @returns {import('esbuild').Plugin}
+ */
+export function withoutHttp2() {
+  return {
+    name: 'without-http2',
+    setup(build) {
+      build.onLoad({ filter: /undici.lib.dispatcher.client-h2\.js$/ }, () => ({
+        contents: "module.exports = () => { throw new Error('HTTP/2 is left out of this build'); };",
       }));
     },
   };

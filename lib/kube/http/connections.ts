@@ -7,6 +7,7 @@ import type * as undici from 'undici';
 // undici's main module also loads fetch, WebSocket and mocks: twice the time and memory, none of it used here.
 // This path is private, so package.json pins undici.
 import Pool from 'undici/lib/dispatcher/pool.js';
+import { handOverSocket } from './first-connection.ts';
 import { hostOf, portOf } from './proxy-choice.ts';
 import { openTunnel } from './tunnel.ts';
 
@@ -53,7 +54,7 @@ export class Connections {
       keepAliveTimeout: IDLE_MS,
       connect: (_options, done) =>
         void this.#open(secureContext, { ca, cert, key }).then(
-          (socket) => done(null, socket),
+          (socket) => handOverSocket(() => done(null, socket)),
           (error: Error) => done(error, null),
         ),
     });
