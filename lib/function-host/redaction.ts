@@ -1,5 +1,6 @@
 import { parseDuration } from '../base/duration.ts';
 import { isRecord } from '../base/json.ts';
+import { hiddenTopic } from '../manifest/topics.ts';
 import type { ForeignSpan } from '../telemetry/foreign-span.ts';
 import type { MetricReport } from '../telemetry/metric-report.ts';
 import { Redactor } from './redactor.ts';
@@ -73,7 +74,7 @@ export class Redaction {
     }
   }
 
-  /** A call is the function's work and stays as it is, but for an Event and a condition, which are reports. */
+  /** A call is the function's work and stays as it is, but for what is reported of it or stored by the platform. */
   #call(message: CallMessage): CallMessage {
     const [first, second, third] = message.args;
     if ((message.method === 'recordEvent' || message.method === 'setCondition') && isRecord(first)) {
@@ -85,6 +86,10 @@ export class Redaction {
       );
       return { ...message, args: message.args.with(0, { ...first, conditions }) };
     }
+    if (message.method === 'dependOn' && typeof first === 'string' && this.#redactor.finds(first)) {
+      return { ...message, args: [hiddenTopic(first)] };
+    }
+    if (message.method === 'limit') return { ...message, args: [first, second, this.#redactor.fields(first)] };
     // A write that fails has no answer to learn from.
     if (isKind(first, 'Secret')) for (const body of [second, third]) this.#redactor.learn(body);
     if (message.method === 'request' && isRecord(third) && typeof second === 'string' && /\/secrets\b/.test(second)) {

@@ -83,6 +83,8 @@ export interface ApiRequest {
   retries?: number;
   /** Called just before each attempt goes out. If it throws, nothing is sent and the call rejects with that error. */
   beforeSend?: () => void;
+  /** Takes Secrets' values out of the server's warnings, which are logged. */
+  redactor?: { text(text: string): string };
   /** For a request through the server's proxy: which bodies outside 2xx are the other side's answer, and no failure. */
   isAnswer?: (text: string) => boolean;
   /** For `stream`: opens a WebSocket, and sends these messages. Each chunk of the answer is then one message. */

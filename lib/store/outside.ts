@@ -1,5 +1,6 @@
 import { digest } from '../base/json.ts';
 import type { Manifest } from '../manifest/manifest.ts';
+import { hiddenTopic } from '../manifest/topics.ts';
 import type { Dependency, Lock } from './key-runs.ts';
 import type { Cause } from './key-state.ts';
 import type { Wake } from './queue.ts';
@@ -26,6 +27,10 @@ export function topicWake(functionName: string, topic: string, cause: Cause): Wa
   const keys = { topic: topicDependency(functionName, topic) };
   return { keys, lane: 'fresh', cause: { ...cause, topic: shortTopic(topic) } };
 }
+
+/** Whoever names a topic cannot know whether a run has found a Secret's value in it, so both of its forms are woken. */
+export const topicWakes = (functionName: string, topic: string, cause: Cause): Wake[] =>
+  [topic, hiddenTopic(topic)].map((each) => topicWake(functionName, each, cause));
 
 /** A function with no `for` has one key, whether or not that has run yet. */
 export const everyKeyOf = ({ name, standalone }: Manifest): Wake['keys'] => (standalone ? [name] : 'every');

@@ -2,7 +2,7 @@ import { describeSource, type Manifest } from '../../lib/manifest/manifest.ts';
 import { bindingsOf } from '../../lib/manifest/bindings.ts';
 import { isPaused, PAUSED_ANNOTATION } from '../../lib/manifest/paused.ts';
 import { chunks } from '../../lib/store/pages.ts';
-import { everyKeyOf, topicWake } from '../../lib/store/outside.ts';
+import { everyKeyOf, topicWakes } from '../../lib/store/outside.ts';
 import type { Wake } from '../../lib/store/queue.ts';
 import type { ErrorGroup, Failing, Keys, Triggered } from './answers.ts';
 import { shortened } from './failing.ts';
@@ -74,12 +74,12 @@ export async function trigger(
   const { election } = inspected.membership.report().functions[functionName] ?? {};
   if (election?.leads === false) throw new Refused(409, `Nothing was queued. ${standingBy(functionName, election)}`);
   const cause = { reason: 'triggered', at: Date.now() } as const;
-  let wake: Wake;
+  let wakes: Wake[];
   if (topic !== undefined) {
-    wake = topicWake(functionName, topic, cause);
+    wakes = topicWakes(functionName, topic, cause);
   } else if (key === undefined) {
     await expectSynced(inspected, manifest);
-    wake = { cause, lane: 'backlog', keys: everyKeyOf(manifest) };
+    wakes = [{ cause, lane: 'backlog', keys: everyKeyOf(manifest) }];
   } else {
     const { entry, obstacle } = await locate(inspected, manifest, key);
     if (entry && !obstacle && isPaused(entry.object)) {
@@ -90,9 +90,9 @@ export async function trigger(
     }
     if (obstacle)
       throw new Refused(obstacle.state === 'not-found' ? 404 : 409, `Nothing was queued. ${obstacle.summary}`);
-    wake = { cause, lane: 'fresh', keys: [key] };
+    wakes = [{ cause, lane: 'fresh', keys: [key] }];
   }
-  return { function: functionName, queued: await inspected.store.wake(functionName, [wake]) };
+  return { function: functionName, queued: await inspected.store.wake(functionName, wakes) };
 }
 
 async function expectSynced({ store }: Inspected, manifest: Manifest): Promise<void> {

@@ -77,7 +77,7 @@ export class Requests {
     this.#inFlight.add(flight);
     try {
       if (scope.rights) await scope.rights.expect(request);
-      const whole = { ...request, signal: this.#signal, beforeSend };
+      const whole = { ...request, signal: this.#signal, beforeSend, redactor };
       const answer = read ? await client.stream(whole) : undefined;
       // It has been answered. How long a command then takes says nothing of the API server.
       if (answer) flight.sentAt = Infinity;

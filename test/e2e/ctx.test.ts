@@ -3,6 +3,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test 
 import { borrowCluster } from '../support/borrowed-cluster.ts';
 import type { Cluster } from '../support/cluster.ts';
 import { cli, UNLIKE_MODES, startBackends, startEvenkeel, writeFiles, type Backends } from '../support/evenkeel.ts';
+import { redisCommand } from '../support/inspect-servers.ts';
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -228,6 +229,28 @@ describe.each(UNLIKE_MODES)('ctx, %s', (mode) => {
     await probe.says([15, 15, '[redacted]']);
     expect(probe.errors()[0]).toBe('leaking [redacted]');
     expect(p.instance.stdout()).not.toContain('hunter2');
+  });
+
+  test("a Secret's value in a topic, a limit's name or the server's warning is neither shown nor stored", async () => {
+    await cluster.api('POST', p.core('secrets'), { metadata: { name: 'account' }, stringData: { key: 'zq-api-key' } });
+    const probe = await p.make({
+      run: `const key = atob((await ctx.get(Secret, 'account')).data.key);
+        await ctx.dependOn('account/' + key);
+        await ctx.limit('api/' + key, '1/s');
+        await ctx.create(ConfigMap, { metadata: { generateName: 'warned-' }, [key]: 1 });
+        say('done')`,
+    });
+    await probe.says('done');
+    expect((await p.cli('trigger', 'probe', '--topic', 'account/zq-api-key')).stdout).toContain('Queued 1 key');
+    await waitFor(() => probe.said().length === 2);
+    await p.idle();
+    const why = await probe.why();
+    expect(why.dependencies).toContainEqual(expect.stringContaining('the topic "[redacted]#'));
+    expect(why.runs[0].limited.names).toEqual(['api/[redacted]']);
+    expect(p.instance.stdout()).toContain('The API server warns: unknown field \\"[redacted]\\"');
+    const keys: string[] = await redisCommand(backends.redis.url, 'KEYS', '*');
+    expect(keys.some((key) => key.includes(':limit:'))).toBe(mode !== 'embedded');
+    expect(JSON.stringify([why, keys, p.instance.stdout()])).not.toContain('zq-api');
   });
 
   test('a converged run sends no writes, also where the server normalizes, and a dropped field is removed', async () => {

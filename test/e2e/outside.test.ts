@@ -1,4 +1,5 @@
 // Topics, triggers, schedules, limits and functions with no `for`, on real servers.
+import { hash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -203,7 +204,13 @@ test('a wait for a limit outlasts the timeout; a shutdown does not wait for it, 
   // The first run gave its second turn back, so the new run has that one, an hour after the first, and not the third.
   const [redis, prefix] = ['--redis', '--prefix'].map((flag) => flags[flags.indexOf(flag) + 1]!);
   const turns = await waitFor(async () => {
-    const members: string[] = await redisCommand(redis!, 'ZRANGE', `{${prefix}:store}:2:turns:slowest`, 0, -1);
+    const members: string[] = await redisCommand(
+      redis!,
+      'ZRANGE',
+      `{${prefix}:store}:2:turns:${hash('sha1', 'slowest')}`,
+      0,
+      -1,
+    );
     const found = members.map((member) => member.split(' '));
     return new Set(found.map(([, token]) => token)).size === 2 && found.map(([time]) => Number(time));
   });

@@ -124,6 +124,12 @@ describe.each(['embedded', 'redis'] as const)('writes, %s', (mode) => {
     expect(probe.lines('reconciled').map(({ writes }) => writes)).toEqual([[`DELETE ${path}`]]);
   });
 
+  test('a write that the server refuses is listed as refused', async () => {
+    const probe = await p.make({ run: "await ctx.create(ConfigMap, { metadata: { name: 'UPPER' } }).catch(() => {})" });
+    await p.idle();
+    expect((await probe.why()).runs[0].writes).toEqual([`create ConfigMap ${p.namespace}/UPPER (refused with 422)`]);
+  });
+
   test('a condition with a message that is too long lands cut short, and is not sent again', async () => {
     const probe = await p.make({
       run: "await ctx.setCondition({ type: 'Ready', status: false, reason: 'Broken'.repeat(400), message: '\u{1F600}'.repeat(40_000) })",

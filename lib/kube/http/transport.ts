@@ -92,6 +92,7 @@ export class Transport {
         };
         try {
           answer = await this.#attempt(outgoing, beforeSend, serverCa, identity, deadline);
+          if (answer.headers.warning) this.#warn(answer.headers.warning, request.redactor);
           if (answer.code < 300 || (answer.code === 304 && !streaming)) return answer;
           if (request.isAnswer?.(answer.text)) return answer;
           error = refusal(answer, clock.now());
@@ -157,7 +158,6 @@ export class Transport {
       throw error;
     }
     telemetry?.apiRequest(outgoing.method, this.#host, String(answer.code));
-    if (answer.headers.warning) this.#warn(answer.headers.warning);
     return answer;
   }
 
@@ -171,9 +171,10 @@ export class Transport {
     });
   }
 
-  #warn(header: string | string[]): void {
+  #warn(header: string | string[], redactor: ApiRequest['redactor']): void {
     for (const [, quoted = ''] of String(header).matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
-      const text = Buffer.from(quoted.slice(0, 1000).replace(/\\(.)/g, '$1'), 'latin1').toString();
+      const whole = Buffer.from(quoted.replace(/\\(.)/g, '$1'), 'latin1').toString();
+      const text = (redactor?.text(whole) ?? whole).slice(0, 1000);
       if (this.#warned.has(text)) continue;
       if (this.#warned.size >= MAX_WARNINGS) this.#warned.delete(this.#warned.values().next().value as string);
       this.#warned.add(text);

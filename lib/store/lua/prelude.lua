@@ -6,8 +6,8 @@
 -- :f:FUNCTION:logs     stream  line -> JSON
 -- :f:FUNCTION:denials  stream  line -> JSON
 -- :f:FUNCTION:rounds   zset    LANE NAMESPACE, by the last score that the namespace was given in that lane
--- :limit:NAME          hash    last turn, and each function's rate. It expires, and outlasts a wipe
--- :turns:NAME          zset    TIME SPACE TOKEN, by time: the limit's latest turn and those to come. Likewise
+-- :limit:DIGEST        hash    last turn, and each function's rate. It expires, and outlasts a wipe
+-- :turns:DIGEST        zset    TIME SPACE TOKEN, by time: the limit's latest turn and those to come. Likewise
 -- :waits:TOKEN         string  empty. It expires at the turn that this run reserved last
 local root = KEYS[1]
 local call = redis.call

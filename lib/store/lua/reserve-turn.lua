@@ -1,4 +1,4 @@
--- ARGV: function, key, token, the limit's name, the interval and how long a rate is remembered, both in milliseconds.
+-- ARGV: function, key, token, the limit's digest, the interval and how long a rate is remembered, both in milliseconds.
 -- Returns the microseconds until the turn, and the activation whose slower rate holds, if any.
 -- Invariant: no two turns are closer than the slowest rate in force allows.
 local name, key, token = unpack(ARGV, 1, 3)

@@ -1,4 +1,4 @@
--- ARGV: token, the limit's name, and for how many milliseconds from now its turns stay taken.
+-- ARGV: token, the limit's digest, and for how many milliseconds from now its turns stay taken.
 -- Invariant: only turns of this token that are still to come are freed.
 local token, limit, margin = unpack(ARGV)
 local turns, own = root .. ':turns:' .. limit, {}

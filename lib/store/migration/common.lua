@@ -4,9 +4,9 @@ local old, aside = KEYS[2], KEYS[2] .. ':1'
 local MIGRATING = '1 to 2'
 
 -- A string at a part's name is what `bar` left there in an earlier migration.
-local function rename(name, to)
+local function rename(name, to, new_name)
   local kind = call('TYPE', old .. name).ok
-  if kind ~= 'none' and kind ~= 'string' then call('RENAME', old .. name, to .. name) end
+  if kind ~= 'none' and kind ~= 'string' then call('RENAME', old .. name, to .. (new_name or name)) end
 end
 
 -- A replica of format 1 would take a missing part for an empty one, and so accept a trigger that wakes nothing.

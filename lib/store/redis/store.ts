@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { PageSize } from '../../base/page-size.ts';
 import { sourceIdsOf } from '../../manifest/bindings.ts';
 import { isOwnershipTag } from '../../manifest/tags.ts';
@@ -26,6 +26,8 @@ const OWN_RECORD: Look = ['HGET', 'keys', Buffer.from([255])];
 const STATE: Look = ['HGETALL', 'state'];
 const ofSource = (source: string): string => `:s:${source}`;
 const ofFunction = (name: string): string => `:f:${name}`;
+/** A limit may be named after an API key. SHA-1 is the one hash that the migration's Lua has too. */
+const limitId = (name: string): string => hash('sha1', name);
 
 /** The shared store. */
 export class RedisStore implements StateStore {
@@ -231,13 +233,13 @@ export class RedisStore implements StateStore {
   }
 
   async reserveTurn({ functionName, key, token }: Lock, name: string, intervalMs: number): Promise<Turn> {
-    const args = [functionName, key, token, name, intervalMs, RATE_MEMORY_MS];
+    const args = [functionName, key, token, limitId(name), intervalMs, RATE_MEMORY_MS];
     const [microseconds, slowedBy] = await this.#session.run<[number, string?]>('reserveTurn', args);
     return { waitMs: microseconds / 1000, slowedBy };
   }
 
   async returnTurns({ token }: Lock, name: string): Promise<void> {
-    await this.#session.run('returnTurns', [token, name, RETURN_MARGIN_MS]);
+    await this.#session.run('returnTurns', [token, limitId(name), RETURN_MARGIN_MS]);
   }
 
   async notes(functionName: string): Promise<Record<string, string>> {

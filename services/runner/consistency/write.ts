@@ -137,6 +137,7 @@ export async function sendEntry<T>(call: Call, entry: Entry, request: ApiRequest
   } catch (error) {
     // Only the refusal of a sole attempt shows that nothing was written.
     const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
+    if (refused) entry.line += ` (refused with ${error.code})`;
     // To the function a refused delete may be a success, so the object's absence must be read back.
     if (refused && request.method !== 'DELETE') entry.version = undefined;
     throw error;

@@ -7,7 +7,7 @@ import type { RunnableFunction } from '../../../lib/function-host/runnable.ts';
 import type { Election } from '../../../lib/replicas/election/election.ts';
 import type { Cause } from '../../../lib/store/key-state.ts';
 import type { TriggerReport } from '../../../lib/store/report.ts';
-import { everyKeyOf, topicWake } from '../../../lib/store/outside.ts';
+import { everyKeyOf, topicWakes } from '../../../lib/store/outside.ts';
 import type { Queue } from '../../../lib/store/queue.ts';
 import type { Telemetry } from '../../../lib/telemetry/telemetry.ts';
 import type { WarmProcess } from '../warm-process.ts';
@@ -81,7 +81,7 @@ export class TriggerRoute implements Route {
     const cause: Cause = { reason: 'triggered', at: clock.now(), trigger: this.#name, trace: span.traceparent };
     try {
       const topics = this.#process && (await this.#topics(this.#process, headers, body));
-      const wakes = topics?.map((topic) => topicWake(name, topic, cause));
+      const wakes = topics?.flatMap((topic) => topicWakes(name, topic, cause));
       const woken = await store.wake(name, wakes ?? [{ cause, lane: 'fan-out', keys: everyKeyOf(manifest) }]);
       // Whoever leads after this moment runs every key. One who led before it might never hear of this.
       if (election?.leads(manifest) === false) throw new Error('This replica has ceased to lead the function.');
