@@ -12,6 +12,8 @@ import { asIfUnbundled, importEntries, lazyBuiltins, lazyLocales, withoutHttp2 }
 const root = fileURLToPath(new URL('..', import.meta.url));
 const require = createRequire(import.meta.url);
 const MARKER = '.evenkeel-build';
+/** In a function's process, its libraries must share our OpenTelemetry. A replica has its own copy, which loads sooner. */
+const SHARED_WITH_FUNCTIONS = ['@opentelemetry/*'];
 
 /**
  * The files that are started or imported by their path. Each becomes a bundle. With `splitting`, what it loads with
@@ -23,8 +25,8 @@ const ENTRIES = {
   'services/cli/main.ts': { splitting: true },
   'lib/testing/index.ts': { splitting: true },
   'lib/function-host/child/main.ts': {},
-  'lib/function-host/child/serve.ts': { splitting: true },
-  'lib/function-host/child/opentelemetry.ts': {},
+  'lib/function-host/child/serve.ts': { splitting: true, external: SHARED_WITH_FUNCTIONS },
+  'lib/function-host/child/opentelemetry.ts': { external: SHARED_WITH_FUNCTIONS },
   // Only the platform compiles conditions and schedules. A copy of the kinds keeps the SDK in one file.
   'lib/sdk/index.ts': {
     external: ['@bufbuild/cel', 'croner'],
@@ -35,8 +37,8 @@ const ENTRIES = {
   'lib/kinds/generated/index.ts': {},
   'lib/schemas/generated.ts': {},
 };
-/** The first two look for native code beside themselves. A function's libraries must share our OpenTelemetry. */
-const NOT_BUNDLED = ['esbuild', 'msgpackr-extract', '@opentelemetry/*'];
+/** The first two look for native code beside themselves. OpenTelemetry loads the third by `createRequire`. */
+const NOT_BUNDLED = ['esbuild', 'msgpackr-extract', '@grpc/grpc-js'];
 /** For the optional packages that a CommonJS library tries to load. */
 const REQUIRE = "const require = (id) => process.getBuiltinModule('module').createRequire(import.meta.url)(id);";
 
@@ -99,7 +101,13 @@ async function bundle(entry, out) {
     lineLimit: 200,
     legalComments: 'none',
     banner: { js: REQUIRE },
-    plugins: [...plugins, lazyBuiltins(), withoutHttp2(), asIfUnbundled(root, folder), importEntries(root, folder, shared)],
+    plugins: [
+      ...plugins,
+      lazyBuiltins(),
+      withoutHttp2(),
+      asIfUnbundled(root, folder),
+      importEntries(root, folder, shared),
+    ],
     metafile: true,
     logLevel: 'warning',
   });

@@ -1,6 +1,6 @@
 // What esbuild must be told for the bundled package to behave as the source does.
 import { readFile } from 'node:fs/promises';
-import { isBuiltin } from 'node:module';
+import { createRequire, isBuiltin } from 'node:module';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 
 /**
@@ -23,6 +23,15 @@ function namesImported(source, path) {
 }
 
 /**
+ * The exports of one of Node's own modules that it does not load on demand.
+ * @param {string} path
+ */
+function namesAtHand(path) {
+  const all = Object.entries(Object.getOwnPropertyDescriptors(createRequire(import.meta.url)(path)));
+  return all.flatMap(([name, { enumerable, get }]) => (enumerable && !get ? name : []));
+}
+
+/**
  * An `import` of one of Node's own modules reads every export, even those that Node loads only on demand. For
  * `node:http` that is all of `fetch`: 60 ms and 5 MiB. So the bundle reads only those that it names.
  * @returns {import('esbuild').Plugin}
@@ -34,8 +43,10 @@ export function lazyBuiltins() {
       // A copy for each importer, since one that they shared would become a chunk.
       build.onResolve({ filter: /^[a-z]/ }, async ({ path, importer, kind }) => {
         if (!isBuiltin(path)) return undefined;
-        const names = kind === 'import-statement' && namesImported(await readFile(importer, 'utf8'), path);
-        const suffix = `?${relative(build.initialOptions.absWorkingDir ?? '.', importer)}${names ? '' : '#whole'}`;
+        let names;
+        if (kind === 'import-statement') names = namesImported(await readFile(importer, 'utf8'), path);
+        else if (kind === 'dynamic-import') names = namesAtHand(path);
+        const suffix = `?${relative(build.initialOptions.absWorkingDir ?? '.', importer)}#${kind}`;
         return { path, suffix, namespace: 'builtin', sideEffects: false, pluginData: names };
       });
       build.onLoad({ filter: /^/, namespace: 'builtin' }, ({ path, pluginData: names }) => {

@@ -121,7 +121,7 @@ describe('a project with packages and assets', () => {
       code.some((text) => new RegExp(`(from|import\\(|require\\d*\\()"${name}"`).test(text));
     const absent = (name: string): boolean => !statSync(join(out, 'app/node_modules', name), { throwIfNoEntry: false });
     expect(Object.keys(dependencies).filter((name) => absent(name) && loads(name))).toEqual([]);
-    expect(Object.keys(dependencies).filter(loads)).toContain('@opentelemetry/sdk-node');
+    expect(Object.keys(dependencies).filter(loads)).toContain('@grpc/grpc-js');
   });
 
   test('is built again without its own output being taken for sources, and keeps nothing stale', async () => {

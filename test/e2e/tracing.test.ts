@@ -1,4 +1,7 @@
+import { once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
+import { createServer, type ServerHttp2Stream } from 'node:http2';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { borrowCluster } from '../support/borrowed-cluster.ts';
@@ -227,6 +230,35 @@ describe('in one process', () => {
     expect(sent('/v1/metrics').body.includes(RUNS)).toBe(true);
   });
 
+  test('spans and metrics can go by gRPC', async () => {
+    const sent = new Map<string, Buffer>();
+    const server = createServer().on('stream', async (stream: ServerHttp2Stream, headers) => {
+      stream.on('error', () => {});
+      const chunks: Buffer[] = [];
+      await once(
+        stream.on('data', (chunk: Buffer) => chunks.push(chunk)),
+        'end',
+      );
+      sent.set(headers[':path']!.split('.').at(-1)!, Buffer.concat(chunks));
+      stream.respond({ 'content-type': 'application/grpc' }, { waitForTrailers: true });
+      // An empty message: its flag of compression, and its length.
+      stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' })).end(Buffer.alloc(5));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const instance = await start({
+      OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+      OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
+      OTEL_BSP_SCHEDULE_DELAY: '600000',
+    });
+    await create(instance.namespace, 'one');
+    await waitFor(() => total(instance.url, RUNS));
+    expect(await instance.stop()).toBe(0);
+    expect(sent.get('TraceService/Export')?.includes('reconcile observed')).toBe(true);
+    expect(sent.get('MetricsService/Export')?.includes(RUNS)).toBe(true);
+    expect(instance.stdout()).not.toContain('telemetry is being dropped');
+  });
+
   test('a sampled change is traced whole, and the others leave no span or trace id', async () => {
     const receiver = await receive();
     const sampler = { OTEL_TRACES_SAMPLER: 'parentbased_traceidratio', OTEL_TRACES_SAMPLER_ARG: '0.5' };
@@ -309,7 +341,8 @@ describe('in one process', () => {
       await instance.stop();
       return instance.stderr();
     };
-    expect(await loaded({ OTEL_SERVICE_NAME: 'off' })).not.toContain('@opentelemetry');
-    expect(await loaded(exportTo((await receive()).url))).toContain('@opentelemetry/sdk-node');
+    const sdk = /@opentelemetry|\/sdk-\w+\.js/;
+    expect(await loaded({ OTEL_SERVICE_NAME: 'off' })).not.toMatch(sdk);
+    expect(await loaded(exportTo((await receive()).url))).toMatch(sdk);
   });
 });
