@@ -123,12 +123,14 @@ export async function startPlatform(
     await membership.stop();
   });
   const { store, signals } = backend;
-  membership.subscribe(({ replicas }) =>
-    signals.follow(
-      membership.id,
-      replicas.map(({ id }) => id),
-    ),
-  );
+  // Ingest neither sends signals nor gets any, so alone it need not load BullMQ.
+  if (roles.some((role) => role !== 'ingest'))
+    membership.subscribe(({ replicas }) =>
+      signals.follow(
+        membership.id,
+        replicas.map(({ id }) => id),
+      ),
+    );
   const shared = { store, membership, verdict: new VerdictReader({ store, membership }, systemClock) };
   useGauges(new Gauges(shared, systemClock));
   membership.starting = true;
