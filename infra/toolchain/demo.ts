@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { pause } from '../../lib/base/clock.ts';
 import { messageOf } from '../../lib/base/errors.ts';
+import { shellWord } from '../../lib/base/shell-word.ts';
 import { ensurePrograms } from './programs.ts';
 import { ifOrphaned } from '../../lib/control-plane/server-process.ts';
 
@@ -108,8 +109,7 @@ async function show({ kubeconfig, url }: Instance): Promise<void> {
     }
   }
 
-  const quote = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
-  const command = `${quote(programs.kubectl)} --kubeconfig ${quote(kubeconfig)}`;
+  const command = `${shellWord(programs.kubectl)} --kubeconfig ${shellWord(kubeconfig)}`;
   console.log(`
 In another terminal, edit a Widget and see its ConfigMap follow:
   ${command} patch widget hello --type merge -p '{"spec":{"message":"Hello again"}}'

@@ -10,6 +10,7 @@
 import { fromJson, toJson } from '../base/deep-json.ts';
 import { formatDuration } from '../base/duration.ts';
 import { digest, own } from '../base/json.ts';
+import { shellWord } from '../base/shell-word.ts';
 import { groupOf } from '../kube/paths.ts';
 import type { KubeObject } from '../kube/types.ts';
 import {
@@ -89,11 +90,10 @@ function moved({ name, key, token, at, version }: Step, to: Pick<Step, 'state'> 
 }
 
 const called = ({ name }: StepId): string => `The step ${JSON.stringify(name)} of ctx.once`;
-const inShell = (word: string): string => (/^[\w.:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 function howToSettle({ apiVersion, kind, metadata: { name, namespace } }: KubeObject, step: Step): string {
   const type = [kind.toLowerCase(), groupOf(apiVersion)].filter(Boolean).join('.');
-  const command = `kubectl annotate --overwrite ${type} ${inShell(name)}${namespace ? ` -n ${namespace}` : ''}`;
+  const command = `kubectl annotate --overwrite ${type} ${shellWord(name)}${namespace ? ` -n ${namespace}` : ''}`;
   return `Look in the other system. If it happened, run \`${command} ${settleAnnotation(step)}='RESULT'\` with its result as JSON. If it did not, give ${NOT_DONE} as the value.`;
 }
 

@@ -1,5 +1,6 @@
 import { dirname, join } from 'node:path';
 import { UserError } from '../../../lib/base/errors.ts';
+import { shellWord } from '../../../lib/base/shell-word.ts';
 import { folderWith } from '../../../lib/function-host/project.ts';
 import { accountRules } from '../../../lib/manifest/rbac.ts';
 import { loadForDeploy } from '../deploy/generate.ts';
@@ -19,9 +20,6 @@ export interface BuildFlags {
   out: string;
   name?: string;
 }
-
-const forShell = (word: string): string =>
-  /^[\w@:./+-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
 /** `--name`, or else the last part of the project's package name, or of the image's repository. */
 function operatorName(given: string | undefined, packageName: string | undefined, repository: string): string {
@@ -48,10 +46,10 @@ export async function build(paths: string[], flags: BuildFlags): Promise<void> {
   writeOutput(out, files);
 
   // An image cannot be tagged with a digest, and Helm takes a path with no leading dot for a repository's chart.
-  const tagged = forShell(tag ? `${repository}:${tag}` : repository);
-  const chart = forShell(join(out, 'chart').replace(/^(?!\.*\/)/, './'));
+  const tagged = shellWord(tag ? `${repository}:${tag}` : repository);
+  const chart = shellWord(join(out, 'chart').replace(/^(?!\.*\/)/, './'));
   say(`Wrote the operator ${name} to ${out}, with ${functions.map(({ manifest }) => manifest.name).join(', ')}. Next:`);
-  say(`  docker build --tag ${tagged} ${forShell(out)}`);
+  say(`  docker build --tag ${tagged} ${shellWord(out)}`);
   say(`  docker push ${tagged}`);
   const needed = functions.flatMap(({ manifest }) => Object.keys(accountRules(manifest).namespaced));
   for (const namespace of new Set(needed.filter((each) => !/^(default|kube-.*)$/.test(each)))) {
