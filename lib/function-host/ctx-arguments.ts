@@ -230,10 +230,8 @@ const READERS = {
     if (typeof topic === 'string' && topic.length <= MAX_TOPIC_CHARS) return topic;
     throw new BadArgument(`the topic must be a string of at most ${MAX_TOPIC_CHARS} characters`);
   },
-  /** `Redaction` adds the name as it may be shown. */
-  limit([given, rate, shown = given]) {
-    const name = shortName(given, "the limit's name");
-    return { name, shown: String(shown), intervalMs: parseRate(rate, 'ctx.limit: the rate') };
+  limit([given, rate]) {
+    return { name: shortName(given, "the limit's name"), intervalMs: parseRate(rate, 'ctx.limit: the rate') };
   },
   token([options], { audiences }) {
     const audience = text(optionsOf('token', options).audience, 'audience');

@@ -124,6 +124,7 @@ export class FunctionProcess {
 
   #begin(run: PendingInvocation): void {
     const { handler, object, admission, conversion, delivery, attempt, traceparent } = run.invocation;
+    run.invocation.onBegin?.(this.#subprocess.redact);
     if (handler === 'reconcile' || handler === 'finalize') this.#subprocess.endWithLease(this.#hasRuns);
     try {
       this.#subprocess.send({

@@ -89,7 +89,6 @@ export class Redaction {
     if (message.method === 'dependOn' && typeof first === 'string' && this.#redactor.finds(first)) {
       return { ...message, args: [hiddenTopic(first)] };
     }
-    if (message.method === 'limit') return { ...message, args: [first, second, this.#redactor.fields(first)] };
     // A write that fails has no answer to learn from.
     if (isKind(first, 'Secret')) for (const body of [second, third]) this.#redactor.learn(body);
     if (message.method === 'request' && isRecord(third) && typeof second === 'string' && /\/secrets\b/.test(second)) {

@@ -88,6 +88,8 @@ const sizeOf = (texts: string[]): number => texts.reduce((sum, text) => sum + te
 
 /** Knows Secret values, and takes them out of what is reported. */
 export class Redactor {
+  /** For a run's: the redaction of its process, where the function may have kept a value from an earlier run. */
+  ofProcess: ((text: string) => string) | undefined;
   readonly #limit: number;
   #finder: TextFinder | undefined;
   /** The forms of each value. Most runs see no Secret, so this and the finder are made on first use. */
@@ -114,7 +116,8 @@ export class Redactor {
     if (isRecord(secret)) this.#unreadKept.push(secret);
   }
 
-  text(text: string): string {
+  text(given: string): string {
+    const text = this.ofProcess?.(given) ?? given;
     this.#read();
     if (!this.#finder) return text;
     let clean = '';

@@ -89,6 +89,10 @@ export class Subprocess {
     return this.#unsent !== undefined;
   }
 
+  get redact(): Redaction['text'] {
+    return this.#redaction.text;
+  }
+
   /** From now on, this listener hears of it in place of the last. */
   handTo(listener: SubprocessListener): this {
     this.#listener = listener;

@@ -90,6 +90,8 @@ export interface Invocation {
   /** The key is suspected of a crash: it runs alone, in a process apart from the one that serves the other keys. */
   isolate: boolean;
   traceparent?: string;
+  /** Gives the way to take out of a text the Secrets that the run's process has been given. */
+  onBegin?(redact: (text: string) => string): void;
   /** Arguments are the user's own, with a resource cut down to `{ apiVersion, kind }`. A missing one may be null. */
   call(method: CtxMethod, args: unknown[], traceparent?: string): Promise<unknown>;
   log(level: 'debug' | 'info' | 'warn' | 'error', message: string, fields?: Record<string, unknown>): void;

@@ -55,6 +55,7 @@ async function invoke(run: Run, state: KeyState): Promise<Ending> {
     excusedMs: () => run.limitWaits.totalMs,
     isolate: state.suspect === true,
     traceparent: run.span?.traceparent,
+    onBegin: (redact) => (run.redactor.ofProcess = redact),
     call: (method, args, traceparent) => carryOut(callOf(run, traceparent), method, args),
     log: (level, message, fields) => logLine(run, level, message, fields),
   });

@@ -234,10 +234,11 @@ describe.each(UNLIKE_MODES)('ctx, %s', (mode) => {
   test("a Secret's value in a topic, a limit's name or the server's warning is neither shown nor stored", async () => {
     await cluster.api('POST', p.core('secrets'), { metadata: { name: 'account' }, stringData: { key: 'zq-api-key' } });
     const probe = await p.make({
-      run: `const key = atob((await ctx.get(Secret, 'account')).data.key);
+      // The second run has the value from the first.
+      run: `const key = (globalThis.account ??= atob((await ctx.get(Secret, 'account')).data.key));
         await ctx.dependOn('account/' + key);
         await ctx.limit('api/' + key, '1/s');
-        await ctx.create(ConfigMap, { metadata: { generateName: 'warned-' }, [key]: 1 });
+        await ctx.create(ConfigMap, { metadata: { generateName: 'warned-' }, [key + ' ' + Date.now()]: 1 });
         say('done')`,
     });
     await probe.says('done');
@@ -247,7 +248,7 @@ describe.each(UNLIKE_MODES)('ctx, %s', (mode) => {
     const why = await probe.why();
     expect(why.dependencies).toContainEqual(expect.stringContaining('the topic "[redacted]#'));
     expect(why.runs[0].limited.names).toEqual(['api/[redacted]']);
-    expect(p.instance.stdout()).toContain('The API server warns: unknown field \\"[redacted]\\"');
+    expect(p.instance.stdout()).toContain('The API server warns: unknown field \\"[redacted] ');
     const keys: string[] = await redisCommand(backends.redis.url, 'KEYS', '*');
     expect(keys.some((key) => key.includes(':limit:'))).toBe(mode !== 'embedded');
     expect(JSON.stringify([why, keys, p.instance.stdout()])).not.toContain('zq-api');

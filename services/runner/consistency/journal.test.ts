@@ -33,6 +33,18 @@ test('of two answers that cross, the newer stays', () => {
   expect(journal.object('a')).toEqual(at('10'));
 });
 
+test('an answer counts only if it is known to hold every write of its object', () => {
+  const journal = journalOf();
+  const write = journal.add({ version: UNKNOWN_VERSION });
+  journal.writing('a', write);
+  journal.saw('a', at('10'));
+  expect(journal.object('a')).toBe(UNKNOWN_VERSION);
+  write.version = '11';
+  expect(journal.object('a')).toBe(UNKNOWN_VERSION);
+  journal.saw('a', at('11'));
+  expect(journal.object('a')).toEqual(at('11'));
+});
+
 test('the objects that were written can be named only while each has a name, in the version that is read', () => {
   const journal = journalOf();
   for (const version of ['1', '2']) journal.add({ kind: kind('Pod'), place: { name: 'a' }, version });

@@ -4,7 +4,7 @@ import { nameOf } from '../../../lib/store/names.ts';
 import { eventOf, RUNNING_CAUSE_LIMIT } from '../../../lib/store/queue.ts';
 import { reached } from '../../../lib/store/resource-version.ts';
 import type { Stored } from '../../../lib/store/source-cache.ts';
-import { later, versionOf } from './read-your-writes.ts';
+import { cacheHolds, later, versionOf } from './read-your-writes.ts';
 
 const VERSIONS_KEPT = 32;
 /** How many of the previous run's versions stay. Their events may still be on the way. */
@@ -62,6 +62,8 @@ export class Journal {
   readonly #applied = new Set<string>();
   /** By object id. `UNKNOWN_VERSION` when only the API server can say what became of it. */
   readonly #objects = new Map<string, Stored | typeof UNKNOWN_VERSION>();
+  /** By object id. */
+  readonly #writesOf = new Map<string, Entry[]>();
 
   constructor(before: Pick<KeyState, 'lastWritten' | 'applied'>, primaryKind: string) {
     this.earlier = { ...before.lastWritten };
@@ -80,8 +82,18 @@ export class Journal {
     return parts.some((each) => this.#read.has(each));
   }
 
+  /** Answers cross on the way, so what was seen counts only if it is known to hold every write of the object. */
   object(id: string): Stored | typeof UNKNOWN_VERSION | undefined {
-    return this.#objects.get(id);
+    const seen = this.#objects.get(id);
+    if (typeof seen !== 'object') return seen;
+    const holdsAll = this.#writesOf.get(id)?.every(({ version }) => cacheHolds(versionOf(seen), version)) ?? true;
+    return holdsAll ? seen : UNKNOWN_VERSION;
+  }
+
+  /** The entry writes to this object. */
+  writing(id: string, entry: Entry): void {
+    this.#objects.set(id, UNKNOWN_VERSION);
+    this.#writesOf.set(id, [...(this.#writesOf.get(id) ?? []), entry]);
   }
 
   /** Of two answers that cross on the way, the newer stays. */

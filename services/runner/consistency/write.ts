@@ -96,7 +96,7 @@ async function send(call: Call, address: Address, write: Write): Promise<Stored>
   const line = `${verb} ${info.kind}${subresource ? `/${subresource}` : ''} ${key}`;
   const place = type === 'create' && fields === undefined ? undefined : address;
   const entry = journal.add({ line, kind: address, place, version: UNKNOWN_VERSION, unread });
-  journal.saw(address.id, undefined);
+  journal.writing(address.id, entry);
 
   const query =
     type === 'delete'
@@ -135,11 +135,11 @@ export async function sendEntry<T>(call: Call, entry: Entry, request: ApiRequest
   try {
     return await call.request<T>({ ...request, beforeSend });
   } catch (error) {
-    // Only the refusal of a sole attempt shows that nothing was written.
-    const refused = attempts === 1 && isApiError(error) && error.code >= 400 && error.code < 500;
-    if (refused) entry.line += ` (refused with ${error.code})`;
-    // To the function a refused delete may be a success, so the object's absence must be read back.
-    if (refused && request.method !== 'DELETE') entry.version = undefined;
+    if (!isApiError(error) || error.code < 400 || error.code >= 500) throw error;
+    entry.line += ` (refused with ${error.code})`;
+    // Only the refusal of a sole attempt shows that nothing was written. And to the function a refused delete may be a
+    // success, so the object's absence must be read back.
+    if (attempts === 1 && request.method !== 'DELETE') entry.version = undefined;
     throw error;
   }
 }

@@ -22,13 +22,14 @@ export async function dependOn({ scope, lock, dependencies }: Call, topic: strin
 }
 
 /** Gives the time of the turn. The function's process does the waiting. */
-export async function limit(call: Call, { name, shown, intervalMs }: Arguments['limit']): Promise<number> {
+export async function limit(call: Call, { name, intervalMs }: Arguments['limit']): Promise<number> {
   const { scope, lock, limitWaits, traceparent: parent } = call;
   // A function that is being planned can call no other system.
   if (scope.dryRun?.allowNetwork === false) return scope.clock.now();
   limitWaits.ask(name);
   const turn = await lock.use((id) => scope.store.reserveTurn(id, name, intervalMs));
   const waitMs = Math.ceil(turn.waitMs);
+  const shown = call.redactor.text(name);
   const attributes = { 'evenkeel.limit': shown, 'evenkeel.limit.wait_ms': waitMs };
   const span = parent ? scope.telemetry.span('limit wait', { parent, attributes }) : undefined;
   const at = limitWaits.add(shown, { ...turn, waitMs }, span);

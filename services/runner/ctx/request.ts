@@ -46,17 +46,17 @@ async function write(call: Call, request: ApiRequest): Promise<unknown> {
   const line = truncated(call.redactor.text(`${method} ${path.split('?')[0]}`), LISTED_REQUEST_BYTES);
   const entry = call.journal.add({ line, kind, version: kind && UNKNOWN_VERSION });
   // The answer may be in another version or hold only a part, so the next read of the object asks the API server.
-  const outdate = (name: string | undefined): void => {
+  const placeAt = (name: string | undefined): void => {
     if (!kind || !name) return;
     entry.place = { namespace: target.namespace, name };
-    call.journal.saw(objectId(kind.info, nameOf(entry.place)), undefined);
+    call.journal.writing(objectId(kind.info, nameOf(entry.place)), entry);
   };
-  outdate(target?.name);
+  placeAt(target?.name);
 
   const answer = await sendEntry(call, entry, request);
   noteAnswer(call, method, path, answer);
   const metadata = metadataOf(answer);
-  outdate(target?.name ?? metadata.name);
+  if (!entry.place) placeAt(metadata.name);
   if (typeof metadata.resourceVersion !== 'string') return answer;
   // So that a key which keeps waking itself this way is slowed like any other.
   entry.event = metadata.resourceVersion;
