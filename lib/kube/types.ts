@@ -67,6 +67,9 @@ export interface Recorded {
   writers?: Writer[];
 }
 
+/** Of a request that names none. */
+export const DEFAULT_TIMEOUT_MS = 60_000;
+
 export interface ApiRequest {
   method: string;
   /** From the server's root, already escaped. It may hold a query. */

@@ -2,7 +2,7 @@ import { messageOf } from '../../lib/base/errors.ts';
 import { withoutQuotedObject, type Redactor } from '../../lib/function-host/redactor.ts';
 import { AbortGroup } from '../../lib/kube/abort-group.ts';
 import { isApiError, isServerTrouble, withNamespaceReason } from '../../lib/kube/api-error.ts';
-import type { ApiRequest } from '../../lib/kube/types.ts';
+import { DEFAULT_TIMEOUT_MS, type ApiRequest } from '../../lib/kube/types.ts';
 import type { RunLock } from './run-lock.ts';
 import type { FunctionScope } from './scope.ts';
 
@@ -16,6 +16,9 @@ interface RequestParts {
 
 /** A request that has waited this long when its run ends was not answered, though it has not failed yet. */
 const UNANSWERED_MS = 2000;
+
+/** The least time that a request of the runner's own gets, however short the function's `timeout` is. */
+export const PATIENCE_MS = 10_000;
 
 /** One run's requests to the API server. Those in flight are aborted when it ends. */
 export class Requests {
@@ -77,7 +80,9 @@ export class Requests {
     this.#inFlight.add(flight);
     try {
       if (scope.rights) await scope.rights.expect(request);
-      const whole = { ...request, signal: this.#signal, beforeSend, redactor };
+      // The handler's timeout does not cover the runner's steps around it, such as adding the finalizer.
+      const timeoutMs = Math.min(DEFAULT_TIMEOUT_MS, Math.max(PATIENCE_MS, scope.manifest.timeoutMs));
+      const whole = { timeoutMs, ...request, signal: this.#signal, beforeSend, redactor };
       const answer = read ? await client.stream(whole) : undefined;
       // It has been answered. How long a command then takes says nothing of the API server.
       if (answer) flight.sentAt = Infinity;

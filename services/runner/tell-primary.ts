@@ -4,12 +4,10 @@ import { takesEvents } from './ctx/events.ts';
 import { dueEvent, warnOfFailure } from './failure-events.ts';
 import { failed, type Ending } from './outcome.ts';
 import { hasLastWrite, writeLastStatus, type Lead } from './ready.ts';
-import { Requests } from './requests.ts';
+import { PATIENCE_MS, Requests } from './requests.ts';
 import { RunLock } from './run-lock.ts';
 import { callOf, type Run } from './run.ts';
 
-/** The least time that these writes get, and all that they get after a failure. */
-const PATIENCE_MS = 10_000;
 const TOO_SLOW = 'the API server has not answered in time';
 
 /**

@@ -4,7 +4,7 @@ import type { Logger } from '../../base/log.ts';
 import { ApiError } from '../api-error.ts';
 import type { Identity } from '../credentials/identity.ts';
 import type { Expiring } from '../credentials/renewable.ts';
-import type { ApiRequest } from '../types.ts';
+import { DEFAULT_TIMEOUT_MS, type ApiRequest } from '../types.ts';
 import { Connections, type Route } from './connections.ts';
 import { networkFailure, refusal, unanswered } from './failures.ts';
 import { Deadline } from './deadline.ts';
@@ -37,7 +37,6 @@ export interface TransportOptions {
   telemetry?: RequestCounter;
 }
 
-const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_RETRIES = 5;
 const MAX_WARNINGS = 256;
 
