@@ -16,9 +16,11 @@ export default {
       const began = performance.now();
       const printed = await contender.finish(['plan', functionFile('widget')]);
       const seconds = (performance.now() - began) / 1000;
+      // Once a trial of `split` has installed the platform, the plan also has the roles that a deploy would make.
+      const created = count + (printed.match(/^# create .*, by deploy$/gm)?.length ?? 0);
       assert.match(
         printed,
-        new RegExp(`Plan: ${count} to create, ${count} to change, 0 to delete\\. Ran ${count} key`),
+        new RegExp(`Plan: ${created} to create, ${count} to change, 0 to delete\\. Ran ${count} key`),
       );
       assert.ok(!(await rig.etcd.any(CHILD_KEYS)), 'the plan made a child');
       return seconds;
