@@ -58,6 +58,8 @@ export class Journal {
   /** What the run's reads could have seen: `KIND`, `KIND namespace/`, or `KIND namespace/name`. */
   readonly #read = new Set<string>();
   readonly #writes: Entry[] = [];
+  /** The same, by kind, and then by the version that names the object, if any did when the write was added. */
+  readonly #writesByKind = new Map<string, Map<string | undefined, Entry[]>>();
   readonly #applies: Entry[] = [];
   readonly #applied = new Set<string>();
   /** By object id. `UNKNOWN_VERSION` when only the API server can say what became of it. */
@@ -105,6 +107,13 @@ export class Journal {
 
   add(entry: Entry): Entry {
     this.#writes.push(entry);
+    if (!entry.kind) return entry;
+    const { groupKind, info } = entry.kind;
+    const byVersion = this.#writesByKind.get(groupKind) ?? new Map<string | undefined, Entry[]>();
+    const namedIn = entry.place && info.apiVersion;
+    const alike = byVersion.get(namedIn) ?? [];
+    alike.push(entry);
+    this.#writesByKind.set(groupKind, byVersion.set(namedIn, alike));
     return entry;
   }
 
@@ -127,7 +136,10 @@ export class Journal {
 
   /** The last of this run's writes that may have changed any object of the kind, as `object` cannot tell which. */
   writtenUnnamed(of: Kind): string | undefined {
-    const unnamed = this.#writes.filter((entry) => entry.kind?.groupKind === of.groupKind && !isNamedIn(of, entry));
+    // Every read asks this, so it must not go through all the writes of a run that makes thousands.
+    const unnamed = [...(this.#writesByKind.get(of.groupKind) ?? [])].flatMap(([namedIn, entries]) =>
+      namedIn === of.info.apiVersion ? [] : entries.filter((entry) => !isNamedIn(of, entry)),
+    );
     return lastOf(unnamed, of.groupKind);
   }
 
