@@ -140,7 +140,8 @@ export async function startTestCluster(
           const heldKind = listener?.held?.kind;
           return heldKind ? assertQuiet(url, kube, { hasCollector, heldKind }) : assertSettled(url, kube, hasCollector);
         };
-        await wait(check, 'the functions to settle', timeout);
+        const waiting = (): Promise<unknown> => wait(check, 'the functions to settle', timeout);
+        await (listener ? listener.onSettled(waiting) : waiting());
       },
       checkFaults(scenario, options) {
         const check = lastCheck.then(async () =>

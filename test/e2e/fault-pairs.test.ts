@@ -213,3 +213,14 @@ test('settled() in a scenario does not wait for a watch that is held back, and s
   );
   await expect(check).rejects.toThrow(says);
 });
+
+test('settled() in a scenario ends, though a slow function always has a timer', async () => {
+  const scenario = ({ namespace, step }: Trial) =>
+    step(async () => {
+      const polls = () => cluster.logs.filter(({ key, msg }) => key === `${namespace}/a` && msg === 'polling');
+      await cluster.create(Db, { metadata: { name: 'a', namespace }, spec: { pair: 'slowPoller', side: 'mended' } });
+      await cluster.waitFor(() => polls().length > 1);
+      await cluster.settled();
+    });
+  expect(await cluster.checkFaults(scenario, { only: 'Settled keys run again' })).toEqual({ trials: 1 });
+});

@@ -25,6 +25,8 @@ export interface Listener extends Pick<Stage, 'held'> {
   onRequest: OnRequest;
   /** Called before each try of `waitFor` and `settled`. It throws to end them. */
   onWait(): void;
+  /** Wraps the whole of `settled`. */
+  onSettled(wait: () => Promise<unknown>): Promise<void>;
 }
 
 /** Ends a scenario early. */
@@ -49,6 +51,8 @@ export class Play extends Stage implements Listener {
   #left = false;
   /** Set while the check itself is waiting, and not the scenario. */
   #settling = false;
+  /** How many of the scenario's calls of `settled` are under way. */
+  #settledCalls = 0;
   #nudges = 0;
   /** The step whose action is under way. */
   #acting: { record: StepRecord; hasWaited: boolean } | undefined;
@@ -74,6 +78,11 @@ export class Play extends Stage implements Listener {
     if (!this.#acting) return;
     this.#acting.hasWaited = true;
     if (this.#actionIsOver) throw new Left();
+  }
+
+  async onSettled(wait: () => Promise<unknown>): Promise<void> {
+    this.#settledCalls++;
+    await wait().finally(() => this.#settledCalls--);
   }
 
   /** No key runs after such a cut, so the action would wait in vain. */
@@ -127,20 +136,18 @@ export class Play extends Stage implements Listener {
 
   /** The last step of every trial. Children are left to the garbage collector and the platform. */
   async deletePrimaries(): Promise<void> {
-    await this.#nudging(() =>
-      this.#step(async () => {
-        await this.quiet();
-        const uids = new Set(this.report.keys.map(({ primary }) => primary?.uid));
-        const isPrimary = (each: KubeObject): boolean =>
-          uids.has(each.metadata.uid) && !controllerOf(each) && !markOf(each) && each.metadata.name !== this.namespace;
-        const { footprint } = this.#rig;
-        const primaries = (await footprint.objects()).filter((each) => footprint.isNew(each) && isPrimary(each));
-        await Promise.all(primaries.map((each) => footprint.delete(each)));
-        if (!this.held) return;
-        await this.quiet();
-        await this.release();
-      }),
-    );
+    await this.#step(async () => {
+      await this.quiet();
+      const uids = new Set(this.report.keys.map(({ primary }) => primary?.uid));
+      const isPrimary = (each: KubeObject): boolean =>
+        uids.has(each.metadata.uid) && !controllerOf(each) && !markOf(each) && each.metadata.name !== this.namespace;
+      const { footprint } = this.#rig;
+      const primaries = (await footprint.objects()).filter((each) => footprint.isNew(each) && isPrimary(each));
+      await Promise.all(primaries.map((each) => footprint.delete(each)));
+      if (!this.held) return;
+      await this.quiet();
+      await this.release();
+    });
   }
 
   async #nudging(work: () => unknown): Promise<void> {
@@ -155,7 +162,8 @@ export class Play extends Stage implements Listener {
           if (this.report.cut) this.#nudges = 0;
         }
         if (++this.#nudges === NUDGES_HELD) await this.release();
-        if (this.#nudges > 1) await this.#rig.command('fireTimers');
+        // A wait for quiet would never end if a slow key were woken all the time. `settled` needs only the retries.
+        if (this.#nudges > 1) await this.#rig.command('fireTimers', this.#settledCalls > 0);
       }
     };
     await Promise.all([

@@ -57,7 +57,7 @@ export interface Commands {
   holdKeys(): void;
   holdWatch(kind: string): void;
   release(): Promise<void>;
-  fireTimers(): Promise<void>;
+  fireTimers(onlyRetries?: boolean): Promise<void>;
   /** Runs each of the trial's keys. With `restart`, in a new process. */
   runAgain(restart: boolean): Promise<void>;
   report(): Report;

@@ -105,8 +105,8 @@ export class FaultInjector implements Commands {
     return this.#wake('changed', ({ owed }) => owed === true);
   }
 
-  fireTimers(): Promise<void> {
-    return this.#wake('timer', ({ hasTimer }) => hasTimer);
+  fireTimers(onlyRetries = false): Promise<void> {
+    return this.#wake('timer', ({ hasTimer, error }) => hasTimer && (!onlyRetries || error !== undefined));
   }
 
   runAgain(restart: boolean): Promise<void> {
