@@ -18,9 +18,26 @@ const NEVER = ['**/node_modules/**', '**/{template,templates}/**'];
 const ON_THE_BUILD = {
   globalSetup: ['test/support/build.ts', 'test/support/node-snapshot.ts'],
   setupFiles: 'test/support/after-file.ts',
+  server: { deps: { external: [/\/\.cache\/build\//] } },
 };
 
-const project = (name: string, test: TestUserConfig) => ({ extends: true as const, test: { name, ...test } });
+/** Functions import the package by name. Under test that means its source, not a stale `dist`. */
+const SOURCES = Object.fromEntries(
+  Object.entries(manifest.exports).map(([subpath, targets]) => [subpath.slice(1), targets['evenkeel-source']]),
+);
+/** The test kit starts the command that is beside it, and from the build that takes a third of the CPU. */
+const BUILT_KIT = process.env.TEST_MAIN?.endsWith('.ts') ? {} : { '/testing': '.cache/build/lib/testing/index.js' };
+
+const project = (name: string, test: TestUserConfig, files: Record<string, string> = {}) => ({
+  extends: true as const,
+  test: { name, ...test },
+  resolve: {
+    alias: Object.entries({ ...SOURCES, ...files }).map(([subpath, file]) => ({
+      find: new RegExp(`^evenkeel${subpath}$`),
+      replacement: here(file),
+    })),
+  },
+});
 
 /**
  * The slow files, in the order of their start. Left to itself, Vitest would start some of them last, and end with idle
@@ -46,22 +63,15 @@ class SlowFirst extends BaseSequencer {
 }
 
 export default defineConfig({
-  resolve: {
-    // Functions import the package by name; under test that means its source, not a stale build.
-    alias: Object.entries(manifest.exports).map(([subpath, targets]) => ({
-      find: new RegExp(`^evenkeel${subpath.slice(1)}$`),
-      replacement: here(targets['evenkeel-source']),
-    })),
-  },
   test: {
     projects: [
       project('unit', { include: UNIT, exclude: NEVER }),
       project('commands', { include: COMMANDS, ...ON_THE_BUILD }),
-      project('cluster', {
-        include: ['test/**/*.test.ts'],
-        exclude: [...NEVER, ...UNIT, ...COMMANDS],
-        ...ON_THE_BUILD,
-      }),
+      project(
+        'cluster',
+        { include: ['test/**/*.test.ts'], exclude: [...NEVER, ...UNIT, ...COMMANDS], ...ON_THE_BUILD },
+        BUILT_KIT,
+      ),
     ],
     // A worker keeps its modules, and its control plane, from one file to the next.
     isolate: false,

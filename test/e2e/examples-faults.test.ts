@@ -13,7 +13,7 @@ import { RedisUser } from '../../functions/redis-user/redis-user.ts';
 import { AuthClaim } from '../../functions/tenant/auth-claim.ts';
 import { Tenant } from '../../functions/tenant/tenant.ts';
 import { Widget } from '../../functions/widget/widget.ts';
-import { ROOT } from '../support/evenkeel.ts';
+import { nodeOptions, ROOT } from '../support/evenkeel.ts';
 import { everyTrialOr } from '../support/faults.ts';
 import { redisCommand } from '../support/inspect-servers.ts';
 import { startRedis, type TestServer } from '../support/servers.ts';
@@ -36,7 +36,7 @@ beforeAll(async () => {
     startProvider({ perSecond: 1000 }),
     startRedis(),
   ]);
-  const env = { ...clouds.env, ...dns.env, REDIS_URL: redis.url, STUCK_AFTER_SECONDS: '0' };
+  const env = { ...clouds.env, ...dns.env, REDIS_URL: redis.url, STUCK_AFTER_SECONDS: '0', ...nodeOptions() };
   cluster = await startTestCluster(
     FOLDERS.map((folder) => join(ROOT, 'functions', folder)),
     { env, timeout: '2m' },

@@ -1,6 +1,7 @@
 import { ConfigMap, PersistentVolumeClaim, Pod, StorageClass } from 'evenkeel/kinds';
 import { startTestCluster, type TestCluster } from 'evenkeel/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { nodeOptions } from '../support/evenkeel.ts';
 import { everyTrialOr } from '../support/faults.ts';
 import { startCloud, type Cloud } from './fixtures/pairs/cloud.ts';
 import { claimSpec, CONTAINERS, Db } from './fixtures/pairs/db.ts';
@@ -17,7 +18,7 @@ let cluster: TestCluster;
 beforeAll(async () => {
   cloud = await startCloud();
   cluster = await startTestCluster(new URL('./fixtures/pairs/functions.ts', import.meta.url), {
-    env: { CLOUD_URL: cloud.url },
+    env: { CLOUD_URL: cloud.url, ...nodeOptions() },
   });
   await cluster.create(StorageClass, {
     metadata: { name: 'growing' },
