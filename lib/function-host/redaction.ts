@@ -90,7 +90,8 @@ export class Redaction {
       return { ...message, args: [hiddenTopic(first)] };
     }
     // A write that fails has no answer to learn from.
-    if (isKind(first, 'Secret')) for (const body of [second, third]) this.#redactor.learn(body);
+    if (isKind(first, 'Secret'))
+      for (const body of [second, third]) if (typeof body === 'object') this.#redactor.learn(body);
     if (message.method === 'request' && isRecord(third) && typeof second === 'string' && /\/secrets\b/.test(second)) {
       this.#redactor.learn(third.body);
     }

@@ -39,6 +39,35 @@ test.each([
   expect(knowing({ [key]: value }).text(value)).toBe('[redacted]');
 });
 
+const BASE64 = Buffer.from('swordfish').toString('base64');
+
+test.each([
+  ['/data/password', BASE64],
+  ['/data', { password: BASE64 }],
+  ['/stringData/password', 'swordfish'],
+  ['/stringData', { password: 'swordfish' }],
+  ['', { data: { password: BASE64 } }],
+])('a JSON patch of a Secret at "%s" gives its value away', (path, value) => {
+  const redactor = new Redactor();
+  const others = [
+    { op: 'remove', path: '/data/old' },
+    { op: 'add', path: '/metadata/labels', value: { a: 'marlin-7' } },
+    null,
+  ];
+  redactor.learn([...others, { op: 'replace', path, value }]);
+  expect(redactor.text('swordfish, marlin-7, undefined')).toBe('[redacted], marlin-7, undefined');
+});
+
+test.each([
+  'kind: Secret\nstringData:\n  password: swordfish\n',
+  JSON.stringify({ data: { password: BASE64 } }),
+  JSON.stringify([{ op: 'add', path: '/data/password', value: BASE64 }]),
+])('so does a body that is sent as text: %j', (body) => {
+  const redactor = new Redactor();
+  for (const each of ['a: *missing', 'just words', '{', body]) redactor.learn(each);
+  expect(redactor.text('Secret swordfish')).toBe('Secret [redacted]');
+});
+
 test('a value that could be part of a word is redacted only as a whole word', () => {
   const redactor = knowing({ a: 'require', b: 'configuration', c: 'hunter2', d: 'k8Zq2-xW7rT0p' });
   const words = 'required prerequire reconfigurations hunter22';

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { isRecord } from '../base/json.ts';
 import { SHORTEST, TextFinder } from '../base/text-finder.ts';
 import { ApiError, type ApiStatus } from '../kube/api-error.ts';
+import { readYaml } from '../kube/yaml.ts';
 import { secretParts } from './secret-parts.ts';
 import { isTokenReply } from './token-reply.ts';
 
@@ -29,8 +30,32 @@ function mapText<T>(value: T, change: (text: string) => string): T {
   return JSON.parse(JSON.stringify(value), (_, each: unknown) => (typeof each === 'string' ? change(each) : each)) as T;
 }
 
-/** A Secret's keys, each with its value in base64. A token counts as a Secret, and so does its signature alone. */
+/** A request's body may be JSON or YAML text. */
+function parsed(text: string): unknown {
+  try {
+    const [body] = readYaml(text);
+    return typeof body === 'object' ? body : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The part of a Secret that one operation of a JSON patch holds. */
+function partIn(operation: unknown): unknown {
+  if (!isRecord(operation) || typeof operation.path !== 'string') return undefined;
+  const [, field, key] = operation.path.split('/');
+  const { value } = operation;
+  if (field === undefined) return isRecord(value) ? value : undefined;
+  return { [field]: key === undefined ? value : { [key]: value ?? null } };
+}
+
+/**
+ * The keys of a Secret or of a patch of one, each with its value in base64. A token counts as a Secret, and so does its
+ * signature alone.
+ */
 function entriesOf(secret: unknown): [key: string, base64: string][] {
+  if (typeof secret === 'string') return entriesOf(parsed(secret));
+  if (Array.isArray(secret)) return secret.flatMap((operation) => entriesOf(partIn(operation)));
   if (isTokenReply(secret)) {
     const { token } = secret.status;
     return entriesOf({ stringData: { token, signature: token.split('.').at(-1) } });
