@@ -140,8 +140,14 @@ export async function startTestCluster(
           const heldKind = listener?.held?.kind;
           return heldKind ? assertQuiet(url, kube, { hasCollector, heldKind }) : assertSettled(url, kube, hasCollector);
         };
-        const waiting = (): Promise<unknown> => wait(check, 'the functions to settle', timeout);
-        await (listener ? listener.onSettled(waiting) : waiting());
+        // Slow keys that poll would otherwise never all be at rest at once.
+        await withLog(instance, instance.command('holdTimers'));
+        try {
+          await wait(check, 'the functions to settle', timeout);
+        } finally {
+          // It fails only if the process has gone, and the wait has a better error for that.
+          await instance.command('releaseTimers').catch(() => undefined);
+        }
       },
       checkFaults(scenario, options) {
         const check = lastCheck.then(async () =>

@@ -225,3 +225,11 @@ test('settled() in a scenario ends, though a slow function always has a timer', 
     });
   expect(await cluster.checkFaults(scenario, { only: 'Settled keys run again' })).toEqual({ trials: 1 });
 });
+
+test('a finalizer that stays on even with no fault is found', async () => {
+  const scenario = ({ namespace, step }: Trial) =>
+    step(() => cluster.create(Db, { metadata: { name: 'a', namespace }, spec: { pair: 'neverDone', side: 'wrong' } }));
+  await expect(cluster.checkFaults(scenario)).rejects.toThrow(
+    'The final deletion, with no fault: the finalizer of Db a never comes off, as it waits for a sign.',
+  );
+});

@@ -85,6 +85,18 @@ test('settled waits for retries, but not for a timer', async () => {
   expect(await outcome('timer')).toBe('>tick');
 });
 
+test('settled returns though slow keys poll without a break, and they go on afterwards', async () => {
+  // More than run at once, so one of them is always running.
+  const names = ['poll-a', 'poll-b', 'poll-c'];
+  const runsOf = (name: string) =>
+    cluster.logs.filter(({ key, msg }) => key === `default/${name}` && msg === 'working');
+  for (const name of names) await cluster.create(Task, { metadata: { name }, spec: { text: name, act: 'poll' } });
+  expect(await outcome('poll-a')).toBe('>poll-a');
+  const before = names.map((name) => runsOf(name).length);
+  await cluster.waitFor(() => names.every((name, at) => runsOf(name).length > before[at]!));
+  for (const name of names) await cluster.delete(Task, name);
+});
+
 test('settled fails at once on a terminal failure, whatever timers other keys have', async () => {
   await cluster.apply(Task, { metadata: { name: 'timer' }, spec: { text: 'tick', act: 'timer' } });
   await cluster.create(Task, { metadata: { name: 'terminal' }, spec: { text: '', act: 'terminal' } });

@@ -1,7 +1,8 @@
 // `checkFaults`: two clean runs of a scenario, then one for each fault that those call for.
 import { messageOf, UserError } from '../../base/errors.ts';
 import { printable } from '../../base/printable.ts';
-import { differences, endlessKeys, extraDeletions, failingKeys, keyName, leftovers } from './judge.ts';
+import { Hopeless } from '../poll.ts';
+import { differences, endlessKeys, extraDeletions, failingKeys, keyName, leftovers, stuckFinalizer } from './judge.ts';
 import { plansFor, RUN_AGAIN, stableNamesOf, type Plan, type StepRecord } from './plans.ts';
 import { Play, type Listener, type Scenario } from './play.ts';
 import type { KeyReport, Write } from './protocol.ts';
@@ -122,8 +123,31 @@ export class Check {
       const end = await play.look();
       const failing = end.keys.filter(({ error }) => error !== undefined).map((key) => keyName(play.namespace, key));
       await play.deletePrimaries();
-      if (whole) refuse([...endlessKeys(play), ...retried(play)], 'The final deletion');
-      return { steps: play.steps, writes: play.writes, end, failing, deleted: await play.look() };
+      const deleted = await play.look();
+      if (whole) {
+        refuse([...endlessKeys(play), ...retried(play)], 'The final deletion');
+        await this.#expectFinalized(play);
+      }
+      return { steps: play.steps, writes: play.writes, end, failing, deleted };
+    });
+  }
+
+  /** Trials are compared with the clean runs, so a finalizer that stayed on in those would be found in none. */
+  async #expectFinalized(play: Play): Promise<void> {
+    const stuck = (): KeyReport | undefined => play.report.keys.find(({ cleaningUp }) => cleaningUp);
+    const finalized = async (): Promise<boolean> => {
+      if (!stuck()) return true;
+      await this.#rig.command('fireTimers');
+      await play.quiet();
+      return false;
+    };
+    await this.#rig.wait(finalized, 'the finalizers to come off').catch((error: unknown) => {
+      const key = stuck();
+      if (!key || error instanceof Hopeless) throw error;
+      const { text } = stuckFinalizer(play.namespace, key);
+      const fix =
+        "If it needs another controller, delete the object in a step and play that controller in the next. If it needs time, raise the cluster's `timeout`";
+      throw new Error(printable(`The final deletion, with no fault: ${text}. ${fix}.`), { cause: error });
     });
   }
 

@@ -73,14 +73,12 @@ export function leftovers(namespace: string, clean: End, trial: End): Finding[] 
   const finalizing = surplus.flatMap((each) => stuck(each) ?? []);
   if (finalizing.length === 0) return findingsOf(surplus, 'after the deletion, ');
   // Their children stay too, which says nothing more.
-  return finalizing.map((key) => {
-    const name = keyName(namespace, key);
-    const why =
-      key.error === undefined
-        ? key.waitingFor
-          ? `, as it waits for ${key.waitingFor}`
-          : ''
-        : `, as it fails: ${key.error}`;
-    return { id: `stuck ${name}`, text: `the finalizer of ${name} never comes off${why}` };
-  });
+  return finalizing.map((key) => stuckFinalizer(namespace, key));
+}
+
+export function stuckFinalizer(namespace: string, key: KeyReport): Finding {
+  const name = keyName(namespace, key);
+  const waits = key.waitingFor ? `, as it waits for ${key.waitingFor}` : '';
+  const why = key.error === undefined ? waits : `, as it fails: ${key.error}`;
+  return { id: `stuck ${name}`, text: `the finalizer of ${name} never comes off${why}` };
 }

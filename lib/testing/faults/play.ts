@@ -25,8 +25,6 @@ export interface Listener extends Pick<Stage, 'held'> {
   onRequest: OnRequest;
   /** Called before each try of `waitFor` and `settled`. It throws to end them. */
   onWait(): void;
-  /** Wraps the whole of `settled`. */
-  onSettled(wait: () => Promise<unknown>): Promise<void>;
 }
 
 /** Ends a scenario early. */
@@ -51,8 +49,6 @@ export class Play extends Stage implements Listener {
   #left = false;
   /** Set while the check itself is waiting, and not the scenario. */
   #settling = false;
-  /** How many of the scenario's calls of `settled` are under way. */
-  #settledCalls = 0;
   #nudges = 0;
   /** The step whose action is under way. */
   #acting: { record: StepRecord; hasWaited: boolean } | undefined;
@@ -78,11 +74,6 @@ export class Play extends Stage implements Listener {
     if (!this.#acting) return;
     this.#acting.hasWaited = true;
     if (this.#actionIsOver) throw new Left();
-  }
-
-  async onSettled(wait: () => Promise<unknown>): Promise<void> {
-    this.#settledCalls++;
-    await wait().finally(() => this.#settledCalls--);
   }
 
   /** No key runs after such a cut, so the action would wait in vain. */
@@ -162,8 +153,7 @@ export class Play extends Stage implements Listener {
           if (this.report.cut) this.#nudges = 0;
         }
         if (++this.#nudges === NUDGES_HELD) await this.release();
-        // A wait for quiet would never end if a slow key were woken all the time. `settled` needs only the retries.
-        if (this.#nudges > 1) await this.#rig.command('fireTimers', this.#settledCalls > 0);
+        if (this.#nudges > 1) await this.#rig.command('fireTimers');
       }
     };
     await Promise.all([

@@ -1,4 +1,4 @@
-// What `checkFaults` and the process that runs the functions say to each other.
+// What the test kit and the process that runs the functions say to each other.
 import type { ResourceRef } from '../../kube/types.ts';
 
 /** One request of a function that is meant to change an object. */
@@ -35,6 +35,8 @@ export interface KeyReport {
   primary?: ResourceRef & { uid: string };
   hasTimer: boolean;
   waitingFor?: string;
+  /** Its `finalize` has asked to be run again. */
+  cleaningUp?: boolean;
   error?: string;
   terminal?: boolean;
   /** It was stopped, since its runs never cease to write. This was its last write. */
@@ -57,7 +59,10 @@ export interface Commands {
   holdKeys(): void;
   holdWatch(kind: string): void;
   release(): Promise<void>;
-  fireTimers(onlyRetries?: boolean): Promise<void>;
+  fireTimers(): Promise<void>;
+  /** Until as many calls of `releaseTimers`, a timer starts no run but a retry. These two need no trial. */
+  holdTimers(): void;
+  releaseTimers(): Promise<void>;
   /** Runs each of the trial's keys. With `restart`, in a new process. */
   runAgain(restart: boolean): Promise<void>;
   report(): Report;

@@ -1,4 +1,4 @@
-// The runner's side of `checkFaults`. Only the test kit's process loads it, and between trials it changes nothing.
+// The runner's side of `checkFaults` and `settled`. Only the test kit's process loads it, and outside those two it changes nothing.
 import { setImmediate } from 'node:timers/promises';
 import { parseDuration } from '../../../lib/base/duration.ts';
 import { messageOf } from '../../../lib/base/errors.ts';
@@ -8,6 +8,8 @@ import { createFunctionHost, type KillableHost } from '../../../lib/function-hos
 import type { CtxMethod } from '../../../lib/function-host/types.ts';
 import { bindingsOf } from '../../../lib/manifest/bindings.ts';
 import type { Membership } from '../../../lib/replicas/membership.ts';
+import { hasSucceeded } from '../../../lib/store/key-state.ts';
+import type { TakenKey } from '../../../lib/store/queue.ts';
 import type { Answer, Command, Commands, Cut, Report } from '../../../lib/testing/faults/protocol.ts';
 import type { RunnerParts } from '../scope.ts';
 import { takeTurn } from '../turn.ts';
@@ -23,10 +25,28 @@ function withShortGrace(method: CtxMethod, args: unknown[]): unknown[] {
   return short ? args : args.with(1, { ...options, grace: `${LONGEST_GRACE_MS}ms` });
 }
 
+type KeyPlace = Pick<TrialKey, 'scope' | 'function' | 'key'>;
+
+/** Whether nothing but a timer has woken a key whose last run succeeded. */
+function isPoll({ causes, interrupted, state }: TakenKey): boolean {
+  const last = state?.history[0];
+  return causes.length === 0 && !interrupted && !state?.putOff && last !== undefined && hasSucceeded(last);
+}
+
+async function wake(reason: 'changed' | 'timer' | 'resync', keys: KeyPlace[]): Promise<void> {
+  const woken = keys.map(({ scope, function: name, key }) =>
+    scope.store.wake(name, [{ cause: { reason, at: scope.clock.now() }, lane: 'fresh', keys: [key] }]),
+  );
+  await Promise.all(woken);
+}
+
 export class FaultInjector implements Commands {
   readonly #membership: Membership;
   readonly #hosts = new Map<string, KillableHost>();
   #trial: Trial | undefined;
+  #timerHolds = 0;
+  /** The keys whose timers came due during a hold. */
+  readonly #overdue = new Map<string, KeyPlace>();
   #heldWatch: (PromiseWithResolvers<void> & { sources: string[] }) | undefined;
 
   /** It takes its commands from the process that started this one. */
@@ -46,6 +66,12 @@ export class FaultInjector implements Commands {
 
   readonly runnerParts: Pick<RunnerParts, 'takeTurn' | 'createHost'> = {
     takeTurn: async (scope, taken, held, fault) => {
+      const { functionName, key } = taken.lock;
+      if (this.#timerHolds > 0 && isPoll(taken)) {
+        this.#overdue.set(`${functionName} ${key}`, { scope, function: functionName, key });
+        return { state: taken.state, ahead: [] };
+      }
+      this.#overdue.delete(`${functionName} ${key}`);
       if (!this.#trial) return takeTurn(scope, taken, held, fault);
       const finish = await this.#trial.turn(scope, taken, held);
       // Sooner than the next heartbeat would.
@@ -105,8 +131,19 @@ export class FaultInjector implements Commands {
     return this.#wake('changed', ({ owed }) => owed === true);
   }
 
-  fireTimers(onlyRetries = false): Promise<void> {
-    return this.#wake('timer', ({ hasTimer, error }) => hasTimer && (!onlyRetries || error !== undefined));
+  fireTimers(): Promise<void> {
+    return this.#wake('timer', ({ hasTimer, error }) => hasTimer && (this.#timerHolds === 0 || error !== undefined));
+  }
+
+  holdTimers(): void {
+    this.#timerHolds++;
+  }
+
+  async releaseTimers(): Promise<void> {
+    if (--this.#timerHolds > 0) return;
+    const overdue = [...this.#overdue.values()];
+    this.#overdue.clear();
+    await wake('timer', overdue);
   }
 
   runAgain(restart: boolean): Promise<void> {
@@ -131,10 +168,7 @@ export class FaultInjector implements Commands {
     this.#hosts.get(functionName)?.kill('was killed by checkFaults');
   }
 
-  async #wake(reason: 'changed' | 'timer' | 'resync', which: (key: TrialKey) => boolean): Promise<void> {
-    const woken = [...this.#trial!.keys.values()].filter(which).map(({ scope, function: name, key }) => {
-      return scope.store.wake(name, [{ cause: { reason, at: scope.clock.now() }, lane: 'fresh', keys: [key] }]);
-    });
-    await Promise.all(woken);
+  #wake(reason: 'changed' | 'timer' | 'resync', which: (key: TrialKey) => boolean): Promise<void> {
+    return wake(reason, [...this.#trial!.keys.values()].filter(which));
   }
 }

@@ -150,6 +150,8 @@ function noteEnd({ key, lastChange }: Turn, { state, delayMs }: Finish): void {
   key.hasTimer = delayMs !== undefined;
   key.waitingFor = last?.notReady ?? last?.waitingFor?.join(', ');
   key.error = state!.putOff?.why === 'interrupted' ? CUT : last && !hasSucceeded(last) ? last.error : undefined;
+  key.cleaningUp =
+    last?.handler === 'finalize' && hasSucceeded(last) && (last.outcome === 'requeue' || !!last.notReady);
   key.terminal = last?.outcome === 'terminal';
   if (lastChange && ++key.writingRuns >= MOST_WRITING_RUNS) key.endless = lastChange;
 }
