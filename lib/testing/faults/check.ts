@@ -1,7 +1,6 @@
 // `checkFaults`: two clean runs of a scenario, then one for each fault that those call for.
 import { messageOf, UserError } from '../../base/errors.ts';
 import { printable } from '../../base/printable.ts';
-import { Hopeless } from '../poll.ts';
 import { differences, endlessKeys, extraDeletions, failingKeys, keyName, leftovers, stuckFinalizer } from './judge.ts';
 import { plansFor, RUN_AGAIN, stableNamesOf, type Plan, type StepRecord } from './plans.ts';
 import { Play, type Listener, type Scenario } from './play.ts';
@@ -143,7 +142,7 @@ export class Check {
     };
     await this.#rig.wait(finalized, 'the finalizers to come off').catch((error: unknown) => {
       const key = stuck();
-      if (!key || error instanceof Hopeless) throw error;
+      if (!key) throw error;
       const { text } = stuckFinalizer(play.namespace, key);
       const fix =
         "If it needs another controller, delete the object in a step and play that controller in the next. If it needs time, raise the cluster's `timeout`";
