@@ -9,7 +9,7 @@ import { startControllers, startControlPlane } from '../control-plane/control-pl
 import type { CheckOptions, CheckParts } from './faults/index.ts';
 import type { Listener, Scenario } from './faults/play.ts';
 import { startInstance, type Instance, type LogLine } from './instance.ts';
-import { poll, type Truthy } from './poll.ts';
+import { inTime, poll, type Truthy } from './poll.ts';
 import { findControllerManager } from '../control-plane/controller-manager.ts';
 import { applySeeds, readSeeds, type Seed } from './seed.ts';
 import { assertQuiet, assertSettled, watchedKinds } from './settled.ts';
@@ -117,12 +117,16 @@ export async function startTestCluster(
         instance,
         poll(() => (instance.checkAlive(), check()), what, limit(timeout)),
       );
+    const commandWithin =
+      (timeout?: string): Instance['command'] =>
+      (name, ...args) =>
+        inTime(instance.command(name, ...args), 'Evenkeel to answer', limit(timeout));
     const hasCollector = controllers !== undefined;
     const checkParts: CheckParts = {
       kube,
       hasCollector,
       wait,
-      command: instance.command,
+      command: commandWithin(),
       quiet: (heldKind) => wait(() => assertQuiet(url, kube, { hasCollector, heldKind }), 'the functions to settle'),
       watchedKinds: () => watchedKinds(url),
       listen: (next) => void (listener = next),
@@ -140,13 +144,14 @@ export async function startTestCluster(
           const heldKind = listener?.held?.kind;
           return heldKind ? assertQuiet(url, kube, { hasCollector, heldKind }) : assertSettled(url, kube, hasCollector);
         };
-        // Slow keys that poll would otherwise never all be at rest at once.
-        await withLog(instance, instance.command('holdTimers'));
+        const command = commandWithin(timeout);
         try {
+          // Slow keys that poll would otherwise never all be at rest at once.
+          await withLog(instance, command('holdTimers'));
           await wait(check, 'the functions to settle', timeout);
         } finally {
-          // It fails only if the process has gone, and the wait has a better error for that.
-          await instance.command('releaseTimers').catch(() => undefined);
+          // It fails only if the process has gone or hangs, and the wait has a better error for that.
+          await command('releaseTimers').catch(() => undefined);
         }
       },
       checkFaults(scenario, options) {

@@ -9,6 +9,13 @@ export class Hopeless extends Error {}
 
 const LONGEST_INTERVAL_MS = 100;
 
+/** Gives what `work` does, unless that takes too long. */
+export async function inTime<T>(work: Promise<T>, what: string, timeoutMs: number): Promise<T> {
+  const ended = Promise.allSettled([work]);
+  await poll(() => ended, what, timeoutMs);
+  return work;
+}
+
 /** Calls `check` until it gives a truthy value without throwing. A check that hangs still meets the deadline. */
 export async function poll<T>(check: () => T | Promise<T>, what: string, timeoutMs: number): Promise<Truthy<T>> {
   const over = new AbortController();

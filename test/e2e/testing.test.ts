@@ -59,7 +59,7 @@ export default defineFunction({
   triggers: { go: { verify: 'bearer', secretEnv: 'TOKEN' } },
   async reconcile(_, ctx) {
     await ctx.dependOn('news');
-    ctx.log.info('ran');
+    ctx.log.info('ran', { replica: process.ppid });
   },
 });`;
   await using own = await startTestCluster(await writeFiles(folder.path, { 'job.ts': source }), {
@@ -74,6 +74,13 @@ export default defineFunction({
   await ran(2);
   expect(await sendWithToken(own.triggerUrl('job', 'go'), 'open')).toBe(202);
   await ran(3);
+
+  const replica = own.logs.find(({ msg }) => msg === 'ran')!.replica as number;
+  process.kill(replica, 'SIGSTOP');
+  await expect(own.settled({ timeout: '200ms' })).rejects.toThrow('Waited 200ms for Evenkeel to answer');
+  process.kill(replica, 'SIGCONT');
+  await own.settled();
+
   await expect(own.trigger('none')).rejects.toThrow('There is no function named "none"');
   expect(() => cluster.triggerUrl('first', 'go')).toThrow('None of these functions has `triggers`');
 });
