@@ -56,7 +56,8 @@ function empty(out) {
 
 /** @param {string} out */
 function writeDeclarations(out) {
-  const args = [require.resolve('typescript/bin/tsc'), '--project', 'tsconfig.build.json', '--outDir', out];
+  const tsc = join(dirname(require.resolve('@typescript/native/package.json')), 'bin/tsc');
+  const args = [tsc, '--project', 'tsconfig.build.json', '--outDir', out];
   // The compiler reports on stdout, where `npm pack` prints its own result.
   const { status } = spawnSync(process.execPath, args, { cwd: root, stdio: ['ignore', 2, 2] });
   if (status !== 0) process.exit(status ?? 1);

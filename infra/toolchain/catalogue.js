@@ -99,9 +99,15 @@ export const PROGRAMS = {
     suppliers: [conda('jaeger-all-in-one=1.31')],
     advice: 'Install Jaeger 1.31 from https://www.jaegertracing.io/download and put it on PATH.',
   },
-  chromium: {
-    aliases: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
-    suppliers: [debianSystemWide('chromium')],
+  // Chromium without the browser's own windows and services. Any whole browser does too, with more CPU.
+  'chromium-headless-shell': {
+    aliases: [
+      'chromium',
+      'chromium-browser',
+      'google-chrome',
+      '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome',
+    ],
+    suppliers: [debianSystemWide('chromium-headless-shell')],
     advice: install('chromium', '--cask google-chrome'),
   },
 };

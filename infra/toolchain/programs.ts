@@ -4,7 +4,15 @@ import { PROGRAMS, RECENT_ETCD } from './catalogue.js';
 
 export type ProgramName = keyof typeof PROGRAMS;
 
-export const ensurePrograms = installerOf(PROGRAMS);
+const ensure = installerOf(PROGRAMS);
+const found = new Map<string, Promise<Record<string, string>>>();
+
+/** Finding a program runs it to learn its version, so without options that is done once. */
+export const ensurePrograms: typeof ensure = (names, options) => {
+  if (options) return ensure(names, options);
+  if (!found.has(names.join())) found.set(names.join(), ensure(names));
+  return found.get(names.join())!;
+};
 
 /** The path of a recent etcd, or after a warning, of the usual one. */
 export async function newestEtcd(warn: (message: string) => void): Promise<string> {

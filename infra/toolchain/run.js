@@ -21,15 +21,14 @@ const CONTROL_PLANE = ['node', 'etcd', 'kube-apiserver', 'kubectl'];
 /** @type {ProgramName[]} */
 const SERVERS = [...CONTROL_PLANE, 'kube-controller-manager', 'redis-server', 'nats-server'];
 /** @type {ProgramName[]} */
-const FOR_A_FEW_TESTS = ['helm', 'docker-compose', 'prometheus', 'promtool', 'chromium'];
+const FOR_A_FEW_TESTS = ['helm', 'docker-compose', 'prometheus', 'promtool', 'chromium-headless-shell'];
 
 const VITEST = ['node_modules/vitest/vitest.mjs', 'run'];
-const TSC = 'node_modules/typescript/bin/tsc';
-const PRETTIER_CACHE = ['--cache', '--cache-strategy', 'content', '--cache-location', '.cache/prettier'];
+const TSC = 'node_modules/@typescript/native/bin/tsc';
 /** Each keeps one core busy. They run in turn beside the tests, which spend much of their time waiting. */
 const STATIC_CHECKS = {
   lint: ['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'],
-  formatting: ['node_modules/prettier/bin/prettier.cjs', '--check', ...PRETTIER_CACHE, '.'],
+  formatting: ['node_modules/oxfmt/bin/oxfmt', '--check'],
   types: [TSC],
   'toolchain types': [TSC, '--project', 'infra/toolchain'],
 };
@@ -47,7 +46,7 @@ const tasks = {
   image: { needs: ['node', 'etcd', 'kube-apiserver'], run: (args) => node(['test/image/main.ts', ...args]) },
   'check:cluster': { needs: ['node', 'helm'], run: (args) => node(['test/cluster/main.ts', ...args]) },
   'check:observability': {
-    needs: [...SERVERS, 'prometheus', 'jaeger-all-in-one', 'chromium'],
+    needs: [...SERVERS, 'prometheus', 'jaeger-all-in-one', 'chromium-headless-shell'],
     run: () => node(['test/observability/main.ts']),
   },
   'check:compose': { needs: ['node', 'docker-compose'], run: (args) => node(['test/compose/main.ts', ...args]) },

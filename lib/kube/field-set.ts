@@ -43,7 +43,9 @@ export const valueStep = (value: unknown): string => `v:${canonical(value)}`;
 export const fieldPath = (...names: string[]): FieldPath => names.map(fieldStep);
 
 export type Step =
-  { type: 'field'; name: string } | { type: 'keys'; keys: Record<string, unknown> } | { type: 'value'; value: unknown };
+  | { type: 'field'; name: string }
+  | { type: 'keys'; keys: Record<string, unknown> }
+  | { type: 'value'; value: unknown };
 
 export const isFieldStep = (step: string): boolean => step.startsWith('f:');
 

@@ -7,7 +7,8 @@ import { BUILT_IN_RULES, hasNoStatus } from './readiness/kinds.ts';
 import { Malformed, ready, record, unknown, type Fields, type Finding, type State } from './readiness/rule.ts';
 
 export type Readiness =
-  { ready: true; state: 'ready'; message: string } | { ready: false; state: Exclude<State, 'ready'>; message: string };
+  | { ready: true; state: 'ready'; message: string }
+  | { ready: false; state: Exclude<State, 'ready'>; message: string };
 
 interface AnyObject {
   apiVersion: string;

@@ -21,7 +21,9 @@ const NOT_ITS_FAULT: Reason[] = ['Starting', 'RoleMissing', 'Unavailable'];
 
 /** `outage` is an error of the API server's that keeps the deadline from coming nearer. `sample` replaces a spent one. */
 export type Verdict =
-  { is: 'passed' } | { is: 'pending'; outage?: string; sample?: string[] } | { is: 'failed'; message: string };
+  | { is: 'passed' }
+  | { is: 'pending'; outage?: string; sample?: string[] }
+  | { is: 'failed'; message: string };
 
 export interface CarefulStartParts {
   client: KubeClient;

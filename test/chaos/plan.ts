@@ -10,7 +10,12 @@ export class Dice {
   }
 
   below(limit: number): number {
-    return createHash('sha256').update(`${this.#seed} ${this.#rolls++}`).digest().readUInt32BE() % limit;
+    return (
+      createHash('sha256')
+        .update(`${this.#seed} ${this.#rolls++}`)
+        .digest()
+        .readUInt32BE() % limit
+    );
   }
 
   pick<T>(items: readonly T[]): T {

@@ -5,6 +5,8 @@ import { UNLIKE_MODES, startBackends, type Backends } from '../support/evenkeel.
 import { startProbes, type Probes } from '../support/probes.ts';
 import { waitFor } from '../support/wait.ts';
 
+const BLOCKS = 'Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)';
+
 let cluster: Cluster;
 let backends: Backends;
 
@@ -157,8 +159,8 @@ describe.each(UNLIKE_MODES)('when a key runs, %s', (mode) => {
 
   test.each([
     ['exits the process', 'Probe', 'process.exit(7)', /exit.*7/i],
-    // It keeps a core busy for many seconds. Once its process is killed, the store's part is as in the row above.
-    ...(mode === 'embedded' ? [['spins the CPU', 'Hasty', 'for (;;);', /block/i] as const] : []),
+    // It takes many seconds. Once its process is killed, the store's part is as in the row above.
+    ...(mode === 'embedded' ? [['blocks its thread', 'Hasty', BLOCKS, /block/i] as const] : []),
   ])('a key that %s is named and backs off, while its neighbour goes on', async (_, kind, crash, named) => {
     const run = `if (!(await import('node:fs')).existsSync(process.env.GATES + '/' + object.metadata.name)) await sleep(60000); say(ctx.attempt)`;
     const neighbour = await p.make({ run }, kind);

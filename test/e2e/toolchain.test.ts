@@ -249,7 +249,7 @@ describe('the npm scripts on a fresh clone', () => {
     expect((await run('test')).code).toBe(0);
     env.FAILING = 'node_modules/eslint/bin/eslint.js';
     const { code, output } = await run('test');
-    for (const later of ['prettier', 'tsc', 'vitest']) expect(output).toMatch(RegExp(`${later}[^]*Failed: lint\n`));
+    for (const later of ['oxfmt', 'tsc', 'vitest']) expect(output).toMatch(RegExp(`${later}[^]*Failed: lint\n`));
     expect(code).toBe(1);
   });
 

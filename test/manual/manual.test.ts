@@ -1,9 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, globSync, readFileSync, rmSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ROOT, writeFiles } from '../support/evenkeel.ts';
+import { ROOT, TSC, writeFiles } from '../support/evenkeel.ts';
 import { examplesOf, PAGES, readPage } from '../support/manual.ts';
 
 const prose = (page: string): string => readPage(page).replace(/^```.*?^```$/gms, '');
@@ -58,8 +57,7 @@ test('every TypeScript example compiles', { timeout: 360_000 }, async () => {
   };
   rmSync(folder, { recursive: true, force: true });
   await writeFiles(folder, { ...Object.fromEntries(files), 'tsconfig.json': JSON.stringify(tsconfig) });
-  const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-  const { stdout, status } = spawnSync(process.execPath, [tsc, '--project', folder], { encoding: 'utf8' });
+  const { stdout, status } = spawnSync(process.execPath, [TSC, '--project', folder], { encoding: 'utf8' });
   expect(files.length).toBeGreaterThan(30);
   expect([stdout, status]).toEqual(['', 0]);
 });

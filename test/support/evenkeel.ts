@@ -10,6 +10,7 @@ import { waitFor } from './wait.ts';
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 /** Under Vitest, the build that build.ts has made. Otherwise the source. */
 export const MAIN = resolve(ROOT, process.env.TEST_MAIN || 'services/cli/main.ts');
+export const TSC = join(ROOT, 'node_modules/@typescript/native/bin/tsc');
 export const WIDGET = join(ROOT, 'functions/widget');
 
 export const MODES = ['embedded', 'redis', 'nats'] as const;
