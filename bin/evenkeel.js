@@ -15,13 +15,6 @@ function refuse(message) {
   process.exitCode = 2;
 }
 
-// The build's chunks import each other some thousand times, and each time Node would search the disk: a tenth of a launch.
-function resolve(specifier, context, next) {
-  const isChunk = specifier.startsWith('./chunk-') && /\/dist\/services\/cli\/[^/]+$/.test(context.parentURL);
-  if (!isChunk) return next(specifier, context);
-  return { url: context.parentURL.replace(/[^/]+$/, specifier.slice(2)), format: 'module', shortCircuit: true };
-}
-
 if (major < 22 || (major === 22 && minor < 19)) {
   refuse(
     `Node 22.19 or later is needed, and this is Node ${process.versions.node}. ` +
@@ -32,9 +25,6 @@ if (major < 22 || (major === 22 && minor < 19)) {
   const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   process.execve('/bin/sh', ['sh', '-c', INIT, 'evenkeel-init', ...command], process.env);
 } else {
-  const modules = process.getBuiltinModule('node:module');
-  modules.enableCompileCache();
-  modules.registerHooks({ resolve });
   import('../dist/services/cli/main.js').catch((error) => {
     const unbuilt = error.code === 'ERR_MODULE_NOT_FOUND' && String(error.url).endsWith('/dist/services/cli/main.js');
     if (!unbuilt) throw error;

@@ -1,29 +1,16 @@
-import { CommanderError } from 'commander';
-import { UserError } from '../../lib/base/errors.ts';
-import { createProgram } from './program.ts';
-import { sayError } from './say.ts';
+// The entry of the command. It imports nothing of ours before it has made imports quick.
+import { enableCompileCache, registerHooks } from 'node:module';
 
-const program = createProgram();
+const folder = new URL('.', import.meta.url).href;
 
-// An empty variable, as Compose and Helm leave them, means that the flag is not given.
-for (const [name, value] of Object.entries(process.env)) {
-  if (name.startsWith('EVENKEEL_') && value === '') delete process.env[name];
-}
-// A reader such as `head` may close the pipe early.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
+enableCompileCache();
+// The build's chunks import each other some thousand times, and each time Node would search the disk: a tenth of a launch.
+registerHooks({
+  resolve(specifier, context, next) {
+    const isChunk = specifier.startsWith('./chunk-') && context.parentURL?.replace(/[^/]+$/, '') === folder;
+    return isChunk
+      ? { url: folder + specifier.slice(2), format: 'module', shortCircuit: true }
+      : next(specifier, context);
+  },
 });
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else {
-    sayError(error);
-    process.exitCode = error instanceof UserError ? 2 : 1;
-  }
-}
-// The command is over: a connection that is slow to close must not keep the process.
-setTimeout(() => process.stdout.write('', () => process.exit()), 250).unref();
-// Nor must a log that nobody reads. Other output, such as YAML for a pager, is waited for.
-if (['run', 'dev', 'serve'].includes(program.args[0] ?? '')) setTimeout(() => process.exit(), 5000).unref();
+await import('./execute.ts');
