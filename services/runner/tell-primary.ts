@@ -26,7 +26,10 @@ export async function tellPrimary(
     primary.gone || !takesEvents(manifest)
       ? undefined
       : dueEvent(primary.uid, how, lead.before, lead.began, clock.now());
-  if (manifest.standalone || run.lock.ended !== undefined) return ending;
+  if (manifest.standalone) return ending;
+  // The function may be done, but its status or its Event is still owed. So the run counts as cut short, and comes again.
+  const { ended } = run.lock;
+  if (ended !== undefined) return ending.outcome === 'aborted' ? ending : { outcome: 'aborted', error: ended };
   // What a plan holds back would not have failed in earnest.
   if (scope.dryRun && [BLOCKED, UNSENT].some((text) => ending.error?.includes(text))) return ending;
   const writes = hasLastWrite(run, ending);

@@ -142,9 +142,10 @@ const FAULTS: Record<string, (scene: Scene, stopped: Stopped) => Promise<void>> 
 /** Plays the person that a stalled object asks for, and gives the providers that have needed one. */
 async function untilReady(scene: Scene): Promise<string[]> {
   const needed = new Set<string>();
+  let unready: any[] = [];
   await waitFor(
     async () => {
-      const unready = (await scene.list()).filter((each) => readyOf(each)?.status !== 'True');
+      unready = (await scene.list()).filter((each) => readyOf(each)?.status !== 'True');
       for (const object of unready) {
         const { name, annotations } = object.metadata;
         const annotation = /settle\.evenkeel\.dev\/\w+/.exec(readyOf(object)?.message ?? '')?.[0];
@@ -159,11 +160,13 @@ async function untilReady(scene: Scene): Promise<string[]> {
         const value = made ? JSON.stringify({ id: made.id }) : 'not-done';
         await cluster.api('PATCH', `${scene.path}/${name}`, { metadata: { annotations: { [annotation]: value } } });
       }
-      expect(unready.map((each) => `${each.metadata.name}: ${readyOf(each)?.message}`)).toEqual([]);
-      return true;
+      return unready.length === 0;
     },
-    { timeout: 120_000 },
-  );
+    { timeout: 120_000, what: 'every object to be ready' },
+  ).catch(async (cause) => {
+    const whys = await Promise.all(unready.map(({ metadata }) => scene.why(metadata.name)));
+    throw new Error(JSON.stringify({ conditions: unready.map(readyOf), whys }, null, 2), { cause });
+  });
   return [...needed];
 }
 
