@@ -76,7 +76,7 @@ export default defineConfig({
     // A worker keeps its modules, and its control plane, from one file to the next.
     isolate: false,
     // More than a small machine has cores, since a test spends most of its time waiting. Twice as many are slower.
-    maxWorkers: 5,
+    maxWorkers: 6,
     sequence: { sequencer: SlowFirst },
     // Tests wait for conditions, so these limits only end a hang.
     testTimeout: 300_000,

@@ -113,7 +113,8 @@ export const PROGRAMS = {
 };
 
 /**
- * For the benchmark. With an older etcd, the API server cannot serve lists from its cache as real clusters do.
+ * Preferred to any other. With an older etcd, the API server cannot stream lists or serve them from its cache as real
+ * clusters do, and the tests take a tenth more CPU.
  * @type {Program}
  */
 export const RECENT_ETCD = {

@@ -1,14 +1,14 @@
 // What `npm start`, `npm test` and most other scripts of package.json run. It starts on Node 20 with no
 // node_modules, installs what is lacking, and does the work in child processes under the right Node.
 /** @import { ProgramName } from './catalogue.js' */
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { constants } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { link } from '../../lib/control-plane/install/cache.js';
 import { ensureProgram, MissingProgramError } from '../../lib/control-plane/install/install.js';
-import { PROGRAMS } from './catalogue.js';
+import { PROGRAMS, RECENT_ETCD } from './catalogue.js';
 import { packagesAreCurrent } from './packages.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -69,6 +69,9 @@ async function test(args) {
       missing.push(`${name} is missing (see the top of this output)`);
     }
   }
+  // Dozens of processes share the cores. Under Linux's batch policy, which they inherit, one that wakes does not push
+  // another off its core, and the run takes less CPU. Where there is no `chrt`, this does nothing.
+  spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
   if (args.length > 0) return node([...VITEST, ...args]);
 
   const failed = [...(await Promise.all([check(STATIC_CHECKS), check({ tests: VITEST })])).flat(), ...missing];
@@ -91,9 +94,18 @@ async function check(commands) {
 
 /** @param {ProgramName} name */
 async function provide(name) {
-  const path = await ensureProgram(name, PROGRAMS[name]);
+  const path = (name === 'etcd' && (await recentEtcd())) || (await ensureProgram(name, PROGRAMS[name]));
   // Under another of these commands, the link is what was found.
   if (path !== join(bin, name)) await link(path, join(bin, name));
+}
+
+async function recentEtcd() {
+  try {
+    return await ensureProgram('etcd', RECENT_ETCD);
+  } catch (error) {
+    if (!(error instanceof MissingProgramError)) throw error;
+    console.error(`${error.message}\nGoing on with an older etcd, which makes full lists slower.`);
+  }
 }
 
 /** @param {string[]} args */

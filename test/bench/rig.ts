@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { readFile } from 'node:fs/promises';
 import { get } from 'node:https';
 import { createInterface } from 'node:readline';
-import { newestEtcd } from '../../infra/toolchain/programs.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { SYSTEM } from '../support/serverless.ts';
 import { waitFor } from '../support/wait.ts';
@@ -47,7 +46,7 @@ export class Rig {
 
   static async start(): Promise<Rig> {
     // The API server's work counts in the wall times, so it runs untuned.
-    const cluster = await startCluster({ serverEnv: {}, etcd: await newestEtcd(console.error) });
+    const cluster = await startCluster({ serverEnv: {} });
     for (const name of [NAMESPACE, INPUTS]) await cluster.api('POST', '/api/v1/namespaces', { metadata: { name } });
     await cluster.api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', WIDGET_CRD);
     await waitFor(() => cluster.api('GET', `${WIDGETS}?resourceVersion=0`), { what: 'Widgets to be served' });
