@@ -252,7 +252,9 @@ describe.each(UNLIKE_MODES)('%s', (mode) => {
     );
     await waitFor(() => evenkeel.logs.filter(({ msg }) => msg === 'reconciled').length >= 3);
     await evenkeel.stop();
-    expect(proxy.requests.filter(({ type }) => type === 'list')).toHaveLength(1);
+    // Where the server refuses to stream the first list, a paged one follows.
+    const lists = proxy.requests.flatMap(({ type }) => (type.endsWith('list') ? type : []));
+    expect(lists).toBeOneOf([['streaming-list'], ['streaming-list', 'list']]);
     await proxy.stop();
   });
 });

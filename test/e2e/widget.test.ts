@@ -126,7 +126,7 @@ describe.each(MODES)('the Widget function, %s', (mode) => {
     proxy.cut();
     await converged('late');
     await waitFor(
-      () => new Set(proxy.requests.filter(({ type }) => type === 'list').map(({ path }) => path)).size === 3,
+      () => new Set(proxy.requests.filter(({ type }) => type.endsWith('list')).map(({ path }) => path)).size === 3,
     );
     await settle();
     expect(runs('patient')).toHaveLength(before);

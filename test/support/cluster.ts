@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, request } from 'undici';
 import {
   startControlPlane,
@@ -55,7 +56,7 @@ export async function startCluster(options: ControlPlaneOptions = {}): Promise<C
   const connect = (): Agent => new Agent({ connect: { ca, timeout: 60_000 }, connections: 32, allowH2: false });
   let dispatcher = connect();
 
-  const api: Cluster['api'] = async (method, path, body, contentType) => {
+  const send: Cluster['api'] = async (method, path, body, contentType) => {
     const response = await request(plane.url + path, {
       dispatcher,
       method,
@@ -71,6 +72,17 @@ export async function startCluster(options: ControlPlaneOptions = {}): Promise<C
     if (response.statusCode < 400) return answer;
     const message = `${method} ${path}: ${response.statusCode} ${answer.message ?? text}`;
     throw Object.assign(new Error(message), { code: response.statusCode, status: answer });
+  };
+
+  /** After its start, or an edit of a CRD, the API server fills its cache anew, and asks every client to come back. */
+  const api: Cluster['api'] = async (...request) => {
+    for (const deadline = Date.now() + 10_000; ; await sleep(20)) {
+      try {
+        return await send(...request);
+      } catch (error: any) {
+        if (error.code !== 429 || !error.message.includes('(re)initializing') || Date.now() > deadline) throw error;
+      }
+    }
   };
 
   return {
