@@ -10,6 +10,7 @@ const scope: any = {
   clock: systemClock,
   gate: { enter() {} },
 };
+const HOURLY = { minMs: 3_600_000, maxMs: 3_600_000 };
 const calm: KeyState = { failures: 0, lastWritten: {}, history: [] };
 
 function after(before: KeyState, ending: Ending, act = (_: Run) => {}, causes: Cause[] = []) {
@@ -34,6 +35,20 @@ test('a terminal failure waits for a change, and an aborted run comes back with 
   expect(after(calm, { outcome: 'terminal' })).toMatchObject({ delayMs: undefined, state: { failures: 1 } });
   const finish = after(calm, { outcome: 'aborted' });
   expect([finish.state.failures, finish.delayMs! > 0]).toEqual([0, true]);
+});
+
+test("a function's backoff paces its failures, and does not hold up the work of a run that was cut short", () => {
+  const delay = (failures: number, ending: Ending) =>
+    after({ ...calm, failures }, ending, (run) => {
+      Object.assign(run, { scope: { ...scope, manifest: { ...scope.manifest, backoff: HOURLY } } });
+    }).delayMs;
+  expect(delay(0, { outcome: 'error' })).toBe(HOURLY.minMs);
+  // This one has thrown, and would be called again and again while it waits for the garbage collector.
+  expect(delay(0, { outcome: 'aborted', requeueMs: 10_000 })).toBe(HOURLY.minMs);
+  for (const failures of [0, 30]) {
+    expect(delay(failures, { outcome: 'aborted' })).toBeLessThan(100);
+    expect(delay(failures, { outcome: 'crashed', culprit: false })).toBeLessThan(100);
+  }
 });
 
 test("the sooner of the function's timer and the runner's own stands", () => {

@@ -4,7 +4,7 @@ import { hasSucceeded, type KeyState, type RunRecord } from '../../lib/store/key
 import { stillWarned } from './failure-events.ts';
 import { failingSince, remember } from './history.ts';
 import { failed, reported, type Ending } from './outcome.ts';
-import { fightLasts, retryDelay, retryDelayAtLeast, wokenByItself } from './pacing.ts';
+import { comebackDelay, fightLasts, retryDelay, retryDelayAtLeast, wokenByItself } from './pacing.ts';
 import type { Run } from './run.ts';
 
 const LINES_KEPT = 10;
@@ -36,11 +36,13 @@ export function conclude(run: Run, before: KeyState, ending: Ending, started: St
   const error = ending.error && reported(run, ending.error);
   const timers = [ending.requeueMs, dependencies.recheckMs].filter((ms) => ms !== undefined);
   const timer = timers.length > 0 ? Math.min(...timers) : undefined;
-  // A run that was cut short is no failure, but it must not come back at once either.
-  const retryMs = (): number =>
-    ending.requeueMs ?? retryDelay(blamed || backoff ? failures : Math.max(failures, 4), backoff);
+  const retryMs = (): number => {
+    if (!blamed && ending.requeueMs === undefined) return comebackDelay();
+    const ms = Math.min(ending.requeueMs ?? retryDelay(failures, backoff), timer ?? Infinity);
+    return Math.max(ms, retryDelayAtLeast(backoff));
+  };
   const retried = !succeeded && outcome !== 'terminal';
-  const delayMs = retried ? Math.max(Math.min(retryMs(), timer ?? Infinity), retryDelayAtLeast(backoff)) : timer;
+  const delayMs = retried ? retryMs() : timer;
   const causes = started.causes.map(({ trace, listed, ...cause }) => cause);
   const { lines } = journal;
   const writes = shortened(lines) ?? [];

@@ -6,7 +6,7 @@ import { HOT_LOOP_STREAK, type Cause, type KeyState } from '../../lib/store/key-
 import { LONGEST_DELAY_MS } from '../../lib/store/queue.ts';
 import { partOfFight, requestOf } from './fights.ts';
 
-/** How long a key waits: after a failure, for its timer, for `debounce`, and in a hot loop or a fight. */
+/** How long a key waits: after a failure or a fault of the platform, for its timer, for `debounce`, and in a hot loop or a fight. */
 
 const SHORTEST_REQUEUE_MS = 50;
 /** A busy key waits at most this many times its `debounce`. */
@@ -20,6 +20,13 @@ export const retryDelay = (failures: number, range = USUAL_BACKOFF, random?: () 
 /** A function's own `backoff.min` also holds against the runner's reasons to look again. */
 export const retryDelayAtLeast = (range: BackoffRange | undefined): number =>
   Math.min(range?.minMs ?? 0, LONGEST_DELAY_MS);
+
+/** After a run that was cut short. The key is not at fault and its work is still owed, but it must not spin either. */
+export const comebackDelay = (): number => retryDelay(4);
+
+/** After its runner's death. The key may have caused that, but a long `backoff` is meant for the function's own errors. */
+export const interruptedDelay = (failures: number, range: BackoffRange | undefined): number =>
+  Math.min(retryDelay(failures), retryDelay(failures, range));
 
 const loopDelay = (streak: number): number =>
   streak < HOT_LOOP_STREAK ? 0 : backoff(streak - HOT_LOOP_STREAK, HOT_LOOP, () => 1);

@@ -47,8 +47,7 @@ export async function tellPrimary(
   const cancel = clock.after(patience, () => lock.end(TOO_SLOW));
   try {
     const final = writes ? await writeLastStatus(call, ending, lead) : ending;
-    if (final !== ending && lock.ended !== undefined && lock.ended !== TOO_SLOW)
-      return { outcome: 'aborted', error: lock.ended };
+    if (lock.ended !== undefined && lock.ended !== TOO_SLOW) return { outcome: 'aborted', error: lock.ended };
     const unwritten = !failed(ending) && (requests.metTrouble || lock.ended === TOO_SLOW);
     const about = eventFor(final);
     const warned = about === undefined ? undefined : await warnOfFailure(call, final, lead.before, about);

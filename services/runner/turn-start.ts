@@ -4,7 +4,7 @@ import { UNKNOWN_VERSION, type Cause, type KeyState } from '../../lib/store/key-
 import { CAUSE_LIMIT, type TakenKey } from '../../lib/store/queue.ts';
 import { mustRelearn } from './consistency/skipped-writes.ts';
 import { failingSince } from './history.ts';
-import { putOff, retryDelay, type PutOff } from './pacing.ts';
+import { interruptedDelay, putOff, type PutOff } from './pacing.ts';
 
 /** A key's turn does not always bring a run. */
 export interface TurnStart {
@@ -42,7 +42,7 @@ export function startOfTurn(
   if (taken.interrupted) {
     // Counted before the function is called, so that a key that kills runners backs off.
     state.failures++;
-    return { state, causes, wait: { why: 'interrupted', ms: retryDelay(state.failures, manifest.backoff) } };
+    return { state, causes, wait: { why: 'interrupted', ms: interruptedDelay(state.failures, manifest.backoff) } };
   }
   if (taken.primary?.checkpoint === '') return { state, causes, wait: { why: 'unsynced', ms: Infinity } };
   if (mustRelearn(state, causes)) state.rewritten = undefined;
