@@ -51,6 +51,8 @@ export interface TestCluster extends TestClient, AsyncDisposable {
   stop(): Promise<void>;
 }
 
+const ANSWER = 'Evenkeel to answer';
+
 type Location = string | URL;
 
 function pathsOf(functions: Location | readonly Location[]): string[] {
@@ -120,7 +122,7 @@ export async function startTestCluster(
     const commandWithin =
       (timeout?: string): Instance['command'] =>
       (name, ...args) =>
-        inTime(instance.command(name, ...args), 'Evenkeel to answer', limit(timeout));
+        withLog(instance, inTime(instance.command(name, ...args), ANSWER, limit(timeout)));
     const hasCollector = controllers !== undefined;
     const checkParts: CheckParts = {
       kube,
@@ -128,7 +130,7 @@ export async function startTestCluster(
       wait,
       command: commandWithin(),
       quiet: (heldKind) => wait(() => assertQuiet(url, kube, { hasCollector, heldKind }), 'the functions to settle'),
-      watchedKinds: () => watchedKinds(url),
+      watchedKinds: () => wait(() => watchedKinds(url), ANSWER),
       listen: (next) => void (listener = next),
     };
     let lastCheck: Promise<unknown> = Promise.resolve();
@@ -147,12 +149,14 @@ export async function startTestCluster(
         const command = commandWithin(timeout);
         try {
           // Slow keys that poll would otherwise never all be at rest at once.
-          await withLog(instance, command('holdTimers'));
+          await command('holdTimers');
           await wait(check, 'the functions to settle', timeout);
-        } finally {
-          // It fails only if the process has gone or hangs, and the wait has a better error for that.
-          await command('releaseTimers').catch(() => undefined);
+        } catch (error) {
+          // The process may hang, and waiting for it again would double the timeout.
+          instance.command('releaseTimers').catch(() => undefined);
+          throw error;
         }
+        await command('releaseTimers');
       },
       checkFaults(scenario, options) {
         const check = lastCheck.then(async () =>
@@ -170,7 +174,7 @@ export async function startTestCluster(
         const given = Object.entries(expectOptions(which, "trigger's second argument", ['key', 'topic']));
         const query = new URLSearchParams({ function: functionName });
         for (const [name, value] of given) if (value !== undefined) query.set(name, String(value));
-        const response = await fetch(`${url}/api/v1/trigger?${query}`, { method: 'POST' });
+        const response = await wait(() => fetch(`${url}/api/v1/trigger?${query}`, { method: 'POST' }), ANSWER);
         const { queued, error } = (await response.json()) as { queued: number; error?: string };
         if (!response.ok) throw new UserError(String(error));
         return queued;

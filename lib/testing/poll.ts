@@ -19,7 +19,7 @@ export async function inTime<T>(work: Promise<T>, what: string, timeoutMs: numbe
 /** Calls `check` until it gives a truthy value without throwing. A check that hangs still meets the deadline. */
 export async function poll<T>(check: () => T | Promise<T>, what: string, timeoutMs: number): Promise<Truthy<T>> {
   const over = new AbortController();
-  let last: unknown = new Error('The check has not returned');
+  let last: unknown = new Error('No answer came');
 
   const attempts = async (): Promise<T | undefined> => {
     for (let interval = 5; !over.signal.aborted; interval = Math.min(interval * 2, LONGEST_INTERVAL_MS)) {

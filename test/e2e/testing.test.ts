@@ -83,6 +83,9 @@ export default defineFunction({
 
   await expect(own.trigger('none')).rejects.toThrow('There is no function named "none"');
   expect(() => cluster.triggerUrl('first', 'go')).toThrow('None of these functions has `triggers`');
+
+  process.kill(replica, 'SIGKILL');
+  await expect(own.trigger('job')).rejects.toThrow('Evenkeel exited with SIGKILL');
 });
 
 test('settled waits for retries, but not for a timer', async () => {
