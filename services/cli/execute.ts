@@ -11,8 +11,12 @@ for (const [name, value] of Object.entries(process.env)) {
 }
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
+  if (error.code === 'EPIPE') return;
+  sayError(error);
+  process.exit(1);
 });
+// There is nowhere left to tell of this one.
+process.stderr.on('error', () => {});
 
 try {
   await program.parseAsync();

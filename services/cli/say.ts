@@ -11,7 +11,12 @@ export const sayAside = (message: string): void => console.error(printableMessag
 /** Its message is lines that a command has laid out and made printable one by one, so each may start at the margin. */
 export class LaidOutError extends UserError {}
 
+/** Only a bug is shown with its stack. What the operating system has refused, such as a write to a full disk, is none. */
 export function sayError(error: unknown): void {
   if (error instanceof LaidOutError) console.error(printableDocument(`error: ${error.message}`));
-  else sayAside(error instanceof UserError ? `error: ${error.message}` : inspect(error));
+  else if (error instanceof UserError) sayAside(`error: ${error.message}`);
+  else if (error instanceof Error && 'syscall' in error) {
+    const fix = error.syscall === 'mkdtemp' ? '. Set TMPDIR to a folder that can be written' : '';
+    sayAside(`error: ${error.message}${fix}`);
+  } else sayAside(inspect(error));
 }

@@ -1,11 +1,14 @@
+import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { once } from 'node:events';
+import { mkdtemp, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { packBundle, unpackBundle } from '../../lib/deployment/bundle.ts';
-import { cli, WIDGET, writeFiles } from '../support/evenkeel.ts';
+import { cli, MAIN, WIDGET, writeFiles } from '../support/evenkeel.ts';
 import { itemSource } from '../support/serverless.ts';
 
 // No cluster and no kubeconfig exist here.
@@ -118,4 +121,17 @@ test('only the rights for `run` let an account ask for its own tokens, and only 
   const [deployed, run] = await Promise.all([askers(), askers('--lease-namespace=mine')]);
   expect(deployed.filter((each) => each.startsWith('fn-'))).toEqual([]);
   expect(run.filter((each) => !deployed.includes(each))).toEqual(['fn-alpha for evenkeel-system/fn-alpha']);
+});
+
+test('output that cannot be written is an error with no stack, and a closed stderr changes no exit code', async () => {
+  await using readOnly = await open(join(WIDGET, 'widget.ts'));
+  const unwritten = spawn(process.execPath, [MAIN, 'generate', WIDGET], { stdio: ['ignore', readOnly.fd, 'pipe'] });
+  expect(await Promise.all([text(unwritten.stderr!), once(unwritten, 'exit')])).toEqual([
+    'error: EBADF: bad file descriptor, write\n',
+    [1, null],
+  ]);
+
+  const unheard = spawn(process.execPath, [MAIN, 'no-such-command']);
+  unheard.stderr.destroy();
+  expect(await once(unheard, 'exit')).toEqual([2, null]);
 });
