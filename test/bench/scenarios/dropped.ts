@@ -26,10 +26,12 @@ export default {
       await contender.settle(widgets);
       const dropped = async (): Promise<number> => total(await contender.metrics(), 'evenkeel_events_dropped_total');
       const before = { dropped: await dropped(), runs: await contender.runs(), cpu: contender.cpuSeconds() };
+      const sharesBefore = contender.cpuShares();
       const began = performance.now();
       server.replay();
       const doneAt = await contender.until(() => server.writes.length >= 2, 'the last edit');
       const [cpu, memory] = [contender.cpuSeconds() - before.cpu, contender.memoryMb()];
+      const shares = Object.entries(contender.cpuShares()).map(([part, spent]) => [part, spent - sharesBefore[part]!]);
       await contender.settle();
       assert.equal(server.writes[0].data.message, 'the end');
       assert.equal((await dropped()) - before.dropped, events, 'events dropped');
@@ -37,6 +39,7 @@ export default {
         'events per CPU second': events / cpu,
         'wall, s': (doneAt - began) / 1000,
         'CPU, s': cpu,
+        ...Object.fromEntries(shares),
         'memory, MiB': memory,
         runs: (await contender.runs()) - before.runs,
         writes: server.writes.length,
